@@ -1,0 +1,1 @@
+"""Budgets, approvals and retries: the rules that both gateways apply."""

@@ -1,0 +1,64 @@
+"""Values as they travel through a run: plain JSON data, and its one text form."""
+
+import codecs
+import hashlib
+import json
+import math
+import re
+from typing import Any
+
+Json = Any
+"""Null, a boolean, a finite number, text, or a list or text-keyed mapping of those."""
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def to_json(value: Json) -> str:
+    return well_formed(_ENCODER.encode(value))
+
+
+def to_text(value: Json) -> str:
+    """Text as it is, anything else as JSON."""
+    return value if isinstance(value, str) else to_json(value)
+
+
+def well_formed(text: str) -> str:
+    """`text` with lone surrogates, which UTF-8 cannot hold, replaced."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def _finite(text: str) -> float:
+    number = float(text)
+    if not math.isfinite(number):
+        raise ValueError(f"{text} is not a JSON number")
+    return number
+
+
+DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, strict=False)
+
+
+def from_json(text: str) -> Json:
+    """Parses JSON, or raises `ValueError`. Line breaks inside strings pass, since models write them."""
+    try:
+        return DECODER.decode(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def digest(*values: Json) -> str:
+    """A short fingerprint. Journals hold these, so the method must never change."""
+    text = json.dumps(values, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(well_formed(text).encode()).hexdigest()[:24]
+
+
+def brief(value: Json, width: int = 60) -> str:
+    """A value as JSON, short enough to quote in a message."""
+    text = to_json(value)
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def decode(content: bytes) -> str:
+    """The text of a file saved as UTF-8, or as UTF-16 with a BOM, with any line ends. Raises `UnicodeDecodeError`."""
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,1 @@
+"""YAML in, checked workflow out. Nothing past this package sees raw YAML."""

@@ -1,0 +1,21 @@
+"""Risk levels, and the answers that a call can get."""
+
+from typing import Literal, get_args
+
+Risk = Literal["safe", "read", "write", "destructive", "critical"]
+Approval = Literal["allow", "ask", "deny"]
+
+RISKS: tuple[Risk, ...] = get_args(Risk)
+APPROVALS: tuple[Approval, ...] = get_args(Approval)
+
+
+def changes_world(risk: Risk) -> bool:
+    return risk not in ("safe", "read")
+
+
+def riskiest(*risks: Risk) -> Risk:
+    return max(risks, key=RISKS.index)
+
+
+def strictest(*answers: Approval) -> Approval:
+    return max(answers, key=APPROVALS.index)

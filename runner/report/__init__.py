@@ -1,0 +1,1 @@
+"""Views of a run's events, for people and for programs."""

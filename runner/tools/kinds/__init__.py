@@ -1,0 +1,1 @@
+"""One module per kind of tool. Each has `async def open_tools(name, spec, host)`."""
