@@ -1,0 +1,217 @@
+"""`openai/...` models, spoken to directly: LiteLLM takes 25 times as long to import, and 40 times the CPU a call."""
+
+import os
+import ssl
+from base64 import b64encode
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from urllib.parse import SplitResult, unquote
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from yarl import URL
+
+from runner.data import from_json, to_json
+from runner.models import endpoint
+from runner.models.chat_errors import Server
+from runner.models.chat_format import request_body, with_params
+from runner.models.chat_replies import Draft
+from runner.models.protocol import Model, ModelError, OnText, Reply, Request
+
+_CA_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+
+
+@dataclass(frozen=True)
+class _Route:
+    """All that is the same for each request to a model."""
+
+    server: Server
+    provider: str
+    limit_key: str
+    url: URL = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+    proxy: str | None = field(repr=False)
+    tls: ssl.SSLContext | bool
+
+
+class DirectBackend:
+    def __init__(self) -> None:
+        self._routes: dict[tuple[str, str | None, str | None], _Route] = {}
+        self._session: aiohttp.ClientSession | None = None
+
+    async def prepare(self, model: Model) -> None:
+        self._route(model)
+
+    async def send(self, model: Model, request: Request, on_text: OnText | None) -> Reply:
+        route = self._route(model)
+        body = request_body(model, request, provider=route.provider, stream=bool(on_text), limit_key=route.limit_key)
+        body = with_params({"model": model.name.removeprefix("openai/"), **body}, model)
+        try:
+            async with self._open().post(
+                route.url,
+                data=aiohttp.BytesPayload(to_json(body).encode(), content_type="application/json"),
+                headers=route.headers,
+                proxy=route.proxy,
+                ssl=route.tls,
+                allow_redirects=False,
+            ) as response:
+                if response.status >= 300:
+                    text, formatted = await _text(response), "response_format" in body
+                    raise route.server.refused(response.status, text, response.headers, formatted=formatted)
+                return await _read(response, Draft(route.server, route.provider, on_text), route.server)
+        except aiohttp.ClientError as error:
+            raise _failure(error, route.server) from None
+
+    async def close(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            await session.close()
+
+    def _route(self, model: Model) -> _Route:
+        key = (model.name, model.base_url, model.api_key)
+        if key not in self._routes:
+            self._routes[key] = _route_to(model)
+        return self._routes[key]
+
+    def _open(self) -> aiohttp.ClientSession:
+        """A session with no limit on connections or time, since the gateway sets both."""
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0),
+                timeout=aiohttp.ClientTimeout(),
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
+        return self._session
+
+
+def _route_to(model: Model) -> _Route:
+    base = endpoint.openai_url(model)
+    key = endpoint.openai_key(model, base)
+    source = endpoint.key_source(model, "OPENAI_API_KEY")
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    if base.username or base.password:
+        login = unquote(f"{base.username}:{base.password or ''}")
+        headers, source = {"Authorization": f"Basic {b64encode(login.encode()).decode()}"}, "the login in `base_url`"
+    proxy = _proxy(base)
+    name = endpoint.shown(base) + (f" through the proxy {endpoint.shown(proxy)}" if proxy else "")
+    url = base._replace(netloc=endpoint.host_of(base), path=base.path.rstrip("/") + "/chat/completions")
+    return _Route(
+        Server(name, source),
+        endpoint.provider_at(base),
+        "max_completion_tokens" if endpoint.is_openai(base) else "max_tokens",
+        URL(url.geturl()),
+        headers,
+        proxy.geturl() if proxy else None,
+        _tls() if base.scheme == "https" or (proxy and proxy.scheme == "https") else True,
+    )
+
+
+def _proxy(url: SplitResult) -> SplitResult | None:
+    """Looked up once: aiohttp's `trust_env` does it for each request, in a thread, and reads `.netrc` too."""
+    proxies = getproxies()
+    scheme = url.scheme if url.scheme in proxies else "all"
+    proxy = proxies.get(scheme)
+    if not proxy or proxy_bypass(endpoint.host_of(url)):
+        return None
+    return endpoint.checked_url(proxy if "://" in proxy else f"http://{proxy}", f"{scheme.upper()}_PROXY")
+
+
+def _tls() -> ssl.SSLContext | bool:
+    """True stands for aiohttp's own context, which has the system's certificates loaded already."""
+    variable = next((name for name in _CA_FILES if os.environ.get(name)), None)
+    folder = os.environ.get("SSL_CERT_DIR") or None
+    if not (variable or folder):
+        return True
+    try:
+        return ssl.create_default_context(cafile=variable and os.environ[variable], capath=folder)
+    except OSError:
+        raise ModelError(f"{variable} names no readable file of PEM certificates; mend or unset it") from None
+
+
+def _failure(error: aiohttp.ClientError, server: Server) -> ModelError:
+    """Avoids `str(error)`, which may quote a URL with its credentials."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        reason = getattr(error.certificate_error, "verify_message", "it is not valid")
+        return ModelError(
+            f"the certificate of {server.name} is not trusted ({reason}); "
+            "set SSL_CERT_FILE to its authority's certificate, or mend `base_url`"
+        )
+    if isinstance(error, aiohttp.ClientSSLError):
+        return server.unreachable("the TLS handshake failed, as it does where a server speaks plain http")
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return server.unreachable("the host name is unknown")
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return server.unreachable(os.strerror(error.errno) if error.errno else "")
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return server.refused(error.status, "the proxy opened no tunnel", error.headers or {}, formatted=False)
+    if isinstance(error, aiohttp.ClientResponseError):
+        return server.garbled("the reply is not HTTP")
+    return server.broke_off("the connection dropped")
+
+
+async def _text(response: aiohttp.ClientResponse) -> str:
+    return (await response.read()).decode("utf-8-sig", "replace")
+
+
+async def _read(response: aiohttp.ClientResponse, draft: Draft, server: Server) -> Reply:
+    """Goes by what came, not by what was asked for: some servers ignore `stream`, and some mislabel a stream."""
+    async with aclosing(_lines(response.content)) as lines:
+        first = ""
+        async for first in lines:
+            if first.strip():
+                break
+        if first.startswith(("data:", "error:", "event:", "id:", "retry:", ":")):
+            await _read_events(first, lines, draft, server)
+            return draft.reply()
+        text = "\n".join([first, *[line async for line in lines]]).strip()
+    try:
+        body = from_json(text)
+    except ValueError:
+        raise server.garbled(text) from None
+    return draft.whole(body)
+
+
+async def _read_events(first: str, lines: AsyncIterator[str], draft: Draft, server: Server) -> None:
+    """Takes data as soon as it parses, since not every server ends an event with a blank line."""
+    line: str | None = first
+    data = ""
+    while line is not None:
+        name, _, value = line.partition(":")
+        if name == "error":
+            raise server.broke_off(value)
+        if name == "data":
+            if value.strip() == "[DONE]" and not data:
+                return
+            data = _add_if_whole((data + value).strip(), draft)
+        elif data and not line:
+            raise server.broke_off(data)
+        try:
+            line = await anext(lines, None)
+        except aiohttp.ClientError:
+            if not draft.finished:
+                raise
+            return
+
+
+def _add_if_whole(data: str, draft: Draft) -> str:
+    """Gives back what has to wait for a further line."""
+    try:
+        chunk = from_json(data)
+    except ValueError:
+        return data
+    draft.add(chunk)
+    return ""
+
+
+async def _lines(content: aiohttp.StreamReader) -> AsyncGenerator[str, None]:
+    """aiohttp's own `readline` refuses long lines."""
+    pending: list[bytes] = []
+    async for block in content.iter_any():
+        *ends, rest = block.split(b"\n")
+        for end in ends:
+            yield b"".join([*pending, end]).decode("utf-8-sig", "replace").rstrip("\r")
+            pending.clear()
+        pending.append(rest)
+    if last := b"".join(pending):
+        yield last.decode("utf-8-sig", "replace")
