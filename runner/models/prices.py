@@ -1,0 +1,64 @@
+"""What LiteLLM's table says about a model, read without the seconds that importing LiteLLM takes."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from runner.data import DECODER, Json
+from runner.models.protocol import Price
+
+_TABLE = "model_prices_and_context_window_backup.json"
+_SELF_HOSTED = ("ollama", "lemonade")
+_COSTS = ("input_cost_per_token", "output_cost_per_token", "cache_read_input_token_cost")
+
+
+def listed_price(name: str) -> Price | None:
+    """None where it is unknown. The table's 0 often stands for that, so it counts only for a self-hosted model."""
+    entry = _entry(name)
+    sent, made, cached = (None if entry.get(key) is None else round(entry[key] * 1e6, 9) for key in _COSTS)
+    if sent is None or made is None or not (sent or made or entry["litellm_provider"] in _SELF_HOSTED):
+        return None
+    return Price(sent, made, cached)
+
+
+def output_limit(name: str) -> int | None:
+    """The most tokens that the model writes in one reply."""
+    limit = _entry(name).get("max_output_tokens")
+    return int(limit) if isinstance(limit, int | float) and limit > 0 else None
+
+
+@cache
+def _entry(name: str) -> Mapping[str, Json]:
+    """The table lists some providers' models without a prefix, and a bare name belongs to just one of them."""
+    table = _table()
+    provider, _, bare = name.partition("/")
+    if entry := _find(table, name) or _find(table, f"{_family(provider)}/{bare}"):
+        return entry
+    entry = _find(table, bare)
+    return entry if entry and _family(entry["litellm_provider"]) == _family(provider) else {}
+
+
+def _family(provider: str) -> str:
+    """One name for a provider's several APIs, such as `bedrock` and `bedrock_converse`."""
+    return re.sub(r"(_chat|_converse|(?<=^vertex_ai)[-_].*)$", "", provider)
+
+
+def _table() -> str:
+    package = find_spec("litellm")
+    try:
+        return Path(package.origin).with_name(_TABLE).read_bytes().decode() if package and package.origin else ""
+    except OSError:
+        return ""
+
+
+def _find(table: str, key: str) -> Mapping[str, Json]:
+    """Parses one entry, which takes a tenth of the time that the whole table does."""
+    for match in re.finditer(rf'"{re.escape(key)}"\s*:\s*(?=\{{)', table):
+        entry: dict[str, Json] = DECODER.raw_decode(table, match.end())[0]
+        if "litellm_provider" in entry:
+            return entry
+        if "alias_of" in entry:
+            return _find(table, entry["alias_of"])
+    return {}
