@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    """Like `asyncio.to_thread`, but work that is abandoned (a time-out, Ctrl-C) holds up neither a pool nor the exit."""
+    """Like `asyncio.to_thread`, but abandoned work (a time-out, Ctrl-C) holds up neither a pool nor the exit."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 

@@ -1,0 +1,200 @@
+"""Follows a template through the shapes in scope, and reports what it would trip over."""
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from jinja2 import nodes
+
+from runner.errors import closest, suggest
+from runner.language.checks.guards import NONE, Guards, proved, whole
+from runner.language.checks.shapes import ANY, SCALAR, TEXT, Shape, list_of
+from runner.language.sandbox import ENVIRONMENT
+from runner.language.source import Fault
+from runner.language.syntax import INSERT, TURNS, chain_of
+from runner.language.templates import Template
+
+_SAME_ITEMS = ("list", "sort", "reverse", "unique", "select", "reject", "selectattr", "rejectattr")
+_GIVE_TEXT = ("string", "trim", "lower", "upper", "join", "tojson", "replace", "truncate", INSERT)
+
+
+class Inspection:
+    def __init__(
+        self,
+        template: Template,
+        faults: list[Fault],
+        unknown: Callable[[str], str | None] = lambda name: None,
+        prompts: Mapping[str, Template] | None = None,
+    ) -> None:
+        """`unknown` may explain a name that is not in scope."""
+        self.template, self.faults, self.unknown, self.prompts = template, faults, unknown, prompts or {}
+        found = template.tree.find_all((nodes.Name, nodes.Macro)) if template.tree else ()
+        self.own = {"loop", "caller", "varargs", "kwargs"} if not template.is_expression else set()
+        self.own |= {node.name for node in found if getattr(node, "ctx", None) != "load"}  # type: ignore[attr-defined]
+
+    def shape(self, scope: Mapping[str, Shape], guards: Guards = NONE) -> Shape:
+        if self.template.tree is None:
+            return TEXT
+        shape = self.visit(self.template.tree, ChainMap({}, scope), guards)  # type: ignore[arg-type]
+        return replace(shape, absent="", null="") if self.template.is_expression else TEXT
+
+    def report(self, node: nodes.Node, word: object, message: str) -> Shape:
+        self.faults.append(Fault(self.template.place_of(str(word), node.lineno), message))
+        return ANY
+
+    def visit(self, node: nodes.Node, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
+        method: Any = getattr(self, f"on_{type(node).__name__.lower()}", self.on_any)
+        shape: Shape = method(node, scope, guards)
+        if shape.absent and (chain := chain_of(node)) and chain not in guards:
+            name = ".".join(map(str, chain))
+            mend = f"guard it, as in `{name} | default(...)` or `{name} is defined`"
+            self.report(node, chain[-1], f"`{name}` may have no result here: {shape.absent}; {mend}")
+        return shape
+
+    def on_any(self, node: nodes.Node, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
+        for child in node.iter_child_nodes():
+            self.visit(child, scope, guards)
+        if isinstance(node, nodes.Concat) or (isinstance(node, nodes.Const) and isinstance(node.value, str)):
+            return TEXT
+        return SCALAR if isinstance(node, nodes.Compare | nodes.Not) else ANY
+
+    def on_name(self, node: nodes.Name, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
+        name = node.name
+        if node.ctx != "load":
+            scope[name] = ANY
+        if name in scope:
+            return scope[name]
+        if name in self.own or name in ENVIRONMENT.globals:
+            return ANY
+        if why := self.unknown(name):
+            return self.report(node, name, why)
+        if name in scope.get("inputs", ANY).fields:
+            return self.report(node, name, f"unknown name `{name}`; did you mean `inputs.{name}`?")
+        return self.report(node, name, f"unknown name `{name}`; {suggest(name, scope)}")
+
+    def on_getitem(self, node: nodes.Getitem, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
+        owner = self.visit(node.node, scope, guards)
+        self.visit(node.arg, scope, guards)
+        if isinstance(node.arg, nodes.Slice):
+            return replace(owner, absent="")
+        key = node.arg.value if isinstance(node.arg, nodes.Const) else None
+        if not isinstance(key, str):
+            return owner.item or ANY
+        if owner.null and chain_of(node.node) not in guards:
+            mend = (
+                f"guard it, as in `{self.name_of(node)} | default(...)` or `... if {self.name_of(node.node)} else ...`"
+            )
+            self.report(node, key, f"`{self.name_of(node.node)}` {owner.null}; {mend}")
+        if not owner.declared and chain_of(node) in guards and key not in owner.fields:
+            return ANY
+        return self.field(node, owner, key, self.name_of(node.node))
+
+    def field(self, node: nodes.Node, owner: Shape, key: str, name: str) -> Shape:
+        if owner.kind == "any" or key in owner.fields:
+            return owner.fields.get(key, ANY)
+        if owner.kind == "record":
+            mend = owner.hint if owner.hint and not closest(key, owner.fields) else suggest(key, owner.fields)
+            return self.report(node, key, f"`{name}` has no field `{key}`; {mend}")
+        what = {"text": "text", "scalar": "a number or a boolean", "list": "a list"}[owner.kind]
+        mend = "take one item with `[0]`, or all with `| map(attribute=...)`" if owner.kind == "list" else owner.hint
+        mend = "count with `| length`" if key in ("length", "size", "count") else mend
+        return self.report(node, key, f"`{name}` is {what} and has no field `{key}`" + (f"; {mend}" if mend else ""))
+
+    @staticmethod
+    def name_of(node: nodes.Node) -> str:
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in chain_of(node))
+        return "".join(steps).removeprefix(".") or "this value"
+
+    def on_filter(self, node: nodes.Filter, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
+        guarded = whole(chain_of(node.node)) if node.name in ("default", "d") else NONE
+        subject = self.visit(node.node, scope, guards | guarded) if node.node else ANY
+        for argument in node.iter_child_nodes(exclude=("node",)):
+            self.visit(argument, scope, guards)
+        item = subject.item or ANY
+        for keyword in node.kwargs:
+            if keyword.key == "attribute" and isinstance(key := getattr(keyword.value, "value", None), str):
+                known = key.isidentifier() and item.declared
+                read = self.field(node, item, key, f"an item of {self.name_of(node.node or node)}") if known else ANY
+                if node.name == "map":
+                    return list_of(read.unless(""))
+        if subject.kind == "list" and node.name in (*_SAME_ITEMS, TURNS, "first", "last"):
+            return item if node.name in ("first", "last") else list_of(item)
+        return TEXT if node.name in _GIVE_TEXT else ANY
+
+    def on_test(self, node: nodes.Test, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
+        guarded = whole(chain_of(node.node)) if node.name in ("defined", "undefined") else NONE
+        self.on_any(node, scope, guards | guarded)
+        return SCALAR
+
+    def on_and(self, node: nodes.And | nodes.Or, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
+        self.visit(node.left, scope, guards)
+        self.visit(node.right, scope, guards | proved(node.left, isinstance(node, nodes.And)))
+        return ANY
+
+    on_or = on_and
+
+    def on_condexpr(self, node: nodes.CondExpr, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
+        self.visit(node.test, scope, guards)
+        for branch, outcome in ((node.expr1, True), (node.expr2, False)):
+            if branch:
+                self.visit(branch, scope, guards | proved(node.test, outcome))
+        return ANY
+
+    def on_if(self, node: nodes.If, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
+        for branch in (node, *node.elif_):
+            self.visit(branch.test, scope, guards)
+            for part in branch.body:
+                self.visit(part, scope, guards | proved(branch.test, True))
+            guards |= proved(branch.test, False)
+        for part in node.else_:
+            self.visit(part, scope, guards)
+        return ANY
+
+    def on_for(self, node: nodes.For, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
+        items, inner = self.visit(node.iter, scope, guards), scope.new_child({"loop": ANY})
+        self.visit(node.target, inner, guards)
+        if isinstance(node.target, nodes.Name):
+            inner[node.target.name] = items.item or ANY
+        if node.test:
+            self.visit(node.test, inner, guards)
+            guards |= proved(node.test, True)
+        for part in (*node.body, *node.else_):
+            self.visit(part, inner, guards)
+        return ANY
+
+    def on_assign(self, node: nodes.Assign, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
+        self.visit(node.node, scope, guards)
+        return self.visit(node.target, scope, guards)
+
+    def on_call(self, node: nodes.Call, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
+        self.on_any(node, scope, guards)
+        match chain_of(node.node):
+            case ("prompts", str(name)) if name in self.prompts and not node.dyn_kwargs:
+                passed = {keyword.key for keyword in node.kwargs}
+                if node.args:
+                    self.report(node, name, f"`prompts.{name}` takes its arguments by name, as in `(step=...)`")
+                for missing in sorted(arguments_of(self.prompts[name]) - passed) if not node.args else ():
+                    self.report(node, name, f"`prompts.{name}` reads `{missing}`; pass it, as in `({missing}=...)`")
+                return TEXT
+        return ANY
+
+
+def unguarded(template: Template, scope: Mapping[str, Shape], name: str) -> bool:
+    """Whether the shape that `scope` marks as absent is read with no guard."""
+    faults: list[Fault] = []
+    Inspection(template, faults).shape(dict.fromkeys(template.names, ANY) | dict(scope))
+    return any(fault.message.startswith(f"`{name}` may have no result") for fault in faults)
+
+
+def arguments_of(prompt: Template) -> set[str]:
+    """What a shared prompt cannot do without."""
+    free = prompt.names - Inspection(prompt, []).own - {"inputs", "run", *ENVIRONMENT.globals}
+    return {name for name in free if unguarded(prompt, {name: ANY.unless("?")}, name)}
+
+
+def variables_of(template: Template) -> set[str]:
+    """The environment variables that a template cannot do without."""
+    names = {str(chain[1]) for chain in template.chains if chain[0] == "env" and len(chain) > 1}
+    scope = {"env": Shape("record", dict.fromkeys(names, ANY.unless("?")))}
+    return {name for name in names if unguarded(template, scope, f"env.{name}")}

@@ -1,0 +1,175 @@
+"""The names that a file gives and uses outside its templates: nodes, routes, models, tools and arguments."""
+
+from collections.abc import Iterator, Mapping
+
+from runner.errors import listed, suggest
+from runner.language.checks.flow import Flow, routes_of
+from runner.language.nodes import Block, ForEach, Handler, Loop, Node, PromptNode, ToolNode, WorkflowNode
+from runner.language.source import Fault, Place
+from runner.language.templates import Tree, templates_in
+from runner.language.tools import McpTool, Tool
+from runner.language.values import Schema
+from runner.language.workflow import Workflow
+
+RESERVED = frozenset(
+    {"inputs", "run", "meta", "prompts", "env", "end", "break", "self"}
+    | {"true", "false", "null", "none", "True", "False", "None", "and", "or", "not", "in", "is", "if", "else"}
+)
+
+
+def check_names(workflow: Workflow) -> Iterator[Fault]:
+    seen: dict[str, Node] = {}
+    for node in workflow.walk():
+        if (first := seen.setdefault(node.name, node)) is not node:
+            yield Fault(node.place, f"duplicate node `{node.name}`, first on line {first.place.line + 1}; rename one")
+        yield from _uses(node, workflow)
+    yield from _block(workflow, RESERVED, {})
+    for alias, model in workflow.models.items():
+        for index, other in enumerate(model.fallback):
+            yield from _model(other, model.at("fallback", index), workflow)
+        if alias != "default" and not model.name and not model.faulty:
+            yield Fault(model.at(), f"the model `{alias}` needs a `name`, such as `openai/gpt-4o-mini`")
+    for name, tool in workflow.tools.items():
+        yield from _definition(name, tool, workflow)
+
+
+def _name(name: str, place: Place, taken: frozenset[str]) -> Iterator[Fault]:
+    if not name.isidentifier():
+        mend = f"did you mean `{fixed}`?" if (fixed := "_".join(name.replace("-", " ").split())).isidentifier() else ""
+        yield Fault(place, f"a template could not read `{name}`; {mend or 'start with a letter, and use no signs'}")
+    elif name in taken:
+        yield Fault(place, f"`{name}` already has a meaning here; choose another name")
+
+
+def _block(block: Block, taken: frozenset[str], around: Mapping[str, Node]) -> Iterator[Fault]:
+    if isinstance(block, Loop):
+        taken |= {"round", "rounds", "previous"}
+    if isinstance(block, ForEach):
+        yield from _name(block.as_, block.at("as"), RESERVED | {"index"})
+        taken |= {block.as_, "index"}
+    above = dict(around)
+    for node in block.order:
+        yield from _name(node.name, node.place, taken)
+        for index, name in enumerate(node.after):
+            if name not in above:
+                mend = "move that node above this one" if name in block.nodes else suggest(name, above)
+                yield Fault(node.at("after", index), f"no node `{name}` comes before this one; {mend}")
+        yield from _routes(node, block)
+        if node.block:
+            yield from _block(node.block, taken, above)
+        above[node.name] = node
+    yield from _paths(block)
+
+
+def _routes(node: Node, block: Block) -> Iterator[Fault]:
+    here = block.position[node.name]
+    exits = ["end", "break"] if isinstance(block, Loop) else ["end"]
+    handlers = [node.on_error] if isinstance(node.on_error, Handler) else []
+    for route in node.next + handlers:
+        place = route.at("to")
+        if route.to == "break" and route.to not in exits:
+            yield Fault(place, "`break` ends a loop, and this node is not directly inside one; use `end`")
+        elif route.to not in (*block.nodes, *exits):
+            yield Fault(place, f"no node `{route.to}` is in this block; {suggest(route.to, [*block.nodes, *exits])}")
+        elif block.position.get(route.to, here + 1) > here:
+            continue
+        elif isinstance(route, Handler):
+            yield Fault(place, "`on_error` leads to a later node; to try again, route back from there with `max`")
+        elif not route.has("max"):
+            yield Fault(place, f"a route that points backwards needs `max`, as in `next: [{{to: {route.to}, max: 3}}]`")
+
+
+def _paths(block: Block) -> Iterator[Fault]:
+    if any(node.faulty or not node.kind for node in block.order):
+        return
+    flow = Flow(block)
+    for index, node in enumerate(block.order):
+        if index not in flow.before:
+            yield Fault(node.place, f"no path reaches `{node.name}`; route to it, or delete it", warning=True)
+        branches = sorted({at for name, _ in routes_of(node) if (at := block.position.get(name, -1)) > index})
+        for branch in branches[1:]:
+            last, into = block.order[branch - 1], block.order[branch]
+            if not last.next and branch in flow.successors(branch - 1):
+                message = f"`{last.name}` falls through into `{into.name}`, another branch of `{node.name}`"
+                yield Fault(last.place, f"{message}; give it a `next`, such as `next: end`", warning=True)
+    if isinstance(block, Loop) and (block.until or block.best) and not block.has("output") and len(block.order) > 1:
+        last = block.order[-1]
+        if any(last.name in judge.names for judge in (block.until, block.best) if judge):
+            message = f"this loop's result is its verdict `{last.name}`"
+            mend = f'add `output: "{{{{ {block.order[0].name} }}}}"` to keep the work instead'
+            yield Fault(block.at("until" if block.until else "best", key=True), f"{message}; {mend}", warning=True)
+
+
+def _uses(node: Node, workflow: Workflow) -> Iterator[Fault]:
+    if isinstance(node, PromptNode):
+        yield from _model(node.model, node.at("model"), workflow)
+        for index, name in enumerate(node.tools):
+            yield from _tool(name, node.at("tools", index), workflow, single=False)
+    elif isinstance(node, ToolNode):
+        yield from _tool(node.tool, node.at("tool"), workflow, single=True)
+        if (tool := workflow.tool(node.tool)) and tool.known_params and not node.faulty:
+            yield from _arguments(node, "args", node.args, tool.known_params, tool.bound)
+    elif isinstance(node, WorkflowNode) and not node.faulty and not node.workflow.workflow.faulty:
+        yield from _arguments(node, "with", node.with_, node.workflow.workflow.inputs, {})
+
+
+def _model(alias: str, place: Place, workflow: Workflow) -> Iterator[Fault]:
+    readable = "models" in workflow.model_fields_set or not workflow.has("models")
+    if readable and alias not in (aliases := {"default": None, **workflow.models}):
+        mend = f"give it an alias under `models`, as in `fast: {alias}`" if "/" in alias else suggest(alias, aliases)
+        yield Fault(place, f"unknown model alias `{alias}`; {mend}")
+
+
+def _tool(name: str, place: Place, workflow: Workflow, *, single: bool) -> Iterator[Fault]:
+    tool, part = workflow.tool(name), name.partition(".")[2]
+    if tool is None or (part and tool.kind not in ("mcp", "")):
+        mend = suggest(name, workflow.tools) if workflow.tools else "declare it under `tools`"
+        yield Fault(place, f"unknown tool `{name}`; {mend}")
+    elif isinstance(tool, McpTool) and single and not part:
+        yield Fault(place, f"`{name}` is an MCP server; name one of its tools, as in `{name}.TOOL`")
+    elif isinstance(tool, McpTool) and part and tool.only and part not in tool.only:
+        yield Fault(place, f"`{part}` is not in the `only` of `{name}`; {suggest(part, tool.only)}")
+
+
+def _definition(name: str, tool: Tool, workflow: Workflow) -> Iterator[Fault]:
+    params = tool.known_params
+    if tool.kind in ("python", "workflow") and params and not params.json.get("additionalProperties"):
+        for key in tool.bound.keys() - params.fields.keys() if not tool.params else ():
+            yield Fault(tool.at("bind", key, key=True), f"`{name}` takes no `{key}`; {suggest(key, params.fields)}")
+    if not tool.fallback:
+        return
+    place, chain = tool.at("fallback"), [name]
+    yield from _tool(tool.fallback, place, workflow, single=True)
+    while (link := workflow.tool(chain[-1])) and link.fallback and link.fallback not in chain[1:]:
+        chain.append(link.fallback)
+    if name in chain[1:]:
+        yield Fault(place, f"these fallbacks go round in a circle: {listed(chain)}; delete one")
+    elif params and (other := workflow.tool(tool.fallback)) and other.known_params:
+        own, theirs = params.without(tool.bound), other.known_params.without(other.bound)
+        unfit = set(theirs.json["required"]) - set(own.fields)
+        unfit |= set() if theirs.json.get("additionalProperties") else set(own.fields) - set(theirs.fields)
+        if unfit:
+            yield Fault(
+                place, f"a fallback takes the same params, but `{tool.fallback}` differs in {listed(sorted(unfit))}"
+            )
+
+
+def _arguments(
+    node: Node, key: str, given: Tree | None, params: Schema, bound: Mapping[str, object]
+) -> Iterator[Fault]:
+    arguments = given.root if given else {}
+    if not isinstance(arguments, dict):
+        return
+    params, misspelt = params.without(bound), False
+    for name, value in arguments.items():
+        if name in bound:
+            yield Fault(node.at(key, name, key=True), f"`{name}` is fixed by the tool's `bind`; delete it here")
+        elif name not in params.fields and not params.json.get("additionalProperties"):
+            misspelt = True
+            yield Fault(node.at(key, name, key=True), f"unknown argument `{name}`; {suggest(name, params.fields)}")
+        elif name in params.fields and all(template.tree is None for template in templates_in(value)):
+            for fault in Schema(params.fields[name]).conform(Tree(value).value({}))[1]:
+                mend = "; quote it" if params.fields[name] == {"type": "string"} and value is not None else ""
+                yield Fault(node.at(key, name), f"`{name}` does not fit: {fault}{mend}")
+    if not misspelt and (missing := [name for name in params.json["required"] if name not in arguments]):
+        yield Fault(node.at(key if given else node.kind, key=True), f"{listed(missing)} has to be given under `{key}`")

@@ -1,0 +1,212 @@
+"""Every name and field that a file's templates read."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from runner.language.checks.expressions import Inspection
+from runner.language.checks.flow import Flow, Known
+from runner.language.checks.guards import NONE, Guards, given
+from runner.language.checks.shapes import ANY, META, RUN, SCALAR, TEXT, Shape, list_of, record, shape_of
+from runner.language.nodes import (
+    AskNode,
+    Block,
+    FailNode,
+    ForEach,
+    ForEachNode,
+    Loop,
+    LoopNode,
+    Node,
+    PromptNode,
+    ToolNode,
+    ValueNode,
+    WorkflowNode,
+)
+from runner.language.source import Fault
+from runner.language.templates import Count, Template, Tree
+from runner.language.tools import Tool
+from runner.language.workflow import Workflow
+
+_ONLY_IN = {
+    "env": "`models` and `tools`, so that a secret cannot reach a prompt",
+    "args": "a tool",
+    "result": "a `check`",
+    **dict.fromkeys(("round", "rounds", "previous"), "a `loop`"),
+    **dict.fromkeys(("item", "index"), "a `for_each`"),
+}
+_UNTYPED = replace(TEXT, hint="give that node `returns` with this field")
+
+
+@dataclass(frozen=True)
+class View:
+    """What is in scope at one place, and what the conditions around it prove."""
+
+    shapes: Mapping[str, Shape]
+    guards: Guards = NONE
+
+    def plus(self, shapes: Mapping[str, Shape] | None = None, guards: Guards = NONE) -> "View":
+        return View(ChainMap(shapes, self.shapes) if shapes else self.shapes, self.guards | guards)  # type: ignore[arg-type]
+
+
+class _Results(Mapping[str, Shape]):
+    """A block's nodes, as seen from one place on its paths."""
+
+    def __init__(self, flow: Flow, shapes: Mapping[str, Shape], known: Known | None, reader: int) -> None:
+        self.flow, self.shapes, self.known, self.reader = flow, shapes, known, reader
+
+    def __getitem__(self, name: str) -> Shape:
+        block = self.flow.block
+        bit = 1 << block.position[name]
+        if self.known is None or self.known.always & bit:
+            return self.shapes[name]
+        if self.known.sometimes & bit:
+            return self.shapes[name].unless(self.flow.why_absent(block.nodes[name], self.reader))
+        if block.position[name] < self.reader:
+            return self.shapes[name].unless("no path runs it before this")
+        mend = f"the last round's is `previous.{name}`" if isinstance(block, Loop) else "move it up"
+        return self.shapes[name].unless(f"it has not run yet ({mend})")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.shapes)
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+
+def check_references(workflow: Workflow) -> list[Fault]:
+    references = _References(workflow)
+    references.check_all()
+    return references.faults
+
+
+class _References:
+    def __init__(self, workflow: Workflow) -> None:
+        self.workflow = workflow
+        self.faults: list[Fault] = []
+        self.holder = {inner: node.name for node in workflow.walk() if node.block for inner in node.block.nodes}
+        unreadable = workflow.has("inputs") and "inputs" not in workflow.model_fields_set
+        self.inputs = ANY if unreadable else replace(shape_of(workflow.inputs.json), hint="declare it under `inputs`")
+
+    def check_all(self) -> None:
+        workflow, settings = self.workflow, View({"inputs": self.inputs, "env": ANY})
+        for prompt in workflow.prompts.values():
+            arguments = dict.fromkeys(prompt.names - {"env"}, ANY)
+            self.shape(prompt, View(arguments | {"inputs": self.inputs, "run": RUN}))
+        for model in workflow.models.values():
+            self.shape(list(model.templates()), settings)
+        for tool in workflow.tools.values():
+            self.tool(tool, settings)
+        prompts = record(dict.fromkeys(workflow.prompts, ANY), "declare it under `prompts`")
+        view = View({"inputs": self.inputs, "run": RUN, "prompts": prompts, "meta": record({})})
+        self.block(workflow, Flow(workflow), view)
+
+    def unknown(self, name: str) -> str | None:
+        if name in self.holder:
+            return f"`{name}` is inside `{self.holder[name]}`; read `{self.holder[name]}`, and give it an `output`"
+        return f"`{name}` exists only inside {_ONLY_IN[name]}" if name in _ONLY_IN else None
+
+    def shape(self, part: Any, view: View) -> Shape:
+        """Checks the templates in `part`, and gives the shape of its value."""
+        if isinstance(part, Template):
+            return Inspection(part, self.faults, self.unknown, self.workflow.prompts).shape(view.shapes, view.guards)
+        if isinstance(part, Count):
+            return self.shape(part.root, View({"inputs": self.inputs}))
+        if isinstance(part, Tree):
+            return self.shape(part.root, view)
+        if isinstance(part, dict):
+            return Shape("record", {key: self.shape(item, view) for key, item in part.items()}, declared=False)
+        if isinstance(part, list):
+            for item in part:
+                self.shape(item, view)
+            return list_of(ANY)
+        return ANY
+
+    def condition(self, condition: Template | None, view: View) -> None:
+        if condition and self.shape(condition, view).kind == "text":
+            message = 'this condition gives text, and even "false" would count as true'
+            self.faults.append(Fault(condition.place, f"{message}; compare it, or use a `boolean`"))
+
+    def tool(self, tool: Tool, settings: View) -> None:
+        params = tool.known_params
+        args = replace(shape_of(params.json), hint="declare it under `params`") if params else ANY
+        if args.kind == "record":
+            args = replace(args, fields=dict.fromkeys(tool.bound, ANY) | dict(args.fields))
+        view = settings.plus({"args": args})
+        self.shape(list(tool.templates()), view)
+        self.condition(tool.only_if, view)
+        self.condition(tool.ask_if, view)
+
+    def block(self, block: Block, flow: Flow, outer: View) -> Shape:
+        shapes = {name: _declared(node) for name, node in block.nodes.items()}
+        metas = outer.shapes["meta"].fields
+        outer = outer.plus({"meta": record({**metas, **dict.fromkeys(block.nodes, META)})})
+
+        def view(known: Known | None, reader: int = flow.end) -> View:
+            return outer.plus(_Results(flow, shapes, known, reader))
+
+        for index, node in enumerate(block.order):
+            before = view(flow.before.get(index), index)
+            self.condition(node.if_, before)
+            guards = given(node.if_, True)
+            shapes[node.name] = self.node(node, before.plus(guards=guards))
+            for route in node.next:
+                self.condition(route.when, view(flow.after(index), index + 1).plus(guards=guards))
+                self.shape(route.max, before)
+                guards |= NONE if route.max else given(route.when, False)
+        if isinstance(block, Loop):
+            self.condition(block.until, view(flow.before.get(flow.end)))
+            if block.best and self.shape(block.best, view(flow.before.get(flow.end))).kind not in ("any", "scalar"):
+                self.faults.append(Fault(block.best.place, "`best` has to give a number, such as `review.score`"))
+        if block.output:
+            return self.shape(block.output, view(flow.at_exit()))
+        last, known = block.order[-1].name, flow.at_exit()
+        return shapes[last] if known and known.always >> (flow.end - 1) & 1 else ANY
+
+    def node(self, node: Node, view: View) -> Shape:
+        match node:
+            case PromptNode():
+                examples = [[example.user, example.assistant] for example in node.examples]
+                self.shape([node.prompt, node.system, node.attach, node.max_steps, examples], view)
+                for check in node.check:
+                    self.condition(check.that, view.plus({"result": _declared(node)}))
+                    self.shape(check.else_, view.plus({"result": _declared(node)}))
+            case ValueNode():
+                return self.shape(node.value, view)
+            case LoopNode():
+                return self.loop(node.loop, view)
+            case ForEachNode():
+                return self.for_each(node.for_each, view)
+            case ToolNode():
+                self.shape(node.args, view)
+            case AskNode():
+                self.shape([node.ask, node.choices], view)
+            case FailNode():
+                self.shape(node.fail, view)
+            case WorkflowNode():
+                self.shape(node.with_, view)
+        return _declared(node)
+
+    def loop(self, loop: Loop, view: View) -> Shape:
+        self.shape(loop.max, view)
+        flow, declared = Flow(loop), {name: _declared(node) for name, node in loop.nodes.items()}
+        results = dict(_Results(flow, declared, flow.before.get(flow.end), flow.end))
+        earlier = record(results | {"meta": record(dict.fromkeys(loop.nodes, META))})
+        names = {"round": SCALAR, "previous": replace(earlier, null="is null in round 1"), "rounds": list_of(earlier)}
+        inside = frozenset(chain for chain in view.guards if chain[0] not in names)
+        return self.block(loop, flow, View(view.plus(names).shapes, inside))
+
+    def for_each(self, each: ForEach, view: View) -> Shape:
+        self.shape([each.max, each.concurrency], view)
+        items = self.shape(each.over, view)
+        if items.kind not in ("any", "list"):
+            lists = [name for name, part in items.fields.items() if part.kind == "list"]
+            mend = f"did you mean its field `{lists[0]}`?" if lists else 'a prompt gives one with `returns: "string[]"`'
+            self.faults.append(Fault(each.at("over"), f"`over` has to give a list; {mend}"))
+        return list_of(self.block(each, Flow(each), view.plus({each.as_: items.item or ANY, "index": SCALAR})))
+
+
+def _declared(node: Node) -> Shape:
+    if not isinstance(node, PromptNode | AskNode) or node.faulty:
+        return ANY
+    return shape_of(node.returns.json) if node.returns else _UNTYPED if isinstance(node, PromptNode) else ANY

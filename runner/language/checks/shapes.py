@@ -1,0 +1,60 @@
+"""What is known of a value before the run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from runner.data import Json
+from runner.language.values import certain
+
+
+@dataclass(frozen=True)
+class Shape:
+    kind: Literal["any", "text", "scalar", "list", "record"] = "any"
+    fields: Mapping[str, "Shape"] = field(default_factory=dict)
+    """All the fields of a record."""
+    item: "Shape | None" = None
+    declared: bool = True
+    """Whether a type gave the fields. Where it did not, a guard may ask for one that is not there."""
+    absent: str = ""
+    """Why the value may be undefined."""
+    null: str = ""
+    """Why it may be null, so that its fields are undefined."""
+    hint: str = ""
+    """The mend for a field that it does not have."""
+
+    def unless(self, why_absent: str) -> "Shape":
+        return replace(self, absent=why_absent)
+
+
+ANY, TEXT, SCALAR = Shape(), Shape("text"), Shape("scalar")
+
+
+def record(fields: Mapping[str, Shape], hint: str = "") -> Shape:
+    return Shape("record", fields, hint=hint)
+
+
+def list_of(item: Shape) -> Shape:
+    return Shape("list", item=item)
+
+
+def shape_of(schema: Json) -> Shape:
+    inner = certain(schema)
+    match inner.get("type"):
+        case "string" if inner is schema:  # an optional text may be null, which a condition can test
+            return TEXT
+        case "number" | "integer" | "boolean":
+            return SCALAR
+        case "array":
+            return list_of(shape_of(inner.get("items")))
+        case "object" if "properties" in inner and not inner.get("additionalProperties"):
+            return record({name: shape_of(part) for name, part in inner["properties"].items()})
+    return ANY
+
+
+_STEP = record({"reason": ANY, "tool": TEXT, "args": ANY, "result": ANY, "error": ANY})
+META = record(
+    {"status": TEXT, "error": ANY, "errors": list_of(ANY), "stopped": ANY, "rounds": ANY, "kept": ANY}
+    | {"steps": list_of(_STEP)}
+)
+RUN = record({"id": TEXT, "thread": ANY, "started_at": TEXT})

@@ -1,0 +1,90 @@
+"""Reads a workflow file, and the files that it uses, into a checked `Workflow`."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.errors import InvalidError
+from runner.language.checks import check_file, check_run
+from runner.language.reader import Map, read_text, read_yaml
+from runner.language.source import Fault, FileError, Place, Source, in_order
+from runner.language.spec import Reading, read_spec
+from runner.language.types import Types
+from runner.language.workflow import Workflow
+
+MAX_FILE_DEPTH = 16
+
+
+@dataclass(frozen=True)
+class Loaded:
+    path: Path
+    workflow: Workflow
+    texts: Mapping[str, str]
+    """Each file that was read, by its path from the first one's folder."""
+    warnings: list[Fault]
+
+
+def load(file: str | os.PathLike[str], recorded: Mapping[str, str] | None = None) -> Loaded:
+    """Raises `InvalidError`. A file that is gone is taken from `recorded`, the `texts` of an earlier load."""
+    path = Path(file)
+    if path.is_dir():
+        path /= "workflow.yaml"
+    loader = _Loader(Path(os.path.abspath(path.parent)), recorded or {})  # noqa: PTH100 (links are not followed)
+    workflow = loader.workflow(path)
+    if workflow:
+        loader.faults.extend(check_run(workflow))
+    if workflow is None or not all(fault.warning for fault in loader.faults):
+        raise FileError(loader.faults)
+    return Loaded(loader.root / path.name, workflow, loader.texts, in_order(loader.faults))
+
+
+class _Loader:
+    def __init__(self, root: Path, recorded: Mapping[str, str]) -> None:
+        self.root = root
+        self.recorded = recorded
+        self.texts: dict[str, str] = {}
+        self.faults: list[Fault] = []
+        self.done: dict[Path, Workflow | None] = {}
+        self.open: list[Path] = []
+
+    def source(self, path: Path) -> Source:
+        key, name = Path(os.path.relpath(path, self.root)).as_posix(), os.path.normpath(path)
+        gone = key in self.recorded and not path.exists()
+        self.texts[key] = self.recorded[key] if gone else read_text(Path(name), name)
+        return Source(name, self.texts[key])
+
+    def workflow(self, path: Path) -> Workflow | None:
+        """None where the file is unusable, for reasons that are listed."""
+        identity = Path(os.path.realpath(path))
+        if identity in self.open:
+            raise InvalidError(f"`{path.name}` would run itself, and recursion has no bound; use a `loop`")
+        if len(self.open) >= MAX_FILE_DEPTH:
+            raise InvalidError(f"files run one another deeper than the limit of {MAX_FILE_DEPTH}")
+        if identity not in self.done:
+            source = self.source(path)
+            self.open.append(identity)
+            self.done[identity] = self.read(source, path.parent)
+            self.open.pop()
+        return self.done[identity]
+
+    def read(self, source: Source, folder: Path) -> Workflow | None:
+        try:
+            raw = read_yaml(source, self.faults)
+        except FileError as error:
+            self.faults.extend(error.faults)
+            return None
+        if not isinstance(raw, Map):
+            self.faults.append(Fault(Place(source), "a workflow is a mapping with `nodes:`, and under it the steps"))
+            return None
+        reading = Reading(
+            Place(source),
+            folder.absolute(),
+            self.faults,
+            Types(raw.get("types"), self.faults),
+            read=lambda name: self.source(folder / name),
+            include=lambda name: self.workflow(folder / name),
+        )
+        if workflow := read_spec(Workflow, raw, reading):
+            self.faults.extend(check_file(workflow))
+        return workflow

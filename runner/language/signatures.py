@@ -1,0 +1,67 @@
+"""What can be known of a Python tool without running any of its code."""
+
+import ast
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.util import decode_source
+from pathlib import Path
+
+from runner.errors import suggest
+from runner.language.values import Schema
+
+_SIMPLE = {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
+
+
+@dataclass(frozen=True)
+class Signature:
+    params: Schema | None = None
+    code: str = ""
+    """The function's own text, so that an edit of it changes the tool, and an edit of its neighbour does not."""
+
+
+@lru_cache(maxsize=32)
+def _parsed(content: bytes) -> tuple[ast.Module, list[str]]:
+    return ast.parse(content), decode_source(content).split("\n")
+
+
+def signature_of(target: str, folder: Path) -> Signature:
+    """Raises `ValueError` where `target` certainly names no function."""
+    file, _, name = target.rpartition(":")
+    if not file or not all(part.isidentifier() for part in name.split(".")):
+        raise ValueError("a Python tool is written `./FILE.py:FUNCTION`")
+    if not file.endswith(".py"):
+        return Signature()
+    try:
+        module, lines = _parsed((folder / file).read_bytes())
+    except OSError:
+        raise ValueError(f"there is no file `{file}` beside this one") from None
+    except SyntaxError as error:
+        raise ValueError(f"`{file}` is not valid Python: {error.msg} on line {error.lineno}") from None
+    functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
+    if function := functions.get(name):
+        code = "\n".join(lines[function.lineno - 1 : function.end_lineno])
+        return Signature(None if function.decorator_list else _params(function.args), code)
+    if not _may_define(module, name.partition(".")[0]):
+        raise ValueError(f"`{file}` has no function `{name}`; {suggest(name, functions)}")
+    return Signature()
+
+
+def _may_define(module: ast.Module, name: str) -> bool:
+    for node in ast.walk(module):
+        stored = node.id if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) else None
+        if {name, "*"} & {stored, getattr(node, "name", None), getattr(node, "asname", None)}:
+            return True
+    return False
+
+
+def _params(args: ast.arguments) -> Schema:
+    def type_of(arg: ast.arg) -> dict[str, str]:
+        simple = _SIMPLE.get(ast.unparse(arg.annotation)) if arg.annotation else None
+        return {"type": simple} if simple else {}
+
+    positional = args.posonlyargs + args.args
+    required = positional[: len(positional) - len(args.defaults)]
+    required += [arg for arg, default in zip(args.kwonlyargs, args.kw_defaults, strict=True) if default is None]
+    fields = {arg.arg: type_of(arg) for arg in positional + args.kwonlyargs}
+    names = [arg.arg for arg in required]
+    return Schema({"type": "object", "properties": fields, "required": names, "additionalProperties": bool(args.kwarg)})

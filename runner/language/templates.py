@@ -1,0 +1,164 @@
+"""Templates and expressions, compiled once, that know where they were written."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from jinja2 import TemplateSyntaxError, nodes
+from jinja2.parser import Parser
+
+from runner.data import Json, brief, to_text, well_formed
+from runner.errors import NodeError, suggest
+from runner.language.sandbox import ENVIRONMENT, Escape, Rendering, settle, within_limit
+from runner.language.source import Fault, FileError, Place
+from runner.language.syntax import Chain, Rewriter, chains_in, names_in
+
+Scope = Mapping[str, Any]
+_RESULT = "the_value_of_the_expression"
+
+
+class Template:
+    """One `{{ expression }}`, white space aside, keeps its type. Anything else gives text."""
+
+    def __init__(self, text: str, place: Place, *, expression: bool = False) -> None:
+        self.text = str(text)
+        self.place = place
+        self.tree: nodes.Node | None = None
+        """The expression or the whole template, rewritten. None for plain text."""
+        self.names: frozenset[str] = frozenset()
+        self.chains: set[Chain] = set()
+        if expression or "{{" in text or "{%" in text or "{#" in text:
+            self._compile(bare=expression and not text.lstrip().startswith(("{{", "{%")))
+
+    @property
+    def is_expression(self) -> bool:
+        return isinstance(self.tree, nodes.Expr)
+
+    def _compile(self, bare: bool) -> None:
+        try:
+            parsed = _parse_expression(self.text) if bare else _sole_expression(ENVIRONMENT.parse(self.text))
+            self._check_vocabulary(parsed)
+            self.tree = whole = Rewriter().visit(parsed)
+            if isinstance(whole, nodes.Expr):
+                whole = nodes.Template([nodes.Assign(nodes.Name(_RESULT, "store"), whole, lineno=1)])
+            self.names, self.chains = names_in(self.tree), chains_in(self.tree)
+            self._compiled = ENVIRONMENT.from_string(whole.set_environment(ENVIRONMENT).set_lineno(1))
+        except TemplateSyntaxError as error:
+            line = min(self.place.line + self._lines_down(error.lineno), max(self.place.line, self.place.last_line))
+            place = self.place if line == self.place.line else Place(self.place.source, line)
+            message = f"this template cannot be read: {(error.message or '').rstrip('.')}; {self._mend(bare)}"
+            raise FileError([Fault(place, message)]) from None
+        except (RecursionError, SyntaxError, ValueError):
+            raise FileError([Fault(self.place, "this template is too deep or too large; split it")]) from None
+
+    def _mend(self, bare: bool) -> str:
+        if bare:
+            return "write one expression, with `and`, `or`, `not` and `==`"
+        return "close each `{{` and `{%`, and put braces that are meant as text inside `{% raw %}...{% endraw %}`"
+
+    def _check_vocabulary(self, tree: nodes.Node) -> None:
+        for node in (tree, *tree.find_all(nodes.Node)):
+            if isinstance(node, nodes.Include | nodes.Import | nodes.FromImport | nodes.Extends):
+                raise FileError([Fault(self.place, "templates cannot load files; share text through `prompts`")])
+            if isinstance(node, nodes.Filter | nodes.Test):
+                known = ENVIRONMENT.filters if isinstance(node, nodes.Filter) else ENVIRONMENT.tests
+                if node.name not in known:
+                    mend = suggest(node.name, sorted(name for name in known if name.isidentifier()))
+                    message = f"unknown {type(node).__name__.lower()} `{node.name}`; {mend}"
+                    raise FileError([Fault(self.place_of(node.name, node.lineno), message)])
+
+    def _lines_down(self, line_number: int | None) -> int:
+        """A block scalar's text starts on the line after its `|` or `>`."""
+        opening = "".join(self.place.source.lines[self.place.line : self.place.line + 1])[self.place.column :]
+        return (line_number or 1) - 1 + opening.startswith(("|", ">"))
+
+    def place_of(self, word: str, line_number: int | None) -> Place:
+        return self.place.of_word(word, self._lines_down(line_number))
+
+    def value(self, scope: Scope, escape: Escape | None = None) -> Json:
+        if self.tree is None:
+            return self.text
+        known = ENVIRONMENT.globals
+        names = {
+            name: scope[name] if name in scope else known[name] for name in self.names if name in scope or name in known
+        }
+        context = self._compiled.new_context(names | {Rendering.KEY: Rendering(escape)}, shared=True)
+        try:
+            pieces, size = [], 0
+            for piece in self._compiled.root_render_func(context):
+                within_limit(size := size + len(piece))
+                pieces.append(piece)
+            return settle(context.vars[_RESULT]) if self.is_expression else "".join(pieces)
+        except NodeError:
+            raise
+        except Exception as error:
+            raise NodeError(f"{self.place}: {str(error) or type(error).__name__}") from None
+
+    def render(self, scope: Scope, escape: Escape | None = None) -> str:
+        text = well_formed(to_text(self.value(scope, escape)))
+        return escape(text, self.names) if escape and self.is_expression else text
+
+    def holds(self, scope: Scope) -> bool:
+        value = self.value(scope)
+        if isinstance(value, str):
+            raise NodeError(f"{self.place}: this condition gives the text {brief(value)}; compare it, as in `== 'yes'`")
+        return bool(value)
+
+
+def _parse_expression(text: str) -> nodes.Node:
+    parser = Parser(ENVIRONMENT, text, state="variable")
+    expression = parser.parse_expression()
+    if not parser.stream.eos:
+        raise TemplateSyntaxError(f"unexpected `{parser.stream.current.value}`", parser.stream.current.lineno)
+    return expression
+
+
+def _sole_expression(template: nodes.Template) -> nodes.Node:
+    match template.body:
+        case [nodes.Output(nodes=parts)]:
+            parts = [part for part in parts if not (isinstance(part, nodes.TemplateData) and part.data.isspace())]
+            if len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData):
+                return parts[0]
+    return template
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Data with templates at any depth."""
+
+    root: Any
+
+    def value(self, scope: Scope) -> Json:
+        def filled(part: Any) -> Json:
+            if isinstance(part, dict):
+                return {key: filled(item) for key, item in part.items()}
+            if isinstance(part, list):
+                return [filled(item) for item in part]
+            return part.value(scope) if isinstance(part, Template) else part
+
+        return filled(self.root)
+
+
+@dataclass(frozen=True)
+class Count:
+    """A whole number of at least 1, or a template over `inputs` that gives one."""
+
+    root: int | Template
+
+    def of(self, inputs: Mapping[str, Json]) -> int:
+        if isinstance(self.root, int):
+            return self.root
+        count = self.root.value({"inputs": inputs})
+        if type(count) is not int or count < 1:
+            raise NodeError(f"{self.root.place}: this has to be a whole number of at least 1, not {brief(count)}")
+        return count
+
+
+def templates_in(part: Any) -> Iterator[Template]:
+    if isinstance(part, Template):
+        yield part
+    elif isinstance(part, Tree | Count):
+        yield from templates_in(part.root)
+    elif isinstance(part, dict | list | tuple):
+        for item in part.values() if isinstance(part, dict) else part:
+            yield from templates_in(item)

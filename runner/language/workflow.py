@@ -1,0 +1,107 @@
+"""A whole workflow file."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PlainValidator, PrivateAttr, ValidationInfo, WithJsonSchema
+
+from runner.errors import InvalidError
+from runner.language.fields import Fields, Label, text_of
+from runner.language.nodes import Block, Node, WorkflowNode
+from runner.language.reader import Map
+from runner.language.risk import Approval, Risk
+from runner.language.settings import Budget, ModelSpec
+from runner.language.source import Fault, FileError, Place
+from runner.language.spec import Reading, reading_of
+from runner.language.templates import Template
+from runner.language.tools import NO_PARAMS, Tool, Tools, WorkflowTool
+
+
+def _shared_prompt(raw: Any, info: ValidationInfo) -> Template:
+    if not isinstance(raw, Map):
+        return text_of(raw, info)
+    if list(raw) != ["file"] or not isinstance(raw["file"], str):
+        raise ValueError("a shared prompt is a text, or `{file: PATH}`")
+    reading = reading_of(info)
+    try:
+        source = reading.read(raw["file"])
+        return Template(source.text, Place(source, last_line=len(source.lines) - 1))
+    except FileError as error:
+        reading.faults.extend(error.faults)
+    except InvalidError as error:
+        reading.faults.append(Fault(raw.places["file"], str(error)))
+    return Template("", raw.place)
+
+
+_FILE = {"type": "object", "properties": {"file": {"type": "string"}}, "required": ["file"]}
+SharedPrompt = Annotated[
+    Template, PlainValidator(_shared_prompt), WithJsonSchema({"anyOf": [{"type": "string"}, _FILE]})
+]
+
+
+class Workflow(Block):
+    """A workflow for language models."""
+
+    version: Literal[1] = 1
+    """The version of the language."""
+    name: Label | None = None
+    """What the workflow is called. Threads belong to this name."""
+    description: Label | None = None
+    """What it does."""
+    inputs: Fields = NO_PARAMS
+    """What a run is given, with types."""
+    types: Annotated[dict[str, Any], WithJsonSchema({"type": "object", "additionalProperties": {"x-use": "Type"}})] = (
+        Field(default_factory=dict)
+    )
+    """Types by name."""
+    prompts: dict[str, SharedPrompt] = Field(default_factory=dict)
+    """Shared templates, called as `{{ prompts.NAME(argument=...) }}`."""
+    models: dict[str, ModelSpec] = Field(default_factory=dict)
+    """Models by alias. Nodes use `default` unless they name another."""
+    tools: Tools = Field(default_factory=dict)
+    """Tools by name."""
+    approvals: dict[Risk, Approval] = Field(default_factory=dict)
+    """The answer for each risk level, where it is not the default."""
+    budget: Budget | None = None
+    """Ceilings on the whole run."""
+
+    _folder: Path = PrivateAttr()
+
+    def check_itself(self, reading: Reading) -> Iterator[Fault]:
+        self._folder = reading.folder
+        if self.approvals.get("critical") == "allow":
+            yield Fault(self.at("approvals", "critical"), "`critical` tools always ask; write `ask` or `deny`")
+
+    @property
+    def folder(self) -> Path:
+        return self._folder
+
+    def tool(self, name: str) -> Tool | None:
+        """The tool that `NAME` or `NAME.PART` belongs to."""
+        return self.tools.get(name.partition(".")[0])
+
+    def tools_of(self, nodes: Iterable[Node]) -> dict[str, Tool]:
+        """The tools of this file that `nodes` can call, fallbacks included."""
+        found: dict[str, Tool] = {}
+        for first in (name for node in nodes for name in node.tool_names):
+            name: str | None = first
+            while name and name not in found and (tool := self.tool(name)):
+                found[name], name = tool, tool.fallback
+        return found
+
+    def files_of(self, nodes: Iterable[Node]) -> list["Workflow"]:
+        """The other files that `nodes` run directly, as a node or as a tool."""
+        nodes = list(nodes)
+        users = (*nodes, *self.tools_of(nodes).values())
+        files = (user.workflow.workflow for user in users if isinstance(user, WorkflowNode | WorkflowTool))
+        return list({id(file): file for file in files}.values())
+
+    def family(self) -> list["Workflow"]:
+        """This file and every file that it can run."""
+        found = {id(self): self}
+        for file in (queue := [self]):
+            queue += [
+                found.setdefault(id(other), other) for other in file.files_of(file.walk()) if id(other) not in found
+            ]
+        return queue
