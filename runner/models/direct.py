@@ -1,13 +1,11 @@
 """`openai/...` models, spoken to directly: LiteLLM takes 25 times as long to import, and 40 times the CPU a call."""
 
-import os
 import ssl
 from base64 import b64encode
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from urllib.parse import SplitResult, unquote
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import unquote
 
 import aiohttp
 from yarl import URL
@@ -17,9 +15,8 @@ from runner.models import endpoint
 from runner.models.chat_errors import Server
 from runner.models.chat_format import request_body, with_params
 from runner.models.chat_replies import Draft
-from runner.models.protocol import Model, ModelError, OnText, Reply, Request
-
-_CA_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+from runner.models.network import connection_error, proxy_for, tls_context
+from runner.models.protocol import Model, OnText, Reply, Request
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ class DirectBackend:
                     raise route.server.refused(response.status, text, response.headers, formatted=formatted)
                 return await _read(response, Draft(route.server, route.provider, on_text), route.server)
         except aiohttp.ClientError as error:
-            raise _failure(error, route.server) from None
+            raise connection_error(error, route.server) from None
 
     async def close(self) -> None:
         session, self._session = self._session, None
@@ -93,7 +90,7 @@ def _route_to(model: Model) -> _Route:
     if base.username or base.password:
         login = unquote(f"{base.username}:{base.password or ''}")
         headers, source = {"Authorization": f"Basic {b64encode(login.encode()).decode()}"}, "the login in `base_url`"
-    proxy = _proxy(base)
+    proxy = proxy_for(base)
     name = endpoint.shown(base) + (f" through the proxy {endpoint.shown(proxy)}" if proxy else "")
     url = base._replace(netloc=endpoint.host_of(base), path=base.path.rstrip("/") + "/chat/completions")
     return _Route(
@@ -103,51 +100,8 @@ def _route_to(model: Model) -> _Route:
         URL(url.geturl()),
         headers,
         proxy.geturl() if proxy else None,
-        _tls() if base.scheme == "https" or (proxy and proxy.scheme == "https") else True,
+        tls_context() if base.scheme == "https" or (proxy and proxy.scheme == "https") else True,
     )
-
-
-def _proxy(url: SplitResult) -> SplitResult | None:
-    """Looked up once: aiohttp's `trust_env` does it for each request, in a thread, and reads `.netrc` too."""
-    proxies = getproxies()
-    scheme = url.scheme if url.scheme in proxies else "all"
-    proxy = proxies.get(scheme)
-    if not proxy or proxy_bypass(endpoint.host_of(url)):
-        return None
-    return endpoint.checked_url(proxy if "://" in proxy else f"http://{proxy}", f"{scheme.upper()}_PROXY")
-
-
-def _tls() -> ssl.SSLContext | bool:
-    """True stands for aiohttp's own context, which has the system's certificates loaded already."""
-    variable = next((name for name in _CA_FILES if os.environ.get(name)), None)
-    folder = os.environ.get("SSL_CERT_DIR") or None
-    if not (variable or folder):
-        return True
-    try:
-        return ssl.create_default_context(cafile=variable and os.environ[variable], capath=folder)
-    except OSError:
-        raise ModelError(f"{variable} names no readable file of PEM certificates; mend or unset it") from None
-
-
-def _failure(error: aiohttp.ClientError, server: Server) -> ModelError:
-    """Avoids `str(error)`, which may quote a URL with its credentials."""
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        reason = getattr(error.certificate_error, "verify_message", "it is not valid")
-        return ModelError(
-            f"the certificate of {server.name} is not trusted ({reason}); "
-            "set SSL_CERT_FILE to its authority's certificate, or mend `base_url`"
-        )
-    if isinstance(error, aiohttp.ClientSSLError):
-        return server.unreachable("the TLS handshake failed, as it does where a server speaks plain http")
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return server.unreachable("the host name is unknown")
-    if isinstance(error, aiohttp.ClientConnectorError):
-        return server.unreachable(os.strerror(error.errno) if error.errno else "")
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return server.refused(error.status, "the proxy opened no tunnel", error.headers or {}, formatted=False)
-    if isinstance(error, aiohttp.ClientResponseError):
-        return server.garbled("the reply is not HTTP")
-    return server.broke_off("the connection dropped")
 
 
 async def _text(response: aiohttp.ClientResponse) -> str:
