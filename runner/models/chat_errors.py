@@ -36,7 +36,7 @@ class Server:
 
     def refused(self, status: int, body: str, headers: Mapping[str, str], *, formatted: bool) -> ModelError:
         """`formatted` says whether the request had a `response_format`."""
-        cause = f"{self.name} answered {status}{_aside(_reason(body))}"
+        cause = f"{self.name} answered {status}{aside(_reason(body))}"
         if status != 429 and _TOO_LONG.search(body):
             return _too_long(cause)
         transient = status in (408, 409, 429) or status >= 500
@@ -64,25 +64,25 @@ class Server:
         return "check the model's name and settings"
 
     def unreachable(self, reason: str) -> ModelError:
-        message = f"cannot reach {self.name}{_aside(reason)}; start the server, or mend `base_url`"
+        message = f"cannot reach {self.name}{aside(reason)}; start the server, or mend `base_url`"
         return ModelError(message, transient=True)
 
     def broke_off(self, report: str) -> ModelError:
         """For a reply that ended early, or with an error in place of its rest."""
-        cause = f"{self.name} did not finish its reply{_aside(_reason(report))}"
+        cause = f"{self.name} did not finish its reply{aside(_reason(report))}"
         if _TOO_LONG.search(report):
             return _too_long(cause)
         return ModelError(f"{cause}; try again later, or give the model a `fallback`", transient=True)
 
     def garbled(self, body: str) -> ModelError:
         if _MARKUP.match(body):
-            message = f"{self.name} sent a web page{_aside(_reason(body))}, so `base_url` is probably wrong"
+            message = f"{self.name} sent a web page{aside(_reason(body))}, so `base_url` is probably wrong"
         else:
-            message = f"{self.name} sent no chat completion{_aside(body)}; try again later, or check `base_url`"
+            message = f"{self.name} sent no chat completion{aside(body)}; try again later, or check `base_url`"
         return ModelError(message, transient=True)
 
     def declined(self, reason: str) -> ModelError:
-        return ModelError(f"the model declined to answer{_aside(reason)}; reword the prompt, or use another model")
+        return ModelError(f"the model declined to answer{aside(reason)}; reword the prompt, or use another model")
 
 
 def _too_long(cause: str) -> ModelError:
@@ -105,7 +105,7 @@ def _reason(body: str) -> str:
     return to_text(value)
 
 
-def _aside(text: str) -> str:
+def aside(text: str) -> str:
     """`text` in brackets, cut only between words: half of a secret would slip past the masking."""
     text = " ".join(well_formed(text).split())
     if len(text) > _WIDTH:

@@ -11,7 +11,14 @@ from runner.models.protocol import OnText, Reply, Tokens
 
 _CUT_OFF = ("length", "max_tokens", "model_length")
 _BROKEN = ("error", "abort", "insufficient_system_resource")
-_REASONING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+_REASONING = (
+    "reasoning_content",
+    "reasoning",
+    "reasoning_details",
+    "reasoning_items",
+    "thinking_blocks",
+    "thought_signatures",
+)
 """Fields of a message that a server wants back. Their pieces add up, be they text or lists."""
 _SIGNATURES = ("extra_content", "provider_specific_fields")
 """Fields of a call that a server wants back."""

@@ -29,10 +29,15 @@ def output_limit(name: str) -> int | None:
     return int(limit) if isinstance(limit, int | float) and limit > 0 else None
 
 
+def takes_schema(name: str) -> bool:
+    """Whether the model can be held to a JSON Schema. LiteLLM's own function asks some providers over the network."""
+    return _entry(name).get("supports_response_schema") is True
+
+
 @cache
 def _entry(name: str) -> Mapping[str, Json]:
     """The table lists some providers' models without a prefix, and a bare name belongs to just one of them."""
-    table = _table()
+    table = "" if name == "sample_spec" else _table()  # that entry documents the format
     provider, _, bare = name.partition("/")
     if entry := _find(table, name) or _find(table, f"{_family(provider)}/{bare}"):
         return entry
