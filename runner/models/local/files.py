@@ -3,10 +3,11 @@
 import io
 import json
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import HfApi, hf_hub_download, try_to_load_from_cache
+from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, HFValidationError
 from tqdm import tqdm  # type: ignore[import-untyped]
 
@@ -62,27 +63,38 @@ def _download(repo: str, job: Job) -> Path:
 
 def _fetch(repo: str, job: Job) -> Path:
     """The weights come last, so that a model which cannot chat costs no long download."""
-    listing = HfApi().model_info(repo, files_metadata=True, timeout=30).siblings or ()
-    sizes = {file.rfilename: file.size or 0 for file in listing if "/" not in file.rfilename}
-    setup = [name for name in sizes if name.endswith(_SETUP)]
-    weights = [name for name in sizes if name.startswith("model") and name.endswith(".safetensors")]
-    if "config.json" not in setup or not weights:
+    names = [name for name in HfApi().list_repo_files(repo) if "/" not in name]
+    weights = [name for name in names if name.startswith("model") and name.endswith(".safetensors")]
+    if "config.json" not in names or not weights:
         raise ModelError(f"`{repo}` has no weights that transformers reads: choose a repository with safetensors files")
-    progress = Progress(repo, sum(sizes[name] for name in setup + weights), job)
-
-    def get(name: str) -> Path:
-        job.check()
-        before = progress.done
-        path = hf_hub_download(repo, name, tqdm_class=_silent_bar(progress, before))
-        progress.reach(before + sizes[name])
-        return Path(path)
-
-    paths = [get(name) for name in setup]
-    _require_chat_template(repo, paths[0].parent)
+    sizes = {name: get_hf_file_metadata(hf_hub_url(repo, name)).size or 0 for name in weights}
+    for name in (name for name in names if name.endswith(_SETUP)):
+        folder = _get(repo, name, lambda _: job.check()).parent
+    _require_chat_template(repo, folder)
+    progress = Progress(repo, sum(sizes.values()), job)
     job.say(f"Downloading {repo} ({progress.total / 1e6:,.0f} MB), only this once")
     for name in weights:
-        get(name)
-    return paths[0].parent
+        if (folder / name).is_file():
+            progress.add(sizes[name])
+        else:
+            _get(repo, name, progress.add)
+    return folder
+
+
+def _get(repo: str, name: str, on_bytes: Callable[[int], None]) -> Path:
+    class Bar(tqdm):  # type: ignore[misc]
+        """The hub reports progress only to a tqdm class."""
+
+        monitor_interval = 0
+
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options | {"file": io.StringIO(), "disable": False})
+
+        def update(self, n: int = 1) -> None:
+            self.n += n
+            on_bytes(n)
+
+    return Path(hf_hub_download(repo, name, tqdm_class=Bar))
 
 
 class Progress:
@@ -94,27 +106,11 @@ class Progress:
         self._repo = repo
         self._job = job
 
-    def reach(self, done: int) -> None:
+    def add(self, count: int) -> None:
         self._job.check()
-        before, self.done = self.done, min(max(done, self.done), self.total)
+        before, self.done = self.done, min(self.done + count, self.total)
         if self.done * _PROGRESS_LINES // self.total > before * _PROGRESS_LINES // self.total:
             self._job.say(f"Downloading {self._repo}: {self.done / 1e6:,.0f} of {self.total / 1e6:,.0f} MB")
-
-
-def _silent_bar(progress: Progress, start: int) -> Any:
-    """The hub reports progress only to a tqdm class."""
-
-    class Bar(tqdm):  # type: ignore[misc]
-        monitor_interval = 0
-
-        def __init__(self, **options: Any) -> None:
-            super().__init__(**options | {"file": io.StringIO(), "disable": False})
-
-        def update(self, n: float = 1) -> None:
-            self.n += n
-            progress.reach(start + int(self.n))
-
-    return Bar
 
 
 def _has_chat_template(folder: Path) -> bool:

@@ -83,8 +83,8 @@ class _Writer:
                 cause = self._matcher.get_error().partition("\n")[0]
                 raise ModelError(f"`{self._network.name}` cannot follow this schema ({cause}): simplify it")
             piece = b"" if token in self._network.ends else self._vocabulary.decode_bytes([token])
-            if self._in_prose() and not piece.strip().isdigit():  # a penalty on digits would change numbers
-                self._sampler.discourage(token)
+            if self._in_prose():
+                self._sampler.note(token, piece)
             self.draft.add(piece)
             self.ended = token in self._network.ends or self._matcher.is_stopped()
         return tokens

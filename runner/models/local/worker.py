@@ -1,19 +1,17 @@
 """Long work in a thread, which reports to the event loop and stops when nobody waits for it any more."""
 
 import asyncio
-import atexit
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
-from weakref import WeakKeyDictionary
 
 from runner.threads import in_thread
 
 T = TypeVar("T")
 
 _PATIENCE = 10
-"""Seconds that the exit waits for a thread. Enough for a step of torch, and the end of a download that hangs."""
+"""Seconds that the exit waits for a cancelled job: enough for a step of torch, but not for a download that hangs."""
 
 
 class Abandoned(BaseException):
@@ -34,9 +32,6 @@ class Job:
         self.post(text)
 
 
-_jobs: WeakKeyDictionary[threading.Thread, Job] = WeakKeyDictionary()
-
-
 async def work(task: Callable[[Job], T], listener: Callable[[str], None] | None) -> T:
     """Runs `task` in a thread. What it says reaches `listener` on the event loop, and never after a cancellation."""
     loop = asyncio.get_running_loop()
@@ -46,7 +41,7 @@ async def work(task: Callable[[Job], T], listener: Callable[[str], None] | None)
             listener(text)
 
     def run() -> T:
-        _jobs[threading.current_thread()] = job
+        threading.Thread(target=_hold_exit, args=(threading.current_thread(), job), daemon=False).start()
         job.check()
         return task(job)
 
@@ -57,11 +52,8 @@ async def work(task: Callable[[Job], T], listener: Callable[[str], None] | None)
         job.abandoned.set()
 
 
-@atexit.register
-def _wind_down() -> None:
-    """A daemon thread that is still inside torch when the interpreter ends aborts the process."""
-    jobs = dict(_jobs)
-    for job in jobs.values():
-        job.abandoned.set()
-    for thread in jobs:
-        thread.join(_PATIENCE)
+def _hold_exit(thread: threading.Thread, job: Job) -> None:
+    """A daemon thread that is inside torch when the interpreter ends aborts the process, and `atexit` is too late."""
+    while thread.is_alive() and not job.abandoned.is_set():
+        thread.join(0.1)
+    thread.join(_PATIENCE)
