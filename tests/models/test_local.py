@@ -1,0 +1,214 @@
+"""The embedded model's logic, without a model."""
+
+import asyncio
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+from llguidance import LLMatcher, LLTokenizer
+
+from runner.data import Json
+from runner.messages import Attachment, Message, ToolCall
+from runner.models.local import LocalBackend, backend, files
+from runner.models.local.allowance import Allowance
+from runner.models.local.ending import END, Draft, json_endings, text_endings
+from runner.models.local.grammar import grammar
+from runner.models.local.prompt import answer_in, chat, message_of, without_system
+from runner.models.local.sampling import Sampler
+from runner.models.local.settings import Settings
+from runner.models.local.worker import Job, work
+from runner.models.protocol import Model, ModelError, Offer, Request
+
+ASK = (Message("user", "Hello"),)
+PRICE = Offer("price", "Look up a price", {"properties": {"product": {"type": "string"}}, "required": ["product"]})
+BYTES = LLTokenizer("byte")
+
+
+def allows(request: Request, text: str) -> bool:
+    matcher = LLMatcher(BYTES, grammar(request, 20), log_level=0)
+    assert not matcher.is_error(), matcher.get_error()
+    return matcher.consume_tokens(list(text.encode())) and matcher.is_accepting()
+
+
+def draft_of(text: str) -> Draft:
+    draft = Draft()
+    for byte in text.encode():
+        draft.add(bytes([byte]))
+    return draft
+
+
+def refusal(name: str) -> str:
+    with pytest.raises(ModelError) as caught:
+        asyncio.run(LocalBackend(print).prepare(Model(name)))
+    return str(caught.value)
+
+
+def test_importing_the_package_loads_no_heavy_library() -> None:
+    code = "import sys, runner.models.local; print({'torch', 'transformers', 'llguidance'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_request_without_tools_is_sent_as_it_is() -> None:
+    turns = chat(Request((Message("system", "Be brief"), *ASK)))
+    assert turns == [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "Hello"}]
+    assert without_system(turns) == [{"role": "user", "content": "Be brief\n\nHello"}]
+
+
+def test_earlier_calls_and_results_read_like_the_examples() -> None:
+    calls = (ToolCall("1", "price", '{"product": "tea"}'), ToolCall("2", "price", '{"product": "jam"}'))
+    messages = (*ASK, Message("assistant", "", calls), Message("tool", "3"), Message("tool", "4"))
+    turns = chat(Request(messages, (PRICE,)))
+    assert [turn["role"] for turn in turns] == ["system", *["user", "assistant"] * 5, "user"]
+    assert [turn["content"] for turn in turns[-3:]] == [
+        "Tools:\n- price(product: string): Look up a price\n\nTask: Hello",
+        'Call: price {"product": "tea"}\nCall: price {"product": "jam"}',
+        "Result: 3\n\nResult: 4",
+    ]
+
+
+def test_only_an_answer_is_streamed() -> None:
+    request = Request(ASK, (PRICE,))
+    assert [answer_in(request, text) for text in ("Ans", "Answer: ", "Answer: Hi ", "Call: x")] == ["", "", "Hi", ""]
+    assert message_of(request, 'Call: price {"product": "a"}').calls == (ToolCall("", "price", '{"product": "a"}'),)
+    assert message_of(Request(ASK), "Call: me {maybe}").content == "Call: me {maybe}"
+
+
+def test_a_reply_is_a_listed_call_or_an_answer() -> None:
+    call, request = 'Call: price {"product": "tea"}', Request(ASK, (PRICE,))
+    assert allows(request, call)
+    assert allows(request, "Answer: 비싸요.\nVery.")
+    for wrong in ("Hello", "Answer: ", "Call: price {}", call.replace("price", "cost")):
+        assert not allows(request, wrong)
+    assert not allows(Request(ASK, (PRICE,), may_call=False), call)
+    typed = Request(ASK, (PRICE,), schema={"type": "integer"})
+    assert [allows(typed, text) for text in (call, "Answer: 3", "Answer: three")] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"enum": ["예", 2]}, '"예"', "3"),
+        ({"type": "integer", "minimum": 1, "maximum": 10}, "10", "11"),
+        ({"anyOf": [{"type": "null"}, {"type": "boolean"}]}, "null", "0"),
+        ({"type": "array", "items": {"type": "integer"}, "maxItems": 2}, "[1, 2]", "[1,  2]"),
+        ({"type": "object", "properties": {"pattern": {"type": "null"}}}, '{"pattern": null}', '{"other": 1}'),
+        ({"type": "object", "properties": {}, "required": ["a"]}, '{"a": 1}', "{}"),
+        ({"type": "string", "pattern": "^a+$"}, '"aaa"', f'"{"a" * 21}"'),
+        ({"type": "string", "pattern": "^a{30}$"}, f'"{"a" * 30}"', '"a"'),
+        ({"$defs": {"n": {"type": "null"}}, "type": "array", "items": {"$ref": "#/$defs/n"}}, "[null]", "[1]"),
+        ({"type": "array", "items": {"type": "integer"}, "uniqueItems": True}, "[1, 1]", "[null]"),
+        ({"type": "array", "items": {"type": "string", "pattern": "^(?=a)"}}, '["b"]', "[1]"),
+        ({"type": "array", "items": {"type": "number", "maximum": 1e300}}, "[1]", "[null]"),
+        ({"type": "array", "minItems": 2, "maxItems": 1}, "[]", "1"),
+    ],
+)
+def test_a_schema_is_enforced_as_far_as_llguidance_can(schema: Json, good: str, bad: str) -> None:
+    assert allows(Request(ASK, schema=schema), good)
+    assert not allows(Request(ASK, schema=schema), bad)
+
+
+@pytest.mark.parametrize(
+    ("text", "piece", "ends"),
+    [
+        ("Short.", " And", False),
+        ("A first verse\n", "\n", True),
+        ("This is long enough by now.", " And", True),
+        ("This is long enough by now", " and", False),
+        ("This is long enough by now\n2.", " Chorus", False),
+        ("Here it comes:\n", "\n", False),
+        ("```\nprint('long enough')\n", "\n", False),
+    ],
+)
+def test_long_text_ends_only_at_a_natural_break(text: str, piece: str, ends: bool) -> None:
+    assert text_endings(draft_of(text), piece, Allowance(99, 10, 99, 99)) == ([END] if ends else [])
+    assert text_endings(draft_of(text), piece, Allowance(99, None, 99, 99)) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "piece", "endings"),
+    [
+        ('["abc', "d", []),
+        ('["a\\"bcdefghij', "k", ['"']),
+        ('["Go on now.', " Or", ['"']),
+        ("3.141592653589793", "2", [END, "]", "}", ","]),
+        ("1e99", "9", [END, "]", "}", ","]),
+        ("[1, 2", ",", []),
+        ("[1, 2, 3, 4, 5, 6, 7, 8, 9, 1", "0", []),
+        ("[1, 2, 3, 4, 5, 6, 7, 8, 9, 10", ",", ["]", "}"]),
+        ('["a", "b", "c", "d", "e", "f', '",', ['"]', '"}']),
+    ],
+)
+def test_json_is_closed_when_its_tokens_run_out(text: str, piece: str, endings: list[str]) -> None:
+    assert json_endings(draft_of(text), piece, Allowance(40, None, 25, 12)) == endings
+
+
+def test_digits_may_repeat_but_not_without_end() -> None:
+    sampler, picks = Sampler(Settings(), 0), []
+    for _ in range(25):
+        picks.append(sampler.pick(torch.tensor([5.0, 4.9, 9.0]), b"\1\1\0", penalised=True))
+        sampler.note(picks[-1], b"0")
+    assert picks == [0] * 24 + [1]
+
+
+def test_a_draft_holds_only_whole_characters() -> None:
+    draft = Draft()
+    draft.add("비".encode()[:2])
+    assert draft.text == ""
+    draft.add("비".encode()[2:])
+    assert draft.text == "비"
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [({"top_pp": 1}, "did you mean `top_p`"), ({"top_p": 0}, "above 0"), ({"seed": "1"}, "a whole number")],
+)
+def test_wrong_params_are_refused(params: Json, message: str) -> None:
+    with pytest.raises(ModelError, match=message):
+        Settings.of(Model("local/x", params=params))
+
+
+def test_a_null_param_restores_the_default() -> None:
+    assert Settings.of(Model("local/x", temperature=1, params={"temperature": None, "stop": None})) == Settings()
+
+
+def test_attachments_are_refused() -> None:
+    request = Request((Message("user", "Look", files=(Attachment("cat.png", "image/png", "", b""),)),))
+    with pytest.raises(ModelError, match=r"only text.*cat\.png"):
+        asyncio.run(LocalBackend(print).send(Model("local/x"), request, None))
+
+
+def test_a_missing_extra_says_how_to_install_it(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(backend, "find_spec", lambda name: None)
+    assert 'pip install ".[local]"' in refusal("local/some/model")
+
+
+def test_a_wrong_name_or_folder_is_explained(tmp_path: Path) -> None:
+    assert "check the spelling" in refusal("local/not/a/repository")
+    assert "there is no model in" in refusal(f"local/{tmp_path}")
+    (tmp_path / "config.json").write_text("{}")
+    assert "no chat template" in refusal(f"local/{tmp_path}")
+
+
+def test_no_network_is_explained(monkeypatch: pytest.MonkeyPatch) -> None:
+    def unreachable() -> None:
+        raise ConnectionError
+
+    monkeypatch.setattr(files, "HfApi", unreachable)
+    assert "check the network" in refusal("local/some/model")
+
+
+def test_a_download_is_reported_in_a_few_lines() -> None:
+    lines: list[str] = []
+    progress = files.Progress("a/b", 100_000_000, Job(lines.append))
+    for _ in range(100):
+        progress.add(1_000_000)
+    assert lines == [f"Downloading a/b: {done} of 100 MB" for done in (20, 40, 60, 80, 100)]
+
+
+def test_a_job_speaks_on_the_event_loop() -> None:
+    threads: list[threading.Thread] = []
+    asyncio.run(work(lambda job: job.say("Hi"), lambda _: threads.append(threading.current_thread())))
+    assert threads == [threading.current_thread()]
