@@ -1,0 +1,88 @@
+"""A statement's arguments on the way in, and its rows on the way out."""
+
+import datetime
+import math
+import re
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+from runner.data import Json, to_json, well_formed
+from runner.tools.filling import refusal
+from runner.tools.outside import LIMIT, MAX_BYTES
+
+_TOKENS = re.compile(
+    r"""\b[eE]'(?:[^'\\]|\\.|'')*' | '[^']*' | "[^"]*" | --[^\n]* | /\*.*?\*/ | (?<!\w)\$(?P<tag>\w*)\$.*?\$(?P=tag)\$
+    | ::+ | (?<!\w):(?P<name>[^\W\d]\w*) | :""",
+    re.S | re.X,
+)
+
+
+def with_parameters(sql: str) -> tuple[str, list[str]]:
+    """The text for SQLAlchemy, and its parameters. Left alone, it finds some in quotes, and misreads `:id::int`."""
+    names: list[str] = []
+
+    def rewritten(token: re.Match[str]) -> str:
+        if not token["name"]:
+            return token[0].replace(":", r"\:")
+        names.append(token["name"])
+        return f"{token[0]} "
+
+    return _TOKENS.sub(rewritten, sql), names
+
+
+def bindable(value: Json, *, arrays: bool) -> Any:
+    """Mappings go as JSON text, and so do lists, unless they are flat and the database has arrays."""
+    if isinstance(value, list) and arrays and not any(isinstance(item, dict | list) for item in value):
+        return value
+    return to_json(value) if isinstance(value, dict | list) else value
+
+
+def rows_of(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Json]:
+    names, found, size = _distinct(columns), [], 0
+    for row in rows:
+        found.append({name: _plain(value) for name, value in zip(names, row, strict=True)})
+        size += len(to_json(found[-1]).encode())
+        if size > MAX_BYTES:
+            raise refusal(f"the rows pass {LIMIT}, so the statement was undone; ask for fewer, as with `limit`")
+    return found
+
+
+def _distinct(columns: Sequence[str]) -> list[str]:
+    """A second `id` becomes `id_2`."""
+    names: list[str] = []
+    for column in columns:
+        name, count = str(column), 1
+        while name in names or (count > 1 and name in columns):
+            count += 1
+            name = f"{column}_{count}"
+        names.append(name)
+    return names
+
+
+def _plain(value: Any) -> Json:
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(Decimal(value))
+    if isinstance(value, Decimal):
+        return _number(value)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, bytes | bytearray | memoryview):
+        return b64encode(value).decode()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {well_formed(str(key)): _plain(item) for key, item in value.items()}
+    return well_formed(str(value))
+
+
+def _number(value: Decimal) -> Json:
+    """A number where that keeps every digit, or else text."""
+    if not value.is_finite() or abs(value.adjusted()) > 300:
+        return str(value)
+    if value == value.to_integral_value():
+        return int(value)
+    return float(value) if Decimal(repr(float(value))) == value else format(value, "f")
