@@ -53,9 +53,9 @@ def digest(*values: Json) -> str:
 
 
 def brief(value: Json, width: int = 60) -> str:
-    """A value as JSON, short enough to quote in a message."""
+    """A value as JSON, short enough to quote in a message. No word is cut, since half a secret would escape masking."""
     text = to_json(value)
-    return text if len(text) <= width else text[: width - 1] + "…"
+    return text if len(text) <= width else re.sub(r"[A-Za-z0-9_.+/=~%-]*$", "", text[: width - 1], count=1) + "…"
 
 
 def decode(content: bytes) -> str:

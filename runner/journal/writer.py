@@ -1,0 +1,71 @@
+"""A run's way into the journal: each event is masked, stored, added to the record, and then shown."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from runner.data import Json
+from runner.errors import InvalidError, listed
+from runner.journal.events import STRUCTURE, Event, now
+from runner.journal.record import Record
+from runner.journal.sqlite import Store
+from runner.messages import Message
+from runner.secrets import SECRETS
+
+Listener = Callable[[Event], None]
+
+_NOT_SENT_AGAIN = ("model.called", "model.failed", "node.finished", "run.finished")
+
+
+def sealed(event: Event) -> Event:
+    return {key: value if key in STRUCTURE else SECRETS.seal(value) for key, value in event.items()}
+
+
+def unsealed(events: Iterable[Event], *, strict: bool = True) -> Iterator[Event]:
+    """With `strict`, a secret that the run would have to send again must be set."""
+    missing: set[str] = set()
+    for event in events:
+        needed = set() if event["event"] in _NOT_SENT_AGAIN else missing
+        yield {
+            key: value if key in STRUCTURE else SECRETS.unseal(value, set() if key == "texts" else needed)
+            for key, value in event.items()
+        }
+    if missing and strict:
+        raise InvalidError(f"this run used the value of {listed(sorted(missing))}, which is not stored; set it again")
+
+
+class Journal:
+    def __init__(self, store: Store, run: str, record: Record, listeners: Sequence[Listener] = ()) -> None:
+        self.store = store
+        self.run = run
+        self.record = record
+        self.listeners = listeners
+
+    def write(self, kind: str, fields: Event, *, sync: bool = False, once: str | None = None) -> Event | None:
+        """None where another event with the same `once` came first."""
+        event = {"time": now(), "run": self.run, "event": kind, **fields}
+        stored = sealed(event)
+        if not self.store.append(stored, sync=sync, once=once):
+            return None
+        self.record.add(event)
+        for listener in self.listeners:
+            listener(stored)
+        return event
+
+    def fetch_decisions(self) -> None:
+        """Takes in what other processes have decided meanwhile."""
+        for event in unsealed(self.store.events(self.run, ["approval.decided"]), strict=False):
+            self.record.add(event)
+
+    def compact(self, messages: Iterable[Message]) -> list[Json]:
+        """A request's messages for `model.called`: new ones in full, stored ones as ranges of their numbers."""
+        parts: list[Json] = []
+        for message in messages:
+            number = self.record.messages.get(message.digest)
+            if number is None:
+                parts.append(message.to_json())
+                for file in message.files:
+                    self.store.put_file(self.run, file.digest, file.content)
+            elif parts and parts[-1].get("to") == number - 1:
+                parts[-1]["to"] = number
+            else:
+                parts.append({"from": number, "to": number})
+        return parts
