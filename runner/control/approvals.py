@@ -1,0 +1,42 @@
+"""Questions to people. A question is never waited for: the walk pauses, and a later walk finds the answer."""
+
+from runner.control.spot import Spot
+from runner.control.stops import Paused
+from runner.data import Json, digest
+from runner.journal.events import Event
+from runner.journal.writer import Journal
+
+
+def decision_on(journal: Journal, spot: Spot, about: Json, item: Event, *, approved_by: str | None = None) -> Event:
+    """The decision bound to this path and to `about`. Raises `Paused` where nobody has made it."""
+    record, key, in_doubt = journal.record, digest(spot.path, item["kind"], about), item["kind"] == "in_doubt"
+    if key not in record.requests:
+        if not in_doubt:
+            spot.halt.check()
+        identity = {"id": f"{journal.run}-{len(record.requests) + 1}", "key": key}
+        journal.write("approval.requested", spot.place | identity | item)
+    request = record.requests[key]
+    if approved_by and request["id"] not in record.decisions and not decide(journal, request, "approved", approved_by):
+        journal.fetch_decisions()
+    if request["id"] not in record.decisions:
+        raise Paused([request["id"]], in_doubt=in_doubt)
+    return record.decisions[request["id"]]
+
+
+def decided(journal: Journal, spot: Spot, kind: str, about: Json) -> bool:
+    record = journal.record
+    request = record.requests.get(digest(spot.path, kind, about)) if record.decisions else None
+    return request is not None and request["id"] in record.decisions
+
+
+def decide(journal: Journal, request: Event, decision: str, by: str, note: str | None = None, **answer: Json) -> bool:
+    """False where somebody else was first."""
+    subject: Event = {key: request[key] for key in ("node", "path", "call", "id", "kind", "tool") if key in request}
+    if "args" in request:
+        subject |= {"args_before": request["args"], "args": request["args"]}
+    fields = subject | {"decision": decision, "by": by, "note": note} | answer
+    return journal.write("approval.decided", fields, sync=True, once=request["id"]) is not None
+
+
+def denial(decision: Event) -> str:
+    return f"denied by {decision['by']}" + (f": {decision['note']}" if decision["note"] else "")

@@ -1,0 +1,133 @@
+"""Budgets as ceilings. What is spent is read from the record; only reservations are kept here."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from runner.control.stops import Limit
+from runner.journal.record import Spend
+
+DEFAULT_MAX_TOKENS = 4096
+SHORTEST_REPLY = 16
+"""A call is not worth making where fewer output tokens than this fit."""
+
+
+@dataclass(frozen=True)
+class Share:
+    """The most that one model call can take."""
+
+    input_tokens: int
+    output_tokens: int
+    input_usd: float = 0
+    usd_per_output_token: float = 0
+
+    def amounts(self, output_tokens: float) -> dict[str, float]:
+        usd = self.input_usd + output_tokens * self.usd_per_output_token
+        return {"model_calls": 1, "tokens": self.input_tokens + output_tokens, "usd": usd}
+
+
+class Allowance:
+    """The budget of a run, or of one visit of a node."""
+
+    def __init__(self, path: str, limits: Mapping[str, float], spent: Spend) -> None:
+        self.path = path
+        self.limits = limits
+        self.spent = spent
+        self.deadline = time.monotonic() + limits.get("time", math.inf) - spent.seconds
+        self.held = {"model_calls": 0.0, "tokens": 0.0, "usd": 0.0}
+        self.in_flight = 0
+        self.waiting: list[asyncio.Future[None]] = []
+
+    @property
+    def counts_tokens(self) -> bool:
+        return "usd" in self.limits or "tokens" in self.limits
+
+    def limit(self, key: str) -> Limit:
+        return Limit(self.path, key, self.limits[key])
+
+    def room(self, share: Share, *, alone: bool) -> tuple[float, str]:
+        """How many output tokens fit, and the key that decides it. Negative where not even the request does."""
+        spent = self.spent
+        used = {"model_calls": spent.model_calls, "tokens": spent.input_tokens + spent.output_tokens, "usd": spent.usd}
+        rates = {"model_calls": 0, "tokens": 1, "usd": share.usd_per_output_token}
+        rooms = [(math.inf, "")]
+        for key, fixed in share.amounts(0).items():
+            if key in self.limits:
+                left = self.limits[key] - used[key] - (0 if alone else self.held[key]) - fixed + 1e-12
+                rooms.append((-1 if left < 0 else left // rates[key] if rates[key] else math.inf, key))
+        return min(rooms)
+
+    def hold(self, amounts: Mapping[str, float], sign: int) -> None:
+        self.in_flight += sign
+        for key, amount in amounts.items():
+            self.held[key] = self.held[key] + sign * amount if self.in_flight else 0.0
+
+
+@dataclass(frozen=True)
+class Grant:
+    output_tokens: int
+    lowered_by: Limit | None = None
+    """The budget that left less room than the call asked for."""
+
+
+@asynccontextmanager
+async def reserved(allowances: Sequence[Allowance], share: Share) -> AsyncIterator[Grant]:
+    """Holds a call's share, waiting for calls in flight to give back what they do not use. Raises `Limit`."""
+    while isinstance(grant := _grant(allowances, share), Allowance):
+        grant.waiting.append(freed := asyncio.get_running_loop().create_future())
+        await freed
+    amounts = share.amounts(grant.output_tokens)
+    for allowance in allowances:
+        allowance.hold(amounts, +1)
+    try:
+        yield grant
+    finally:
+        for allowance in allowances:
+            allowance.hold(amounts, -1)
+            waiting, allowance.waiting = allowance.waiting, []
+            for waiter in waiting:
+                if not waiter.done():
+                    waiter.set_result(None)
+
+
+def _grant(allowances: Sequence[Allowance], share: Share) -> Grant | Allowance:
+    """The grant, or the allowance to wait for."""
+    grant, busy = Grant(share.output_tokens), None
+    for allowance in reversed(allowances):  # innermost first: a loop that reaches its own budget ends well
+        room, key = allowance.room(share, alone=True)
+        if room < min(SHORTEST_REPLY, share.output_tokens):
+            raise allowance.limit(key)
+        if allowance.in_flight and allowance.room(share, alone=False)[0] < share.output_tokens:
+            busy = allowance
+        elif room < grant.output_tokens:
+            grant = Grant(int(room), allowance.limit(key))
+    return busy or grant
+
+
+def check_tool_call(allowances: Sequence[Allowance]) -> None:
+    """A tool call counts from its intent on, so it needs no reservation."""
+    for allowance in reversed(allowances):
+        if allowance.spent.tool_calls >= allowance.limits.get("tool_calls", math.inf):
+            raise allowance.limit("tool_calls")
+
+
+@asynccontextmanager
+async def in_time(allowances: Sequence[Allowance]) -> AsyncIterator[None]:
+    """Interrupts what runs inside it when a time budget is used up, and raises `Limit`."""
+    first = min(reversed(allowances), key=lambda allowance: allowance.deadline, default=None)
+    if first is None or first.deadline == math.inf:
+        yield
+        return
+    left = first.deadline - time.monotonic()
+    if left < 0.002:  # recorded times are rounded, and a resumed run must not get a moment more
+        raise first.limit("time")
+    try:
+        async with asyncio.timeout(left) as clock:
+            yield
+    except TimeoutError:
+        if not clock.expired():
+            raise
+        raise first.limit("time") from None

@@ -1,0 +1,37 @@
+"""Whether a tool may run, must ask, or is denied."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from runner.language.risk import RISKS, Approval, Risk, changes_world, strictest
+from runner.language.tools import Tool
+
+
+@dataclass(frozen=True)
+class Policy:
+    approvals: Mapping[Risk, Approval]
+    caller: "Policy | None" = None
+
+    def level(self, risk: Risk, default: Approval | None = None) -> Approval:
+        """This file's answer for a risk level, or its caller's where that is stricter."""
+        own = self.approvals.get(risk) or default or ("ask" if changes_world(risk) else "allow")
+        return strictest(own, self.caller.level(risk, default)) if self.caller else own
+
+    def answer(self, tool: Tool, risk: Risk) -> Approval:
+        if tool.kind == "workflow":
+            return tool.approval or "allow"
+        if self.approvals.get(risk) == "deny":
+            return "deny"
+        return strictest(
+            tool.approval or Policy(self.approvals).level(risk),
+            self.caller.level(risk) if self.caller else "allow",
+            "ask" if risk == "critical" else "allow",
+        )
+
+    def needs_order(self, tool: Tool, risk: Risk) -> bool:
+        """Whether a call can change the world or wait for a person, so that it may not overlap with others."""
+        return changes_world(risk) or tool.ask_if is not None or self.answer(tool, risk) == "ask"
+
+
+def covered_by_flag(risk: Risk, approve: Risk | None) -> bool:
+    return approve is not None and risk != "critical" and RISKS.index(risk) <= RISKS.index(approve)

@@ -1,0 +1,30 @@
+"""Where in a run an effect is asked for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from runner.control.budget import Allowance
+from runner.control.stops import Halt
+from runner.journal.events import Event
+from runner.journal.record import Record
+
+
+@dataclass(frozen=True, slots=True)
+class Spot:
+    path: str = ""
+    node: str = ""
+    allowances: tuple[Allowance, ...] = ()
+    """Outermost first."""
+    halt: Halt = field(default_factory=Halt)
+    items: tuple[tuple[str, str], ...] = ()
+    """For each `for_each` around it: that node's path, and this item's."""
+
+    @property
+    def place(self) -> Event:
+        return {"node": self.node, "path": self.path}
+
+    def under(self, limits: Mapping[str, float], record: Record) -> Self:
+        if not limits:
+            return self
+        return replace(self, allowances=(*self.allowances, Allowance(self.path, limits, record.spent[self.path])))
