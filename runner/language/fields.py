@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator, PlainValidator, ValidationInfo, WithJsonSchema
@@ -102,9 +101,9 @@ def _returns(raw: Any, info: ValidationInfo) -> Schema:
     return reading_of(info).types.schema(raw, raw.place) if isinstance(raw, Str) else _fields(raw, info)
 
 
-@dataclass(frozen=True)
 class Included:
-    workflow: "Workflow"
+    def __init__(self, workflow: "Workflow") -> None:
+        self.workflow = workflow
 
 
 def _included(raw: Any, info: ValidationInfo) -> Included:

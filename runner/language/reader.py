@@ -89,10 +89,10 @@ def decoded(content: bytes, name: str) -> str:
     try:
         text = decode(content)
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InvalidError(f"{name}:{line}:1: this is not UTF-8 text; save the file as UTF-8") from None
+        text = content[: error.start].decode("latin-1") + "\0"
     if "\0" in text:
-        raise InvalidError(f"{name}:1:1: this is not UTF-8 text; save the file as UTF-8")
+        place = Place(Source(name, ""), text.count("\n", 0, text.index("\0")))
+        raise FileError([Fault(place, "this is not UTF-8 text; save the file as UTF-8")])
     return text
 
 

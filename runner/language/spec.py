@@ -20,6 +20,7 @@ from pydantic import (
 
 from runner.data import Json, brief
 from runner.errors import closest, listed, suggest
+from runner.language.notes import notes_of
 from runner.language.reader import Map, Str, locate, plain
 from runner.language.source import Fault, Place, Source
 from runner.language.templates import Template, templates_in
@@ -56,14 +57,7 @@ _EXPECTED = {
 
 
 class Spec(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-        strict=True,
-        frozen=True,
-        defer_build=True,
-        use_attribute_docstrings=True,
-        populate_by_name=False,
-    )
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
     short: ClassVar[str | None] = None
     """The key that a bare value stands for."""
     stand_ins: ClassVar[Mapping[str, Json]] = {}
@@ -112,10 +106,8 @@ class Spec(BaseModel):
             if kind == "extra_forbidden":
                 yield Fault(place, f"unknown key `{key}`; {cls.mend_for(key)}")
             elif kind == "missing":
-                about = next(
-                    field.description for name, field in cls.model_fields.items() if key in (name, field.alias)
-                )
-                yield Fault(place, f"`{key}` is missing: {(about or '')[:1].lower()}{(about or '')[1:].rstrip('.')}")
+                about = notes_of(cls)[key].rstrip(".")
+                yield Fault(place, f"`{key}` is missing: {about[0].lower()}{about[1:]}")
             elif cause is not None:
                 yield Fault(place, f"`{key}`: {cause}")
             elif kind == "literal_error":

@@ -239,6 +239,10 @@ class WorkflowTool(Tool):
     workflow: OtherFile
     """The path of the other file."""
 
+    @cached_property
+    def definition(self) -> str:
+        return digest(self.written(without=_HANDLING), self.workflow.workflow.definition)
+
     @property
     def known_params(self) -> Schema | None:
         return self.params or self.workflow.workflow.inputs

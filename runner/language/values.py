@@ -13,13 +13,15 @@ from runner.language.reader import Float, plain
 
 FILE_FORMAT = "file-path"
 _MOST_FAULTS = 10
+_MASK = "<the value>"
+"""Stands for the value in the validator's messages, which would quote it however long it is."""
 
 
 def _validator(schema: Mapping[str, Json]) -> Any:
     def refuse(uri: str) -> Any:
         raise ValueError(f"a schema may not load {uri}")
 
-    return jsonschema_rs.validator_for(dict(schema), validate_formats=True, retriever=refuse)
+    return jsonschema_rs.validator_for(dict(schema), validate_formats=True, retriever=refuse, mask=_MASK)
 
 
 def schema_fault(schema: Mapping[str, Json]) -> tuple[str, str] | None:
@@ -30,7 +32,7 @@ def schema_fault(schema: Mapping[str, Json]) -> tuple[str, str] | None:
         keyword = str(error.instance_path[0]) if error.instance_path else "type"
         if keyword == "required":
             return keyword, "`required` lists field names; to make one field optional, give it a `default`"
-        return keyword, f"`{keyword}` is not valid here: {error.message}"
+        return keyword, f"`{keyword}` is not valid here: {error.message.replace(_MASK, brief(error.instance))}"
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         return "type", str(error)
     return None
@@ -129,7 +131,7 @@ class Schema:
             if isinstance(kind, jsonschema_rs.ValidationErrorKind.Enum):
                 message = f"{brief(error.instance)} is not one of {brief(kind.options, 400)}"
             else:
-                message = error.message if len(error.message) < 200 else f"{error.message[:80]}…{error.message[-100:]}"
+                message = error.message.replace(_MASK, brief(error.instance))
             yield f"`{named()}`: {message}" if error.instance_path else message
 
 

@@ -1,11 +1,13 @@
 """A whole workflow file."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator, PrivateAttr, ValidationInfo, WithJsonSchema
 
+from runner.data import digest
 from runner.errors import InvalidError
 from runner.language.fields import Fields, Label, text_of
 from runner.language.nodes import Block, Node, WorkflowNode
@@ -96,6 +98,18 @@ class Workflow(Block):
         users = (*nodes, *self.tools_of(nodes).values())
         files = (user.workflow.workflow for user in users if isinstance(user, WorkflowNode | WorkflowTool))
         return list({id(file): file for file in files}.values())
+
+    @cached_property
+    def definition(self) -> str:
+        """A fingerprint of this file and of all that it uses."""
+        return digest(self.written(), self.definition_of(self.order))
+
+    def definition_of(self, nodes: Iterable[Node]) -> str:
+        """A fingerprint of what `nodes` do."""
+        inner = [part for node in nodes for part in node.walk()]
+        tools = [[tool.written(), tool.definition] for tool in self.tools_of(inner).values()]
+        prompts = [prompt.text for prompt in self.prompts.values()]
+        return digest([node.written() for node in inner], tools, prompts, [f.definition for f in self.files_of(inner)])
 
     def family(self) -> list["Workflow"]:
         """This file and every file that it can run."""

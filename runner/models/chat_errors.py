@@ -1,14 +1,12 @@
 """Failed requests, as errors that name the cause and the mend."""
 
-import math
 import re
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from email.utils import mktime_tz, parsedate_tz
 
 from runner.data import Json, from_json, to_text, well_formed
 from runner.models.protocol import ModelError
+from runner.net import retry_after
 
 _TOO_LONG = re.compile(
     r"context_length_exceeded|maximum context length|exceeds? the context window"  # OpenAI, vLLM
@@ -43,7 +41,7 @@ class Server:
         return ModelError(
             f"{cause}; {self._mend(status, body, formatted)}",
             transient=transient,
-            retry_after=_retry_after(headers) if transient else None,
+            retry_after=retry_after(headers) if transient else None,
         )
 
     def _mend(self, status: int, body: str, formatted: bool) -> str:
@@ -111,20 +109,3 @@ def aside(text: str) -> str:
     if len(text) > _WIDTH:
         text = text[: _WIDTH + 1].rpartition(" ")[0] + " …"
     return f" ({text.strip()})" if text else ""
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    headers = {name.lower(): value for name, value in headers.items()}
-    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
-        try:
-            seconds = _number_or_date(headers[name]) / per_second
-        except (KeyError, ValueError, OverflowError):
-            continue
-        if math.isfinite(seconds):
-            return max(seconds, 0.0)
-    return None
-
-
-def _number_or_date(text: str) -> float:
-    date = parsedate_tz(text)
-    return mktime_tz(date) - time.time() if date else float(text)

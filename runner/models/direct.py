@@ -11,12 +11,13 @@ import aiohttp
 from yarl import URL
 
 from runner.data import from_json, to_json
-from runner.models import endpoint
+from runner.models import address
 from runner.models.chat_errors import Server
 from runner.models.chat_format import request_body, with_params
 from runner.models.chat_replies import Draft
 from runner.models.network import connection_error, proxy_for, tls_context
 from runner.models.protocol import Model, OnText, Reply, Request
+from runner.net import new_session
 
 
 @dataclass(frozen=True)
@@ -72,31 +73,25 @@ class DirectBackend:
         return self._routes[key]
 
     def _open(self) -> aiohttp.ClientSession:
-        """A session with no limit on connections or time, since the gateway sets both."""
-        if self._session is None:
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),
-                timeout=aiohttp.ClientTimeout(),
-                cookie_jar=aiohttp.DummyCookieJar(),
-            )
+        self._session = self._session or new_session()
         return self._session
 
 
 def _route_to(model: Model) -> _Route:
-    base = endpoint.openai_url(model)
-    key = endpoint.openai_key(model, base)
-    source = endpoint.key_source(model, "OPENAI_API_KEY")
+    base = address.openai_url(model)
+    key = address.openai_key(model, base)
+    source = address.key_source(model, "OPENAI_API_KEY")
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     if base.username or base.password:
         login = unquote(f"{base.username}:{base.password or ''}")
         headers, source = {"Authorization": f"Basic {b64encode(login.encode()).decode()}"}, "the login in `base_url`"
     proxy = proxy_for(base)
-    name = endpoint.shown(base) + (f" through the proxy {endpoint.shown(proxy)}" if proxy else "")
-    url = base._replace(netloc=endpoint.host_of(base), path=base.path.rstrip("/") + "/chat/completions")
+    name = address.shown(base) + (f" through the proxy {address.shown(proxy)}" if proxy else "")
+    url = base._replace(netloc=address.host_of(base), path=base.path.rstrip("/") + "/chat/completions")
     return _Route(
         Server(name, source),
-        endpoint.provider_at(base),
-        "max_completion_tokens" if endpoint.is_openai(base) else "max_tokens",
+        address.provider_at(base),
+        "max_completion_tokens" if address.is_openai(base) else "max_tokens",
         URL(url.geturl()),
         headers,
         proxy.geturl() if proxy else None,

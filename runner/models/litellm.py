@@ -8,7 +8,7 @@ from typing import Any
 
 from runner.data import Json
 from runner.errors import closest
-from runner.models import endpoint
+from runner.models import address
 from runner.models.chat_errors import Server
 from runner.models.chat_replies import Draft
 from runner.models.litellm_format import arguments, chunk_of, model_error, with_whole_thoughts
@@ -104,20 +104,20 @@ async def _complete(body: dict[str, Json]) -> Any:
 def _route_to(model: Model) -> _Route:
     provider = _provider(model.name)
     variable = f"{provider.upper()}_API_KEY"
-    source = endpoint.key_source(model, variable if variable in os.environ else f"the credentials for `{provider}`")
-    url = endpoint.openai_url(model) if provider == "openai" or model.base_url else None
+    source = address.key_source(model, variable if variable in os.environ else f"the credentials for `{provider}`")
+    url = address.openai_url(model) if provider == "openai" or model.base_url else None
     if url and provider == "openai":
-        key = endpoint.openai_key(model, url) or "none"  # OpenAI's client wants one, even where the server does not
-        origin = endpoint.provider_at(url)
+        key = address.openai_key(model, url) or "none"  # OpenAI's client wants one, even where the server does not
+        origin = address.provider_at(url)
     else:
-        key = endpoint.checked_key(model.api_key or os.environ.get(variable, ""), source)
+        key = address.checked_key(model.api_key or os.environ.get(variable, ""), source)
         origin = model.name if provider in _MANY_MAKERS else provider
     if not key and (missing := _missing_key(model, provider, variable)):
         raise ModelError(f"`{model.name}` needs a key; set {missing}, or the model's `api_key`")
     if provider in ("ollama", "ollama_chat"):  # LiteLLM asks Ollama about an unlisted model, several times a request
         load_litellm().model_cost.setdefault(model.name, {"litellm_provider": provider, "mode": "chat"})
     settings = {"model": model.name, "api_base": url and url.geturl(), "api_key": key or None, **_ONE_REQUEST}
-    server = Server(endpoint.shown(url) if url else f"the provider `{provider}`", source)
+    server = Server(address.shown(url) if url else f"the provider `{provider}`", source)
     return _Route(server, origin, takes_schema(model.name), settings)
 
 

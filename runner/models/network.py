@@ -3,37 +3,25 @@
 import os
 import ssl
 from urllib.parse import SplitResult
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
-from runner.models import endpoint
+from runner import net
+from runner.models import address
 from runner.models.chat_errors import Server
 from runner.models.protocol import ModelError
 
-_CA_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-
 
 def proxy_for(url: SplitResult) -> SplitResult | None:
-    """Looked up once: aiohttp's `trust_env` does it for each request, in a thread, and reads `.netrc` too."""
-    proxies = getproxies()
-    scheme = url.scheme if url.scheme in proxies else "all"
-    proxy = proxies.get(scheme)
-    if not proxy or proxy_bypass(endpoint.host_of(url)):
-        return None
-    return endpoint.checked_url(proxy if "://" in proxy else f"http://{proxy}", f"{scheme.upper()}_PROXY")
+    proxy = net.proxy_for(url.scheme, address.host_of(url))
+    return address.checked_url(proxy, f"{url.scheme.upper()}_PROXY or ALL_PROXY") if proxy else None
 
 
 def tls_context() -> ssl.SSLContext | bool:
-    """True stands for aiohttp's own context, which has the system's certificates loaded already."""
-    variable = next((name for name in _CA_FILES if os.environ.get(name)), None)
-    folder = os.environ.get("SSL_CERT_DIR") or None
-    if not (variable or folder):
-        return True
     try:
-        return ssl.create_default_context(cafile=variable and os.environ[variable], capath=folder)
-    except OSError:
-        raise ModelError(f"{variable} names no readable file of PEM certificates; mend or unset it") from None
+        return net.tls_context()
+    except ValueError as error:
+        raise ModelError(str(error)) from None
 
 
 def connection_error(error: aiohttp.ClientError, server: Server) -> ModelError:

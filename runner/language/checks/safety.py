@@ -8,13 +8,14 @@ from runner.language.risk import changes_world
 from runner.language.source import Fault, Place
 from runner.language.workflow import Workflow
 
+NO_BUDGET = "this workflow has no budget; add one, such as `budget: {model_calls: 20, time: 5m}`"
+
 
 def check_run(workflow: Workflow) -> Iterator[Fault]:
     yield from _loops_before_writes(workflow, workflow, None, set())
     spenders = [node for node in workflow.order if not node.budget and _calls_models(node, workflow)]
     if spenders and not workflow.has("budget"):
-        message = "this workflow has no budget; add one, such as `budget: {model_calls: 20, time: 5m}`"
-        yield Fault(Place(workflow.at().source, workflow.at().line), message, warning=True)
+        yield Fault(Place(workflow.at().source, workflow.at().line), NO_BUDGET, warning=True)
 
 
 def _calls_models(node: Node, workflow: Workflow) -> bool:
