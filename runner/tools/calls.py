@@ -1,0 +1,82 @@
+"""One call of one tool: its arguments, and its entries in the journal."""
+
+from dataclasses import dataclass
+
+from runner.control.spot import Spot
+from runner.data import Json, digest
+from runner.errors import NodeError
+from runner.journal.events import Event
+from runner.journal.writer import Journal
+from runner.language.risk import changes_world
+from runner.language.templates import Tree
+from runner.tools.toolbox import OpenTool, Toolbox
+
+
+class RefusedError(NodeError):
+    """A call is not made. No retry and no fallback follows."""
+
+    def __init__(self, message: str, args: Json) -> None:
+        super().__init__(message)
+        self.call_args = args
+
+
+@dataclass(frozen=True)
+class Order:
+    """What a node or a model asks for."""
+
+    spot: Spot
+    call: str
+    """Its place in the node: `1`, or for an agent `STEP.POSITION`."""
+    name: str
+    args: Json
+    reason: str | None = None
+    by_model: bool = False
+    edited: bool = False
+
+    def subject(self, args: Json) -> Event:
+        what = {"call": self.call, "tool": self.name, "args": args, "reason": self.reason}
+        return self.spot.place | what | {"fingerprint": digest(self.name, args)}
+
+
+class Call:
+    def __init__(self, journal: Journal, order: Order, tool: OpenTool, toolbox: Toolbox, *, lenient: bool) -> None:
+        self.journal, self.order, self.tool, self.toolbox, self.spec = journal, order, tool, toolbox, tool.spec
+        self.site = journal.record.sites[order.spot.path, order.call]
+        self.inner_path = f"{order.spot.path}#{order.call}"
+        self.repeatable = tool.spec.idempotent or not changes_world(tool.risk)
+        self._lenient = lenient
+        self.refusal: RefusedError | None = None
+        try:
+            self.args = self.completed(order.args)
+        except RefusedError as refusal:
+            self.args, self.refusal = order.args, refusal
+        self.fingerprint = digest(order.name, self.args)
+
+    def completed(self, given: Json) -> Json:
+        """Valid arguments, with the bound ones. A function's or a server's own defaults are left to it."""
+        args, faults = self.tool.free_params.conform(given)
+        if not faults and self.spec.bind:
+            try:
+                bound = Tree(self.spec.bound).value({**self.toolbox.scope, "args": args})
+            except NodeError as error:
+                raise RefusedError(str(error), given) from None
+            known = {key: value for key, value in bound.items() if key in self.tool.params.fields}
+            args, faults = self.tool.params.conform(args | known)
+            args, given = bound | args | {key: bound[key] for key in bound.keys() - known}, given | bound
+        if faults and not self._lenient:
+            raise RefusedError(f"the arguments do not fit: {'; '.join(faults)}", given)
+        own_defaults = self.spec.params is None and self.spec.kind in ("python", "mcp")
+        return {key: args[key] for key in given} if own_defaults else args
+
+    def scope(self, args: Json) -> dict[str, Json]:
+        """For `only_if` and `ask_if`, which see every default."""
+        return {**self.toolbox.scope, "args": self.tool.params.conform(args)[0]}
+
+    def write(self, kind: str, args: Json, *, sync: bool = False, **fields: Json) -> Event:
+        identity = {"risk": self.tool.risk, "fingerprint": self.fingerprint, "definition": self.spec.definition}
+        event = self.journal.write(kind, self.order.subject(args) | identity | fields, sync=sync)
+        assert event is not None
+        return event
+
+    def failed(self, args: Json, error: str, how: str, *, final: bool = True, **fields: Json) -> Event:
+        return self.write("tool.failed", args, error=error, how=how, final=final, **fields)

@@ -1,0 +1,134 @@
+"""What stands between a valid call and its tool: scope, policy, people, and the writes already made."""
+
+from dataclasses import dataclass
+
+from runner.control.approvals import decided, decision_on, denial
+from runner.control.policy import covered_by_flag
+from runner.data import Json, brief
+from runner.errors import NodeError
+from runner.journal.events import Event
+from runner.journal.writer import Journal
+from runner.language.risk import Risk, changes_world
+from runner.language.templates import Template
+from runner.tools.calls import Call, RefusedError
+from runner.tools.writes import RecordedWrites
+
+_SAME_CALL = (
+    "node",
+    "path",
+    "call",
+    "tool",
+    "args",
+    "reason",
+    "risk",
+    "fingerprint",
+    "definition",
+    "attempt",
+    "edited",
+)
+
+
+@dataclass(frozen=True)
+class Permit:
+    args: Json
+    by: str
+    edited: bool = False
+
+
+class Gates:
+    def __init__(self, journal: Journal, writes: RecordedWrites, approve: Risk | None, *, mock: bool) -> None:
+        self.journal, self.writes, self.approve, self.mock = journal, writes, approve, mock
+
+    def settle_doubt(self, call: Call) -> Permit | None:
+        """Has a person decide on a write here that may have happened. A permit says that it is to be repeated."""
+        if not call.site.fired:
+            return None
+        last = call.site.fired[-1]
+        same = (last["fingerprint"], last["definition"]) == (call.fingerprint, call.spec.definition)
+        if same and call.spec.idempotent:
+            return Permit(last["args"], last["allowed_by"], last.get("edited", False))
+        if not call.site.in_doubt or self.mock:
+            return None
+        item = {"kind": "in_doubt", **{key: last[key] for key in ("call", "tool", "args", "risk", "reason")}}
+        about = [call.order.call, len(call.site.fired), call.spec.definition]
+        decision = decision_on(self.journal, call.order.spot, about, item | self._form(call))
+        subject = {key: last[key] for key in _SAME_CALL if key in last} | {"seconds": 0, "settled_by": decision["by"]}
+        if decision["decision"] == "denied":
+            failure = {"error": f"in doubt, and {denial(decision)}", "how": "error", "final": True}
+            self.journal.write("tool.failed", subject | failure)
+        elif "value" in decision:
+            self.journal.write("tool.returned", subject | {"result": decision["value"]})
+        elif last["fingerprint"] == call.fingerprint:
+            return self._permit(call, decision)
+        return None
+
+    def admit(self, call: Call, earlier: Permit | None) -> Permit:
+        """Raises `RefusedError`, or `Paused` where a person has to decide."""
+        if call.refusal:
+            raise call.refusal
+        risk = call.tool.risk
+        answer = call.toolbox.policy.answer(call.spec, risk)
+        if answer == "deny":
+            raise RefusedError(
+                f"denied by the workflow's approvals, which allow no call of `{call.order.name}`", call.args
+            )
+        if self.mock:
+            return Permit(call.args, "mock")
+        if earlier is None:
+            self._check_scope(call, call.args)
+        permit = earlier or self._allowed(call, must_ask=answer == "ask")
+        if earlier or permit.edited:
+            self._check_scope(call, permit.args)
+        if changes_world(risk):
+            self.writes.passed(call.order.spot.path, call.order.call)
+        return permit
+
+    def _allowed(self, call: Call, *, must_ask: bool) -> Permit:
+        spot, risk, warning = call.order.spot, call.tool.risk, self._warning(call)
+        needs_person = bool(warning) or bool(call.spec.ask_if and _holds(call.spec.ask_if, call, call.args))
+        about = [call.order.call, call.fingerprint, call.spec.definition, risk, len(call.site.fired), bool(warning)]
+        if not (must_ask or needs_person or decided(self.journal, spot, "tool", about)):
+            return Permit(call.args, "policy")
+        item = {"kind": "tool", "call": call.order.call, "tool": call.order.name, "args": call.args, "risk": risk}
+        item |= {"reason": call.order.reason, **({"warning": warning} if warning else {}), **self._form(call)}
+        flag = f"--approve {self.approve}" if not needs_person and covered_by_flag(risk, self.approve) else None
+        decision = decision_on(self.journal, spot, about, item, approved_by=flag)
+        if decision["decision"] == "denied":
+            raise RefusedError(denial(decision), call.args)
+        return self._permit(call, decision)
+
+    def _warning(self, call: Call) -> str | None:
+        """Why this call may repeat a write, so that only a person can allow it."""
+        is_write, here = changes_world(call.tool.risk), call.site.fired[-1:]
+        if here and (is_write or here[0]["tool"] == call.order.name):
+            return f"`{here[0]['tool']}` already ran here with {brief(here[0]['args'], 200)}"
+        if is_write and (write := self.writes.left_behind(call.order.spot, call.order.call, call.fingerprint)):
+            return (
+                f"`{write['tool']}` already ran at `{write['path']}` with {brief(write['args'], 200)}, "
+                "and the run no longer passes there before this call"
+            )
+        return None
+
+    @staticmethod
+    def _form(call: Call) -> Event:
+        """What another process needs to check a person's edit or answer."""
+        bound = list(call.spec.bound)
+        return {"params": call.tool.free_params.json, "bound": bound, "returns": call.tool.action.returns}
+
+    @staticmethod
+    def _permit(call: Call, decision: Event) -> Permit:
+        free = {key: value for key, value in decision["args"].items() if key not in call.spec.bound}
+        args = call.args if decision["args"] == call.args else call.completed(free)
+        return Permit(args, decision["by"], edited=args != call.args)
+
+    @staticmethod
+    def _check_scope(call: Call, args: Json) -> None:
+        if call.spec.only_if and not _holds(call.spec.only_if, call, args):
+            raise RefusedError(f"denied, since this tool may be called only if {call.spec.only_if.text}", args)
+
+
+def _holds(condition: Template, call: Call, args: Json) -> bool:
+    try:
+        return condition.holds(call.scope(args))
+    except NodeError as error:
+        raise RefusedError(f"denied, since its condition cannot be tested: {error}", args) from None

@@ -1,0 +1,165 @@
+"""The tools of one file, opened and ready to call."""
+
+import os
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import import_module
+
+from runner.control.policy import Policy
+from runner.control.spot import Spot
+from runner.data import Json, digest
+from runner.errors import NodeError, suggest
+from runner.language.risk import Risk, riskiest
+from runner.language.tools import NO_PARAMS, McpTool, Tool, WorkflowTool
+from runner.language.values import Schema
+from runner.language.workflow import Workflow
+from runner.tools.protocol import Action, Host, Scope, ToolError
+
+RunFile = Callable[[Workflow, Json, Spot], Awaitable[Json]]
+"""Runs another workflow with these inputs, and gives its output."""
+
+_ANY_PARAMS = {"type": "object", "properties": {}, "additionalProperties": True}
+
+
+@dataclass(frozen=True)
+class OpenTool:
+    spec: Tool
+    action: Action
+
+    @property
+    def name(self) -> str:
+        return self.action.name
+
+    @cached_property
+    def risk(self) -> Risk:
+        return riskiest(*self.spec.risks_of(self.name), self.action.least_risk)
+
+    @cached_property
+    def params(self) -> Schema:
+        own = self.action.params
+        return self.spec.params or (Schema(own) if own is not None else self.spec.known_params or NO_PARAMS)
+
+    @cached_property
+    def free_params(self) -> Schema:
+        """Those that a caller sets."""
+        return self.params.without(self.spec.bound)
+
+    @cached_property
+    def wire_name(self) -> str:
+        """Providers allow only ASCII letters, digits, `_` and `-`."""
+        name = self.name.replace(".", "__")
+        if re.fullmatch(r"[A-Za-z_][\w-]{0,63}", name, re.ASCII):
+            return name
+        return f"tool_{re.sub(r'[^A-Za-z0-9]', '', name)[:40]}{digest(name)[:6]}"
+
+    @property
+    def description(self) -> str:
+        own, written = self.action.description, self.spec.description
+        text = " ".join(filter(None, (written, own))) if isinstance(self.spec, McpTool) else written or own
+        return text if self.name.isascii() else f"{self.name}: {text}"
+
+
+class Opener:
+    """Opens each tool once a run, however often its file is run."""
+
+    def __init__(self, host: Host, *, mock: bool) -> None:
+        self.host, self.mock = host, mock
+        self._opened: dict[object, list[OpenTool] | ToolError] = {}
+
+    async def open(self, name: str, spec: Tool, workflow: Workflow, scope: Scope) -> list[OpenTool] | ToolError:
+        server = list(spec.mcp.templates()) if isinstance(spec, McpTool) else []
+        key = (id(spec), digest(scope["inputs"]) if any("inputs" in template.names for template in server) else "")
+        if key not in self._opened:
+            try:
+                actions = await self._actions(name, spec, replace(self.host, folder=workflow.folder), scope)
+                self._opened.setdefault(key, [OpenTool(spec, action) for action in actions])
+            except ToolError as error:
+                self._opened.setdefault(key, error)
+        return self._opened[key]
+
+    async def _actions(self, name: str, spec: Tool, host: Host, scope: Scope) -> list[Action]:
+        if isinstance(spec, WorkflowTool):
+            return [
+                Action(name, _unavailable("a workflow is run by the engine"), spec.workflow.workflow.description or "")
+            ]
+        if isinstance(spec, McpTool) and self.mock:
+            return []
+        actions: list[Action] = await import_module(f"runner.tools.kinds.{spec.kind}").open_tools(
+            name, spec, host, scope
+        )
+        return actions
+
+
+def _unavailable(why: str) -> Callable[[Scope], Awaitable[Json]]:
+    async def call(scope: Scope) -> Json:
+        raise ToolError(why, started=False, transient=False)
+
+    return call
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    workflow: Workflow
+    scope: Scope
+    policy: Policy
+    opened: Mapping[str, list[OpenTool] | ToolError]
+
+    @classmethod
+    async def open(cls, workflow: Workflow, inputs: Json, opener: Opener, caller: Policy | None = None) -> "Toolbox":
+        scope = {"inputs": inputs, "env": dict(os.environ)} if workflow.tools else {}
+        used = {name.partition(".")[0]: spec for name, spec in workflow.tools_of(workflow.walk()).items()}
+        opened = {name: await opener.open(name, spec, workflow, scope) for name, spec in used.items()}
+        return cls(workflow, scope, Policy(workflow.approvals, caller), opened)
+
+    def one(self, name: str) -> OpenTool:
+        """A tool that its server does not offer fails when it is called, so that its fallback can step in."""
+        owner = name.partition(".")[0]
+        tools = self.opened[owner]
+        if isinstance(tools, ToolError):
+            why = str(tools)
+        elif found := next((tool for tool in tools if tool.name == name), None):
+            return found
+        else:
+            why = f"the server has no tool `{name}`; {suggest(name, [tool.name for tool in tools])}"
+        return OpenTool(self.workflow.tools[owner], Action(name, _unavailable(why), params=_ANY_PARAMS))
+
+    def all(self, names: Iterable[str]) -> list[OpenTool]:
+        """What an agent is offered."""
+        found: dict[str, OpenTool] = {}
+        for name in names:
+            tools = self.opened[name.partition(".")[0]]
+            if isinstance(tools, ToolError):
+                raise NodeError(f"the tool `{name}` is unavailable: {tools}")
+            matching = [tool for tool in tools if name in (tool.name, tool.name.partition(".")[0])]
+            if tools and not matching:
+                raise NodeError(f"the server has no tool `{name}`; {suggest(name, [tool.name for tool in tools])}")
+            found |= {tool.name: tool for tool in matching}
+        return list(found.values())
+
+    def needs_order(self, name: str) -> bool:
+        """Whether a call of this tool, or of what stands behind it, can change the world or wait for a person."""
+        tools = self.opened[name.partition(".")[0]]
+        spec = self.workflow.tool(name)
+        assert spec is not None
+        named = [] if isinstance(tools, ToolError) else [t for t in tools if name in (t.name, t.name.partition(".")[0])]
+        risks = {tool.risk for tool in named} or spec.risks_of(name)
+        return (
+            any(self.policy.needs_order(spec, risk) for risk in risks)
+            or (isinstance(spec, WorkflowTool) and file_needs_order(spec.workflow.workflow, self.policy))
+            or (spec.fallback is not None and self.needs_order(spec.fallback))
+        )
+
+
+def file_needs_order(workflow: Workflow, caller: Policy) -> bool:
+    """The same for a file that is not open yet. An MCP server there may still raise its tools' risks."""
+    policy, nodes = Policy(workflow.approvals, caller), list(workflow.walk())
+    return (
+        any(node.kind == "ask" for node in nodes)
+        or any(
+            isinstance(spec, McpTool) or any(policy.needs_order(spec, risk) for risk in spec.risks_of(name))
+            for name, spec in workflow.tools_of(nodes).items()
+        )
+        or any(file_needs_order(file, policy) for file in workflow.files_of(nodes))
+    )
