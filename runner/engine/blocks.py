@@ -1,0 +1,111 @@
+"""Runs a block. It reads top to bottom, and overlaps whatever cannot tell the difference."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from runner.control.stops import Halt, Limit, SoFar, Stop
+from runner.engine.catching import StepError
+from runner.engine.context import Context, Frame
+from runner.engine.order import is_barrier, waits_of
+from runner.engine.steps import Step
+from runner.engine.together import gravest, together
+from runner.errors import NodeError
+from runner.language.nodes import Block, Handler, Node, ValueNode
+
+
+async def run_block(block: Block, outer: Context) -> Frame:
+    return await _Run(block, outer).to_the_end()
+
+
+class _Run:
+    def __init__(self, block: Block, outer: Context) -> None:
+        self.block = block
+        self.frame = Frame(block, outer)
+        self.halt = Halt(outer.spot.halt)
+        self.context = replace(outer, scope=self.frame.scope, spot=replace(outer.spot, halt=self.halt))
+        self.visits: Counter[str] = Counter()
+        self.taken: Counter[tuple[str, int]] = Counter()
+        self.unfinished: dict[str, SoFar | None] = {}
+
+    async def to_the_end(self) -> Frame:
+        order, index = self.block.order, 0
+        while index < len(order):
+            stop = index
+            while stop < len(order) and not is_barrier(order[stop], self.context):
+                stop += 1
+            stretch = order[index : max(stop, index + 1)]
+            try:
+                await self.run_all(stretch)
+            except Limit as limit:
+                limit.so_far = self.salvage(index, index + len(stretch))
+                raise
+            index = stop if stop > index else self.route(order[index])
+        return self.frame
+
+    async def run_all(self, nodes: Sequence[Node]) -> None:
+        """When one fails or stops, the calls in flight finish first."""
+        loop = asyncio.get_running_loop()
+        done = {node.name: loop.create_future() for node in nodes}
+        self.unfinished = dict.fromkeys(done)
+        stops: dict[int, Exception] = {}
+
+        async def run(node: Node, waits: Sequence[str]) -> None:
+            if all([await done[name] for name in waits]) and not self.halt.raised:
+                self.visits[node.name] += 1
+                try:
+                    await Step(node, self.context, self.frame, self.visits[node.name]).run()
+                    del self.unfinished[node.name]
+                except (NodeError, Stop) as stop:
+                    stops[self.block.position[node.name]] = stop
+                    self.halt.raised |= isinstance(stop, NodeError)
+                    self.unfinished[node.name] = stop.so_far if isinstance(stop, Limit) else None
+            done[node.name].set_result(node.name not in self.unfinished)
+
+        await together([run(node, waits) for node, waits in zip(nodes, waits_of(nodes), strict=True)])
+        if stops:
+            raise gravest(stops)
+
+    def route(self, node: Node) -> int:
+        """The position of the node to go on with."""
+        status, target = self.frame.metas[node.name]["status"], None
+        if status == "failed" and isinstance(node.on_error, Handler):
+            target = node.on_error.to
+        elif status != "skipped":
+            try:
+                target = self.first_open_route(node)
+            except NodeError as error:
+                raise StepError(node.name, str(error)) from None
+        self.frame.broke = target == "break"
+        if target is None:
+            return self.block.position[node.name] + 1
+        return self.block.position.get(target, len(self.block.order))
+
+    def first_open_route(self, node: Node) -> str | None:
+        for number, route in enumerate(node.next):
+            used_up = route.max and self.taken[node.name, number] >= route.max.of(self.context.file.inputs)
+            if not used_up and (route.when is None or route.when.holds(self.frame.scope)):
+                self.taken[node.name, number] += 1
+                return route.to
+        return None
+
+    def salvage(self, start: int, stop: int) -> SoFar | None:
+        """The block's output after a limit, where the finished work and plain `value` nodes can make it."""
+        results, order = self.frame.results, self.block.order
+        for index, node in enumerate(order[start:], start):
+            if node.name in self.unfinished or index >= stop:
+                results.pop(node.name, None)
+                if so_far := self.unfinished.get(node.name):
+                    results[node.name] = so_far.value
+                elif isinstance(node, ValueNode):
+                    with suppress(NodeError):
+                        if node.if_ is None or node.if_.holds(self.frame.scope):
+                            results[node.name] = node.value.value(self.frame.scope)
+                if node.next:  # the way on from here is not known
+                    order = [*order[: index + 1]] if [route.to for route in node.next] == ["end"] else order
+                    break
+        with suppress(NodeError):
+            return SoFar(self.frame.output()) if self.block.output or order[-1].name in results else None
+        return None

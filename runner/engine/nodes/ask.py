@@ -1,0 +1,29 @@
+"""The `ask` node: a gate, or a question to a person."""
+
+from runner.control.approvals import decision_on, denial
+from runner.data import Json, brief
+from runner.engine.context import Context, Meta
+from runner.errors import NodeError
+from runner.language.nodes import AskNode
+from runner.language.samples import sample_of
+
+
+async def run(node: AskNode, context: Context, meta: Meta) -> Json:
+    item: dict[str, Json] = {"kind": "ask", "question": node.ask.render(context.scope).strip()}
+    if node.returns:
+        item["returns"] = node.returns.json
+    if node.choices:
+        choices = node.choices.value(context.scope)
+        if not isinstance(choices, list) or not choices:
+            raise NodeError(f"`choices` has to give a list with something in it, not {brief(choices)}")
+        item |= {"choices": choices, "returns": {"enum": choices}}
+    if context.walk.mock:
+        return sample_of(item["returns"]) if "returns" in item else True
+    decision = decision_on(context.walk.journal, context.spot, [item, _results_above(context)], item)
+    if decision["decision"] == "denied":
+        raise NodeError(denial(decision))
+    return decision.get("value", True)
+
+
+def _results_above(context: Context | None) -> list[Json]:
+    return [context.values_of(), *_results_above(context.file.caller)] if context else []

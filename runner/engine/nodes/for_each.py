@@ -1,0 +1,76 @@
+"""The `for_each` node."""
+
+from dataclasses import replace
+
+from runner.control.stops import Halt, Halted, Limit, SoFar, Stop
+from runner.data import Json, brief
+from runner.engine.catching import StepError, caught
+from runner.engine.context import Context, Meta
+from runner.engine.together import gravest, together
+from runner.errors import NodeError
+from runner.language.nodes import ForEachNode
+from runner.language.sandbox import MADE_UP
+
+
+async def run(node: ForEachNode, context: Context, meta: Meta) -> Json:
+    each, inputs = node.for_each, context.file.inputs
+    items = each.over.value(context.scope)
+    items = [items] if context.walk.mock and items == MADE_UP else items
+    if not isinstance(items, list):
+        raise NodeError(f"{each.at('over')}: `over` has to give a list, not {brief(items)}")
+    if len(items) > (most := each.max.of(inputs)):
+        raise NodeError(f"{len(items):,} items are more than its `max` of {most:,}; raise `max`, or give fewer")
+    fan = _Fan(node, context, items)
+    lanes = min(len(items), each.concurrency.of(inputs) if context.walk.overlap else 1)
+    await together([fan.lane() for _ in range(lanes)])
+    results = [fan.results[index] for index in sorted(fan.results)]
+    meta["errors"] = [
+        {"index": index, "item": items[index], "error": fan.errors[index]} for index in sorted(fan.errors)
+    ]
+    if not fan.stops:
+        return results
+    stop = gravest(fan.stops)
+    if isinstance(stop, Limit):
+        stop.so_far = SoFar(results)
+    raise stop
+
+
+class _Fan:
+    def __init__(self, node: ForEachNode, context: Context, items: list[Json]) -> None:
+        self.node, self.context = node, context
+        self.waiting = enumerate(items)
+        self.halt = Halt(context.spot.halt)
+        self.results: dict[int, Json] = {}
+        self.errors: dict[int, str] = {}
+        self.stops: dict[int, Exception] = {}
+
+    async def lane(self) -> None:
+        """Takes items in turn. One that waits for a person is left behind, and holds up no other."""
+        ended = False
+        for index, item in self.waiting:
+            path = f"{self.context.spot.path}[{index}]"
+            if (self.halt or ended) and path not in self.context.walk.journal.record.entered:
+                self.stops[index] = Halted()  # an item under way is still walked: it may hold a write in doubt
+                continue
+            try:
+                await self.run_item(index, item, path)
+            except (NodeError, Stop) as stop:
+                self.stops[index] = stop
+                self.halt.raised |= isinstance(stop, NodeError)
+                ended |= isinstance(stop, Limit)
+
+    async def run_item(self, index: int, item: Json, path: str) -> None:
+        each, spot = self.node.for_each, self.context.spot
+        spot = replace(spot, path=path, halt=self.halt, items=(*spot.items, (spot.path, path)))
+        inside = replace(self.context.with_names({each.as_: item, "index": index}), spot=spot, histories={})
+
+        async def work() -> Json:
+            return (await inside.walk.run_block(each, inside)).output()
+
+        try:
+            skip = each.on_item_error == "skip"
+            self.results[index] = await (caught(self.node, inside, {}, work) if skip else work())
+        except NodeError as error:
+            if not skip:
+                raise StepError.of(error, path) from None
+            self.errors[index] = StepError.of(error, path).message

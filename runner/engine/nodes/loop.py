@@ -1,0 +1,70 @@
+"""The `loop` node."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from runner.control.stops import Limit, SoFar
+from runner.data import Json, brief
+from runner.engine.context import Context, Frame, Meta
+from runner.errors import NodeError
+from runner.language.nodes import Loop, LoopNode
+
+
+@dataclass(frozen=True)
+class _Round:
+    number: int
+    result: Json
+    score: float | None
+    passed: bool
+
+    def beats(self, kept: "_Round | None", loop: Loop) -> bool:
+        if kept is None or self.passed or loop.best is None or kept.score is None:
+            return True
+        return self.score is not None and self.score > kept.score
+
+
+async def run(node: LoopNode, context: Context, meta: Meta) -> Json:
+    loop, path = node.loop, context.spot.path
+    earlier: list[Json] = []
+    kept: _Round | None = None
+    meta |= {"stopped": "max", "rounds": 0}
+    for number in range(1, loop.max.of(context.file.inputs) + 1):
+        names = {"round": number, "previous": earlier[-1] if earlier else None, "rounds": earlier}
+        inside = context.with_names(names).at(replace(context.spot, path=f"{path}[{number}]"))
+        try:
+            frame = await context.walk.run_block(loop, inside)
+        except Limit as limit:
+            meta["stopped"], limit.so_far = "budget", SoFar(kept.result) if kept else None
+            if limit.path != path or kept is None:
+                raise
+            break
+        finished = _judged(loop, frame, number, inside)
+        kept = finished if finished.beats(kept, loop) else kept
+        assert kept is not None
+        meta |= {"rounds": number, "kept": kept.number}
+        earlier.append({**frame.results, "meta": frame.metas})
+        if frame.broke or finished.passed:
+            meta["stopped"] = "break" if frame.broke else "until"
+            break
+    assert kept is not None
+    if loop.on_limit == "fail" and not (kept.passed if loop.until else meta["stopped"] == "break"):
+        goal = f"`{loop.until.text}` was not met" if loop.until else "no round ended with `break`"
+        raise NodeError(f"{goal} in {meta['rounds']} round{'s' * (meta['rounds'] != 1)}")
+    return kept.result
+
+
+def _judged(loop: Loop, frame: Frame, number: int, context: Context) -> _Round:
+    passed, score = False, None
+    excused = (NodeError,) if frame.broke else ()  # `break` may have left the judges out
+    with suppress(*excused):
+        passed = loop.until is not None and loop.until.holds(frame.scope)
+    with suppress(*excused):
+        value = loop.best.value(frame.scope) if loop.best else None
+        if loop.best and not isinstance(value, int | float):
+            raise NodeError(f"{loop.best.place}: `best` has to give a number, not {brief(value)}")
+        score = value
+    journal, verdict = context.walk.journal, {"round": number, "score": score, "passed": passed}
+    finished = _Round(number, frame.output(), score, passed)
+    if not verdict.items() <= journal.record.rounds.get(context.spot.path, {}).items():
+        journal.write("round.finished", context.spot.place | verdict)
+    return finished
