@@ -1,0 +1,97 @@
+"""Past runs and threads, as the journal holds them: with secrets masked."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+from runner.api.results import Result, Usage, result_of
+from runner.data import Json
+from runner.errors import InvalidError, suggest
+from runner.journal.events import Event, now, seconds_between
+from runner.journal.histories import lineage, stored_turns
+from runner.journal.record import Record
+from runner.journal.sqlite import RunRow, Store, default_home
+
+_UNFINISHED = ("running", "paused", "limit", "interrupted")
+
+
+@dataclass(frozen=True)
+class PastRun:
+    result: Result
+    workflow: str
+    thread: str | None
+    started: str
+
+    def to_json(self) -> dict[str, Json]:
+        return self.result.to_json() | {"workflow": self.workflow, "thread": self.thread, "started": self.started}
+
+
+def _opened() -> closing[Store]:
+    return closing(Store(default_home(), create=False))
+
+
+def _past(store: Store, row: RunRow) -> PastRun:
+    if row.status in ("done", "failed", "limit"):
+        end = row.last
+        result = Result(row.id, row.status, end["output"], end["error"], [], Usage(**end["usage"]), end["mock"])
+    else:
+        died = row.status == "running" and not store.has_owner(row.id)
+        record = Record(store.events(row.id))
+        result = result_of(record, None if record.end else "interrupted" if died else "running")
+    return PastRun(result, row.workflow, row.thread, row.started)
+
+
+def past_runs(limit: int = -1) -> list[PastRun]:
+    """Newest first."""
+    with _opened() as store:
+        return [_past(store, row) for row in store.newest(limit)]
+
+
+def past_run(run: str) -> PastRun:
+    with _opened() as store:
+        return _past(store, store.find(run))
+
+
+def events(run: str) -> Iterator[Event]:
+    with _opened() as store:
+        yield from store.events(store.find(run).id)
+
+
+def threads(thread: str | None = None) -> list[dict[str, Json]]:
+    """One entry for each thread and workflow. For a given thread, with its histories."""
+    with _opened() as store:
+        heads = store.thread_heads(thread)
+        if thread is not None and not heads:
+            known = {str(head.thread) for head in store.thread_heads()}
+            raise InvalidError(f"no run has finished in a thread `{thread}`; {suggest(thread, sorted(known))}")
+        found = []
+        for head in heads:
+            entry = {"thread": head.thread, "workflow": head.workflow, "run": head.id, "updated": head.last["time"]}
+            if thread is not None:
+                turns = stored_turns(store, head.id).items()
+                entry["histories"] = {name: [message for turn in own for message in turn] for name, own in turns}
+            found.append(entry)
+        return found
+
+
+def prune(older_than: float, *, unfinished: bool = False, dry_run: bool = False) -> list[str]:
+    """Deletes runs whose last activity is that many seconds ago, but none that a kept run's thread builds on."""
+    with _opened() as store:
+        rows, today = store.newest(), now()
+        old = {row.id for row in rows if seconds_between(row.last["time"], today) >= older_than}
+        for row in rows:
+            if row.id in old and row.status in _UNFINISHED and (not unfinished or store.has_owner(row.id)):
+                old.remove(row.id)
+        for row in rows:
+            if row.thread and row.id not in old:
+                start = next(store.events(row.id, ["run.started"]))
+                for earlier, _ in lineage(store, start["continues"]):
+                    if earlier not in old:
+                        break
+                    old.remove(earlier)
+        doomed = [row.id for row in rows if row.id in old]
+        if doomed and not dry_run:
+            store.delete(doomed)
+            for run in doomed:
+                store.retire(run)
+        return doomed

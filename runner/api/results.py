@@ -1,0 +1,79 @@
+"""What the API gives back. The fields are those of `--json`."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Self
+
+from runner.data import Json
+from runner.journal.events import Event
+from runner.journal.record import Record
+
+
+class _Keyed:
+    def __getitem__(self, key: str) -> Any:
+        """`result["status"]` reads as in the JSON."""
+        return vars(self)[key]
+
+
+@dataclass(frozen=True)
+class Usage(_Keyed):
+    model_calls: int = 0
+    tool_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float | None = 0.0
+    """None where a price is unknown."""
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Pending(_Keyed):
+    """Something that waits for a person: a `tool` call, an `ask`, or a write `in_doubt`."""
+
+    id: str
+    kind: str
+    run: str
+    node: str
+    path: str
+    tool: str | None = None
+    args: Json = None
+    risk: str | None = None
+    reason: str | None = None
+    warning: str | None = None
+    """Why this call may repeat a write."""
+    question: str | None = None
+    choices: list[Json] | None = None
+    returns: Json = None
+    """The JSON Schema of the value that answers it."""
+
+    @classmethod
+    def of(cls, request: Event) -> Self:
+        return cls(**{part.name: request[part.name] for part in fields(cls) if part.name in request})
+
+
+@dataclass(frozen=True)
+class Result(_Keyed):
+    run: str | None
+    """None where no run was started."""
+    status: str
+    """`done`, `failed`, `invalid`, `paused`, `limit` or `interrupted`. In a listing also `running`."""
+    output: Json = None
+    error: str | None = None
+    pending: list[Pending] = field(default_factory=list)
+    usage: Usage = Usage()
+    mock: bool = False
+
+    def to_json(self) -> dict[str, Json]:
+        return asdict(self)
+
+
+def result_of(record: Record, status: str | None = None) -> Result:
+    end = record.end or {}
+    return Result(
+        record.start["run"],
+        status or end["status"],
+        end.get("output"),
+        end.get("error"),
+        [Pending.of(request) for request in record.pending()],
+        Usage(**record.usage()),
+        record.options["mock"],
+    )

@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import click
+
+from runner.api.decisions import NOTHING, Typed, record_decision
+from runner.cli import deciding
+from runner.cli.driving import Display, display_options
+from runner.data import from_json
+from runner.errors import InvalidError
+
+
+@click.command()
+@click.argument("id")
+@click.option("--args", metavar="JSON", help="Replace the call's arguments.")
+@click.option("--value", metavar="VALUE", help="Answer a question, or give the result of a write that did happen.")
+@deciding.note
+@deciding.no_resume
+@display_options
+def command(
+    id: str,
+    args: str | None,
+    value: str | None,
+    note: str | None,
+    no_resume: bool,
+    as_json: bool,
+    quiet: bool,
+    log: Path | None,
+) -> int:
+    """For a write in doubt, a plain yes makes the call again."""
+    try:
+        edited = None if args is None else from_json(args)
+    except ValueError as error:
+        raise InvalidError(f"""`--args` is not valid JSON ({error}); write it as in '{{"amount": 20}}'""") from None
+    if args is not None and edited is None:
+        raise InvalidError("`--args` has to be a JSON object, not null")
+    run = record_decision(id, "approved", args=edited, value=NOTHING if value is None else Typed(value), note=note)
+    return deciding.after_decision(run, Display(as_json, quiet, log), resumes=not no_resume)

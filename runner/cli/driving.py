@@ -1,0 +1,135 @@
+"""What `run`, `resume`, `approve` and `deny` share: their options, the progress display, signals and the ending."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from runner.api.history import events, past_run
+from runner.api.results import Result
+from runner.api.running import resume_run
+from runner.api.session import Observers
+from runner.cli import streams
+from runner.cli.streams import ERR, print_data, print_error, print_text, tell
+from runner.errors import InvalidError
+from runner.journal.events import Event
+from runner.journal.writer import Listener
+from runner.models.endpoints import EVERY_ALIAS
+from runner.report.progress import Progress
+from runner.report.waiting import commands_for, describe
+from runner.report.words import spend
+
+EXIT_CODES = {"done": 0, "failed": 1, "invalid": 2, "paused": 3, "limit": 4, "interrupted": 130}
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Display:
+    as_json: bool
+    quiet: bool
+    log: Path | None
+
+
+def display_options(command: F) -> F:
+    log = click.option("--log", type=Path, metavar="FILE", help="Append the events to FILE as JSON Lines, live.")
+    quiet = click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
+    return log(streams.as_json(quiet(command)))
+
+
+def control_options(command: F) -> F:
+    model = click.option("--model", multiple=True, metavar="[ALIAS=]NAME", callback=_models, help="Use this model.")
+    budget = click.option(
+        "--budget",
+        multiple=True,
+        metavar="KEY=VALUE",
+        callback=lambda ctx, param, values: dict(pairs(values, "--budget usd=0.50")),
+        help="Set a ceiling: usd, tokens, model_calls, tool_calls or time.",
+    )
+    approve = click.option("--approve", metavar="LEVEL", help="Say yes to tools up to this risk: write or destructive.")
+    return model(budget(approve(command)))
+
+
+def pairs(values: Sequence[str], example: str) -> list[tuple[str, str]]:
+    for value in values:
+        if "=" not in value:
+            raise InvalidError(f"`{value}` lacks an `=`; write it as in `{example}`")
+    return [(name.strip(), text) for name, _, text in (value.partition("=") for value in values)]
+
+
+def _models(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    return dict(pairs([value if "=" in value else f"{EVERY_ALIAS}={value}" for value in values], ""))
+
+
+def resume(run: str, display: Display, **changes: Any) -> int:
+    return drive(lambda observers: resume_run(run, observers, **changes), display, resumes=run)
+
+
+def drive(work: Callable[[Observers], Awaitable[Result]], display: Display, resumes: str | None = None) -> int:
+    """Runs `work` with its progress shown, prints how it ended, and gives the exit code."""
+    last: Event = {}
+    progress, on_token, on_pause = Progress(ERR, quiet=display.quiet), None, None
+    if ERR.isatty() and not display.quiet and os.environ.get("TERM") != "dumb":
+        from runner.report.live import LiveTree
+
+        progress = live = LiveTree(ERR, events(resumes) if resumes else ())
+        on_token = live.on_token
+    if ERR.isatty() and sys.stdin and sys.stdin.isatty():
+        from runner.cli.asking import Asker
+
+        on_pause = Asker(progress).ask
+    with ExitStack() as stack:
+        listeners: list[Listener] = [last.update, progress.on_event]
+        if display.log:
+            from runner.report.json_log import json_log
+
+            listeners.append(stack.enter_context(json_log(display.log, progress.say)))
+        stack.enter_context(progress.shown())
+        stack.enter_context(streams.stray_output(progress.say))
+        observers = Observers(listeners, on_token, lambda notice: print(notice, file=sys.stderr), on_pause)
+        result = asyncio.run(_until_signal(work(observers)))
+    result = result or (past_run(last["run"]).result if last else Result(None, "interrupted"))
+    report(result, display, limit=last.get("key"))
+    return EXIT_CODES[result.status]
+
+
+async def _until_signal(work: Awaitable[Result]) -> Result | None:
+    task, loop = asyncio.ensure_future(work), asyncio.get_running_loop()
+
+    def interrupt(*_: object) -> None:
+        if task.cancelling():  # asked twice: the journal copes with a kill
+            os._exit(EXIT_CODES["interrupted"])
+        task.cancel()
+
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) is not signal.SIG_IGN:
+            try:
+                loop.add_signal_handler(number, interrupt)
+            except NotImplementedError:
+                signal.signal(number, lambda *_: loop.call_soon_threadsafe(interrupt))
+    with suppress(asyncio.CancelledError):
+        return await task
+    return None
+
+
+def report(result: Result, display: Display, limit: str | None = None) -> None:
+    if display.as_json:
+        print_data(result.to_json())
+    elif result.status == "done" or result.output is not None:
+        print_text(result.output) if isinstance(result.output, str) else print_data(result.output)
+    if result.error:
+        print_error(result.error) if result.status == "failed" else tell(f"stopped: {result.error}")
+    for item in map(asdict, result.pending):
+        tell("\n".join(["", *describe(item), "Answer with one of:", *commands_for(item), ""]))
+    if result.run and not (display.quiet and result.status == "done"):
+        tell(f"{'mock ' * result.mock}run {result.run} {result.status}: {spend(asdict(result.usage))}")
+    if result.run and result.status in ("failed", "limit", "interrupted"):
+        higher = f" --budget {limit or 'KEY'}=MORE" * (result.status == "limit")
+        tell(f"{'After a mend, go' if result.status == 'failed' else 'Go'} on with: runner resume {result.run}{higher}")

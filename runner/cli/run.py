@@ -1,0 +1,40 @@
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from runner.api.given import inputs_from
+from runner.api.running import start_run
+from runner.cli.driving import Display, control_options, display_options, drive, pairs
+from runner.cli.streams import tell
+from runner.language.checks.safety import NO_BUDGET
+from runner.language.loader import load
+
+
+@click.command()
+@click.argument("file", type=Path)
+@click.option(
+    "--input",
+    "-i",
+    "typed",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Give an input. NAME=@FILE reads a file, and NAME=@- standard input.",
+)
+@click.option("--inputs", "inputs_file", type=Path, metavar="FILE", help="Read the inputs from JSON or YAML.")
+@control_options
+@click.option("--thread", metavar="ID", help="Go on from the histories of this thread's last finished run.")
+@click.option("--mock", is_flag=True, help="Make up replies and results, and call no model or tool.")
+@click.option("--reuse", metavar="RUN", help="Take the replies and read results of RUN that still match.")
+@display_options
+def command(
+    file: Path, typed: list[str], inputs_file: Path | None, as_json: bool, quiet: bool, log: Path | None, **options: Any
+) -> int:
+    """The result goes to standard output, and all else to standard error."""
+    loaded = load(file)
+    for warning in () if quiet else loaded.warnings:
+        if not (warning.message == NO_BUDGET and (options["budget"] or options["mock"])):
+            tell(f"{warning.place}: warning: {warning.message}")
+    inputs = inputs_from(loaded.workflow, pairs(typed, "-i topic=rain"), inputs_file, lambda: sys.stdin.buffer.read())
+    return drive(lambda observers: start_run(loaded, inputs, observers, **options), Display(as_json, quiet, log))

@@ -1,0 +1,38 @@
+from datetime import datetime
+
+import click
+
+from runner.api.history import PastRun, past_runs
+from runner.cli.streams import as_json, print_data, print_table, tell
+from runner.report.words import dollars, duration, one_line
+
+_SHOWN = 20
+
+
+@click.command()
+@click.option(
+    "--limit", "-n", type=click.IntRange(1), metavar="N", help=f"How many. By default {_SHOWN}, or all as JSON."
+)
+@as_json
+def command(limit: int | None, as_json: bool) -> None:
+    if as_json:
+        print_data([run.to_json() for run in past_runs(limit or -1)])
+        return
+    most = limit or _SHOWN
+    if runs := past_runs(most + 1):
+        print_table(["RUN", "STARTED", "STATUS", "CALLS", "COST", "TIME", "WORKFLOW"], map(_row, runs[:most]))
+    if not runs or runs[most:]:
+        tell("There are more; raise --limit." if runs else "No runs yet. Start one with `runner run FILE`.")
+
+
+def _row(run: PastRun) -> list[str]:
+    result, usage = run.result, run.result.usage
+    return [
+        str(result.run),
+        f"{datetime.fromisoformat(run.started).astimezone():%Y-%m-%d %H:%M}",
+        result.status + " (mock)" * result.mock,
+        f"{usage.model_calls} + {usage.tool_calls}",
+        dollars(usage.usd).removeprefix("cost "),
+        duration(usage.seconds),
+        one_line(run.workflow) + (f" (thread {one_line(run.thread)})" if run.thread else ""),
+    ]

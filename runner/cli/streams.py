@@ -1,0 +1,103 @@
+"""The one way out of the process: UTF-8, with secrets masked. Standard output carries the result alone."""
+
+import codecs
+import io
+import json
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+import click
+
+from runner.data import Json
+from runner.report.words import printable
+from runner.secrets import SECRETS, MaskedStream
+
+
+class _Stream(io.TextIOWrapper):
+    """A reader that has gone away, as `head` does, is no reason to stop a run."""
+
+    def write(self, text: str) -> int:
+        with suppress(BrokenPipeError):
+            super().write(text)
+        return len(text)
+
+
+def _own_copy(descriptor: int) -> _Stream:
+    raw = io.FileIO(os.dup(descriptor), "w")
+    return _Stream(io.BufferedWriter(raw), "utf-8", "replace", line_buffering=True)
+
+
+OUT, ERR = _own_copy(1), _own_copy(2)
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def print_text(text: str) -> None:
+    text = SECRETS.hide(text)
+    OUT.write((printable(text) if OUT.isatty() else text) + ("" if text.endswith("\n") else "\n"))
+
+
+def print_data(value: Json, *, indent: int | None = 2) -> None:
+    OUT.write(printable(json.dumps(SECRETS.hide(value), ensure_ascii=False, indent=indent)) + "\n")
+
+
+def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
+    from rich.cells import cell_len
+
+    table = [header, *rows]
+    widths = [max(cell_len(row[column]) for row in table) for column in range(len(header))]
+    for row in table:
+        print_text(
+            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )
+
+
+def tell(text: str) -> None:
+    ERR.write(printable(SECRETS.hide(text)) + "\n")
+
+
+def print_error(message: str) -> None:
+    """A fault in a file starts with its place, as editors expect."""
+    tell(message if re.match(r".+?:\d+:\d+: ", message) and not message.startswith("node `") else f"error: {message}")
+
+
+@contextmanager
+def stray_output(say: Callable[[str], None]) -> Iterator[None]:
+    """Hands `say` each line that a tool, a library or a child process prints, masked."""
+    source, sink = os.pipe()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)
+            os.dup2(sink, stream.fileno())
+    os.close(sink)
+    (reader := threading.Thread(target=_relay, args=(source, say), daemon=True)).start()
+    try:
+        yield
+    finally:
+        for stream in (sys.__stdout__, sys.__stderr__):
+            with suppress(OSError, ValueError):
+                stream.flush() if stream else None
+        for descriptor in (1, 2):  # a tool that was abandoned may still print
+            os.dup2(ERR.fileno(), descriptor)
+        reader.join(0.5)  # a child process may still hold the pipe
+
+
+def _relay(source: int, say: Callable[[str], None]) -> None:
+    unfinished = ""
+
+    def by_line(text: str) -> None:
+        nonlocal unfinished
+        *lines, unfinished = (unfinished + text).split("\n")
+        for line in lines:
+            say(printable(line.rstrip("\r").rpartition("\r")[2]))
+
+    masked, decoder = MaskedStream(by_line), codecs.getincrementaldecoder("utf-8")("replace")
+    while content := os.read(source, 65536):
+        masked.feed(decoder.decode(content))
+    masked.finish()
+    by_line("\n" if unfinished else "")
+    os.close(source)
