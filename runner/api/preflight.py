@@ -37,8 +37,8 @@ async def check_before_run(
         raise InvalidError(str(error)) from None
     for file in workflow.family():
         for name, spec in file.tools_of(file.walk()).items():
-            if spec.kind == "python":
-                await opener.open(name, spec, file, {})
+            if spec.kind == "python" or (spec.kind == "builtin" and file is workflow):
+                await opener.open(name, spec, file, {"inputs": inputs, "env": dict(os.environ)})
     if backends:
         for chain in chains:
             await _check_ready(chain, backends)

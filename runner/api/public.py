@@ -25,7 +25,7 @@ class Workflow:
 
     def __init__(self, loaded: loader.Loaded) -> None:
         self._loaded = loaded
-        self.path = loaded.path
+        self.path = loaded.workflow.path
         self.name = loaded.workflow.name
         self.description = loaded.workflow.description
         self.inputs = dict(loaded.workflow.inputs.json)

@@ -1,6 +1,5 @@
 """Starting and resuming runs."""
 
-import os
 import uuid
 from collections.abc import Mapping
 from contextlib import closing
@@ -16,7 +15,7 @@ from runner.data import Json
 from runner.errors import InvalidError, NodeError
 from runner.journal.histories import digests_of, histories_after
 from runner.journal.record import Record
-from runner.journal.sqlite import Store, default_home
+from runner.journal.sqlite import Store, default_home, portable
 from runner.journal.writer import Journal, unsealed
 from runner.language.inputs import checked_inputs, files_in, read_attachment
 from runner.language.loader import Loaded, load
@@ -43,7 +42,7 @@ async def start_run(
         raise InvalidError("a thread needs a name, such as `--thread support-42`")
     with closing(Store(default_home())) as store:
         options = replace(options, reuse=store.find(reuse).id if reuse else None)
-        file = _portable(loaded.path, store.home)
+        file = portable(loaded.workflow.path, store.home)
         name = loaded.workflow.name or file
         heads = (
             [head.id for head in store.thread_heads(thread) if head.workflow == SECRETS.seal(name)] if thread else []
@@ -109,13 +108,9 @@ def _checked_again(loaded: Loaded, inputs: Json) -> Json:
     try:
         return checked_inputs(loaded.workflow, kept, Path.cwd())
     except NodeError as error:
-        raise InvalidError(f"after the edit of {loaded.path.name}, {error}; give a new input a `default`") from None
-
-
-def _portable(path: Path, home: Path) -> str:
-    """From the folder that holds the journal's, where the file lies in it, so that a project can be moved."""
-    root = Path(os.path.normpath(home.parent))
-    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+        raise InvalidError(
+            f"after the edit of {loaded.workflow.path.name}, {error}; give a new input a `default`"
+        ) from None
 
 
 def _reusable(store: Store, options: Options) -> Record | None:

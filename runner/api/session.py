@@ -66,7 +66,7 @@ class Session:
         """`start` has the fields of a new run's first event. Raises `InvalidError` before anything is recorded."""
         async with AsyncExitStack() as exits:
             exits.push_async_callback(self.backends.close)
-            host = Host(self.loaded.path.parent, self.journal.store.home, exits, self._notify)
+            host = Host(self.loaded.workflow.path.parent, self.journal.store.home, exits, self._notify)
             opener = Opener(host, mock=self.options.mock)
             await check_before_run(self.endpoints, self.inputs, self.limits, opener, self.backends if start else None)
             models = ModelGateway(self.journal, self.backends, self.observers.on_token, self.reusable)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from runner.language.builtins import Remember
 from runner.language.risk import RISKS, Approval, Risk, changes_world, strictest
 from runner.language.tools import Tool
 
@@ -12,19 +13,20 @@ class Policy:
     approvals: Mapping[Risk, Approval]
     caller: "Policy | None" = None
 
-    def level(self, risk: Risk, default: Approval | None = None) -> Approval:
+    def level(self, risk: Risk) -> Approval:
         """This file's answer for a risk level, or its caller's where that is stricter."""
-        own = self.approvals.get(risk) or default or ("ask" if changes_world(risk) else "allow")
-        return strictest(own, self.caller.level(risk, default)) if self.caller else own
+        own = self.approvals.get(risk) or ("ask" if changes_world(risk) else "allow")
+        return strictest(own, self.caller.level(risk)) if self.caller else own
 
     def answer(self, tool: Tool, risk: Risk) -> Approval:
         if tool.kind == "workflow":
             return tool.approval or "allow"
         if self.approvals.get(risk) == "deny":
             return "deny"
+        callers = self.caller.level(risk) if self.caller else "allow"
         return strictest(
             tool.approval or Policy(self.approvals).level(risk),
-            self.caller.level(risk) if self.caller else "allow",
+            "allow" if isinstance(tool, Remember) and callers == "ask" else callers,  # it stays in the runner's home
             "ask" if risk == "critical" else "allow",
         )
 

@@ -50,6 +50,12 @@ def default_home() -> Path:
     return Path(os.environ.get("RUNNER_HOME") or ".runner").expanduser().absolute()
 
 
+def portable(path: Path, home: Path) -> str:
+    """From the folder that holds the journal's, where the file lies in it, so that a project can be moved."""
+    root = Path(os.path.normpath(home.parent))
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
 class Store:
     def __init__(self, home: Path, *, create: bool = True) -> None:
         """Without `create`, a journal that does not exist reads as an empty one."""

@@ -6,12 +6,14 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
 from runner.data import Json
+from runner.language.builtins import BUILTINS
 from runner.language.nodes import NODE_KINDS, Route
 from runner.language.notes import notes_of
 from runner.language.settings import ModelSpec
 from runner.language.spec import Spec
 from runner.language.templates import Count
-from runner.language.tools import TOOL_KINDS, HttpRequest
+from runner.language.tools import HttpRequest
+from runner.language.toolset import TOOL_KINDS
 from runner.language.types import BASIC, KEYWORDS
 from runner.language.values import Schema
 from runner.language.workflow import Workflow
@@ -63,9 +65,10 @@ def schema_of(root: type[Spec], *more: type[Spec]) -> dict[str, Json]:
 
 
 def workflow_schema() -> dict[str, Json]:
-    schema = schema_of(Workflow, *NODE_KINDS.values(), *TOOL_KINDS.values())
+    tools = [*(kind for key, kind in TOOL_KINDS.items() if key != "builtin"), *BUILTINS.values()]
+    schema = schema_of(Workflow, *NODE_KINDS.values(), *tools)
     named = schema["definitions"]
-    named |= {"Node": _one_of(NODE_KINDS.values()), "Tool": _one_of(TOOL_KINDS.values())}
+    named |= {"Node": _one_of(NODE_KINDS.values()), "Tool": _one_of(tools)}
     for kind in (Route, ModelSpec, HttpRequest):
         named[kind.__name__] = {"anyOf": [{"type": "string"}, named[kind.__name__]]}
     fields = {"type": "object", "additionalProperties": _ref("Type")}

@@ -18,7 +18,6 @@ MAX_FILE_DEPTH = 16
 
 @dataclass(frozen=True)
 class Loaded:
-    path: Path
     workflow: Workflow
     texts: Mapping[str, str]
     """Each file that was read, by its path from the first one's folder."""
@@ -30,13 +29,17 @@ def load(file: str | os.PathLike[str], recorded: Mapping[str, str] | None = None
     path = Path(file)
     if path.is_dir():
         path /= "workflow.yaml"
-    loader = _Loader(Path(os.path.abspath(path.parent)), recorded or {})  # noqa: PTH100 (links are not followed)
+    loader = _Loader(_absolute(path).parent, recorded or {})
     workflow = loader.workflow(path)
     if workflow:
         loader.faults.extend(check_run(workflow))
     if workflow is None or not all(fault.warning for fault in loader.faults):
         raise FileError(loader.faults)
-    return Loaded(loader.root / path.name, workflow, loader.texts, in_order(loader.faults))
+    return Loaded(workflow, loader.texts, in_order(loader.faults))
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.normpath(path.absolute()))
 
 
 class _Loader:
@@ -64,11 +67,11 @@ class _Loader:
         if identity not in self.done:
             source = self.source(path)
             self.open.append(identity)
-            self.done[identity] = self.read(source, path.parent)
+            self.done[identity] = self.read(source, path)
             self.open.pop()
         return self.done[identity]
 
-    def read(self, source: Source, folder: Path) -> Workflow | None:
+    def read(self, source: Source, path: Path) -> Workflow | None:
         try:
             raw = read_yaml(source, self.faults)
         except FileError as error:
@@ -79,11 +82,11 @@ class _Loader:
             return None
         reading = Reading(
             Place(source),
-            folder.absolute(),
+            _absolute(path),
             self.faults,
             Types(raw.get("types"), self.faults),
-            read=lambda name: self.source(folder / name),
-            include=lambda name: self.workflow(folder / name),
+            read=lambda name: self.source(path.parent / name),
+            include=lambda name: self.workflow(path.parent / name),
         )
         if workflow := read_spec(Workflow, raw, reading):
             self.faults.extend(check_file(workflow))

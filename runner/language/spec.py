@@ -35,7 +35,7 @@ class Reading:
     """What the specs of one file share while they are read."""
 
     place: Place
-    folder: Path
+    path: Path
     faults: list[Fault]
     types: Types
     read: Callable[[str], Source]

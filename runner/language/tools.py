@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, WrapValidator
+from pydantic import BeforeValidator, Field, PrivateAttr
 
 from runner.data import Json, digest
 from runner.language.fields import Arguments, Data, Expression, Fields, Label, Names, OtherFile, Seconds, Text
-from runner.language.reader import Map
 from runner.language.risk import Approval, Risk
 from runner.language.settings import Positive, Retry
 from runner.language.signatures import Signature, signature_of
 from runner.language.source import Fault
-from runner.language.spec import Reading, Spec, kind_of, read_spec, reading_of
+from runner.language.spec import Reading, Spec
 from runner.language.values import Schema
 
 _HANDLING = (
@@ -72,6 +71,11 @@ class Tool(Spec):
         return self.params or (NO_PARAMS if self.kind and not self.faulty else None)
 
     @property
+    def known_result(self) -> Json:
+        """The JSON Schema of the result, where it is known without running anything."""
+        return None
+
+    @property
     def bound(self) -> dict[str, Any]:
         return self.bind.root if self.bind and isinstance(self.bind.root, dict) else {}
 
@@ -110,7 +114,7 @@ class PythonTool(Tool):
     def check_itself(self, reading: Reading) -> Iterator[Fault]:
         yield from super().check_itself(reading)
         try:
-            self._signature = signature_of(self.python, reading.folder)
+            self._signature = signature_of(self.python, reading.path.parent)
         except ValueError as error:
             yield Fault(self.at("python"), str(error))
 
@@ -257,25 +261,3 @@ class WorkflowTool(Tool):
                 yield Fault(
                     self.at(key, key=True), f"`{key}` has no effect here: the tools inside keep their own", True
                 )
-
-
-TOOL_KINDS: dict[str, type[Tool]] = {
-    kind.kind: kind for kind in (PythonTool, HttpTool, CommandTool, SqlTool, McpTool, WorkflowTool)
-}
-
-
-def _read_tools(raw: Json, _: object, info: ValidationInfo) -> dict[str, Tool]:
-    if not isinstance(raw, Map):
-        raise ValueError("expected tools by name, such as `price: {python: ./shop.py:price}`")
-    reading, tools = reading_of(info), {}
-    for name, place in raw.key_places.items():
-        if not name.replace("-", "_").isidentifier():
-            reading.faults.append(Fault(place, f"`{name}` cannot name a tool; use letters, digits, `_` and `-`"))
-        kind = kind_of(raw[name], place, TOOL_KINDS, f"the tool `{name}`", reading)
-        tool = (kind and read_spec(kind, raw[name], reading)) or read_spec(Tool, Map(place), reading)
-        assert tool is not None
-        tools[name] = tool
-    return tools
-
-
-Tools = Annotated[dict[str, Tool], WrapValidator(_read_tools)]

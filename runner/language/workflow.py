@@ -17,7 +17,8 @@ from runner.language.settings import Budget, ModelSpec
 from runner.language.source import Fault, FileError, Place
 from runner.language.spec import Reading, reading_of
 from runner.language.templates import Template
-from runner.language.tools import NO_PARAMS, Tool, Tools, WorkflowTool
+from runner.language.tools import NO_PARAMS, Tool, WorkflowTool
+from runner.language.toolset import Tools
 
 
 def _shared_prompt(raw: Any, info: ValidationInfo) -> Template:
@@ -68,16 +69,20 @@ class Workflow(Block):
     budget: Budget | None = None
     """Ceilings on the whole run."""
 
-    _folder: Path = PrivateAttr()
+    _path: Path = PrivateAttr()
 
     def check_itself(self, reading: Reading) -> Iterator[Fault]:
-        self._folder = reading.folder
+        self._path = reading.path
         if self.approvals.get("critical") == "allow":
             yield Fault(self.at("approvals", "critical"), "`critical` tools always ask; write `ask` or `deny`")
 
     @property
+    def path(self) -> Path:
+        return self._path
+
+    @property
     def folder(self) -> Path:
-        return self._folder
+        return self._path.parent
 
     def tool(self, name: str) -> Tool | None:
         """The tool that `NAME` or `NAME.PART` belongs to."""

@@ -64,3 +64,5 @@ class Host:
     """Closed when the run ends, in any way, from any task: the place for sessions, pools and child processes."""
     notify: Callable[[str], None]
     """Tells the user something, once a run."""
+    workflow: str = ""
+    """The `name` of the file that has the tool, or else its path."""

@@ -11,6 +11,8 @@ from runner.control.policy import Policy
 from runner.control.spot import Spot
 from runner.data import Json, digest
 from runner.errors import NodeError, suggest
+from runner.journal.sqlite import portable
+from runner.language.builtins import BuiltinTool
 from runner.language.risk import Risk, riskiest
 from runner.language.tools import NO_PARAMS, McpTool, Tool, WorkflowTool
 from runner.language.values import Schema
@@ -69,23 +71,31 @@ class Opener:
         self._opened: dict[object, list[OpenTool] | ToolError] = {}
 
     async def open(self, name: str, spec: Tool, workflow: Workflow, scope: Scope) -> list[OpenTool] | ToolError:
-        server = list(spec.mcp.templates()) if isinstance(spec, McpTool) else []
-        key = (id(spec), digest(scope["inputs"]) if any("inputs" in template.names for template in server) else "")
+        settings = spec.mcp if isinstance(spec, McpTool) else getattr(spec, "with_", None)
+        by_inputs = settings and any("inputs" in template.names for template in settings.templates())
+        key = (id(spec), digest(scope["inputs"]) if by_inputs else "")
         if key not in self._opened:
             try:
-                actions = await self._actions(name, spec, replace(self.host, folder=workflow.folder), scope)
+                actions = await self._actions(name, spec, self._host_of(workflow), scope)
                 self._opened.setdefault(key, [OpenTool(spec, action) for action in actions])
             except ToolError as error:
                 self._opened.setdefault(key, error)
         return self._opened[key]
+
+    def _host_of(self, workflow: Workflow) -> Host:
+        return replace(
+            self.host, folder=workflow.folder, workflow=workflow.name or portable(workflow.path, self.host.home)
+        )
 
     async def _actions(self, name: str, spec: Tool, host: Host, scope: Scope) -> list[Action]:
         if isinstance(spec, WorkflowTool):
             return [
                 Action(name, _unavailable("a workflow is run by the engine"), spec.workflow.workflow.description or "")
             ]
-        if isinstance(spec, McpTool) and self.mock:
+        if self.mock and isinstance(spec, McpTool):
             return []
+        if self.mock and isinstance(spec, BuiltinTool):
+            return [Action(name, _unavailable("a mock calls nothing"), spec.about, spec.takes, spec.gives)]
         actions: list[Action] = await import_module(f"runner.tools.kinds.{spec.kind}").open_tools(
             name, spec, host, scope
         )

@@ -138,7 +138,7 @@ class _References:
         self.condition(tool.ask_if, view)
 
     def block(self, block: Block, flow: Flow, outer: View) -> Shape:
-        shapes = {name: _declared(node) for name, node in block.nodes.items()}
+        shapes = {name: self.declared(node) for name, node in block.nodes.items()}
         metas = outer.shapes["meta"].fields
         outer = outer.plus({"meta": record({**metas, **dict.fromkeys(block.nodes, META)})})
 
@@ -169,8 +169,8 @@ class _References:
                 examples = [[example.user, example.assistant] for example in node.examples]
                 self.shape([node.prompt, node.system, node.attach, node.max_steps, examples], view)
                 for check in node.check:
-                    self.condition(check.that, view.plus({"result": _declared(node)}))
-                    self.shape(check.else_, view.plus({"result": _declared(node)}))
+                    self.condition(check.that, view.plus({"result": self.declared(node)}))
+                    self.shape(check.else_, view.plus({"result": self.declared(node)}))
             case ValueNode():
                 return self.shape(node.value, view)
             case LoopNode():
@@ -185,11 +185,11 @@ class _References:
                 self.shape(node.fail, view)
             case WorkflowNode():
                 self.shape(node.with_, view)
-        return _declared(node)
+        return self.declared(node)
 
     def loop(self, loop: Loop, view: View) -> Shape:
         self.shape(loop.max, view)
-        flow, declared = Flow(loop), {name: _declared(node) for name, node in loop.nodes.items()}
+        flow, declared = Flow(loop), {name: self.declared(node) for name, node in loop.nodes.items()}
         results = dict(_Results(flow, declared, flow.before.get(flow.end), flow.end))
         earlier = record(results | {"meta": record(dict.fromkeys(loop.nodes, META))})
         names = {"round": SCALAR, "previous": replace(earlier, null="is null in round 1"), "rounds": list_of(earlier)}
@@ -205,8 +205,9 @@ class _References:
             self.faults.append(Fault(each.at("over"), f"`over` has to give a list; {mend}"))
         return list_of(self.block(each, Flow(each), view.plus({each.as_: items.item or ANY, "index": SCALAR})))
 
-
-def _declared(node: Node) -> Shape:
-    if not isinstance(node, PromptNode | AskNode) or node.faulty:
-        return ANY
-    return shape_of(node.returns.json) if node.returns else _UNTYPED if isinstance(node, PromptNode) else ANY
+    def declared(self, node: Node) -> Shape:
+        if isinstance(node, ToolNode) and (tool := self.workflow.tool(node.tool)) and not tool.fallback:
+            return shape_of(tool.known_result)
+        if not isinstance(node, PromptNode | AskNode) or node.faulty:
+            return ANY
+        return shape_of(node.returns.json) if node.returns else _UNTYPED if isinstance(node, PromptNode) else ANY
