@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+TORCH := $(shell grep '^torch==' constraints.txt)
+
+.PHONY: install demo test lint schemas lock
+
+install: $(VENV)/.installed
+
+# On Linux the usual torch brings gigabytes of CUDA, so its CPU build goes in first: from pip's own sources where
+# they have it, else from PyTorch's.
+$(VENV)/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	@echo "Installing into $(VENV). The first time, this takes a few minutes."
+	$(PYTHON) -m venv $(VENV)
+ifeq ($(shell uname),Linux)
+	$(PIP) '$(TORCH)+cpu' 2>/dev/null || $(PIP) --no-deps --index-url https://download.pytorch.org/whl/cpu '$(TORCH)+cpu'
+endif
+	$(PIP) --editable '.[local,postgres,dev]'
+	touch $@
+
+demo: install
+	$(BIN)/runner run workflows/reflection/workflow.yaml
+
+test: lint
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+schemas: install
+	$(BIN)/runner schema > schemas/workflow.json
+
+lock: install
+	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
