@@ -34,7 +34,6 @@ class Walk:
     mock: bool
     run_block: Callable[[Block, "Context"], Awaitable["Frame"]]
     """Lent to the nodes that hold blocks, since blocks in turn hold nodes."""
-    overlap: bool = True
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,7 @@ def is_barrier(node: Node, context: Context) -> bool:
     known, toolbox = context.file.barriers, context.file.toolbox
     if node.name not in known:
         known[node.name] = (
-            not context.walk.overlap
-            or node.kind == "fail"
+            node.kind == "fail"
             or bool(node.next)
             or isinstance(node.on_error, Handler)
             or EVERY_NODE in node.reads

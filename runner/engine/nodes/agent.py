@@ -49,7 +49,7 @@ class Agent:
                 stops[position] = stop
 
         tools = [self._tool(call) for call in reply.calls]
-        in_order = not self.context.walk.overlap or any(toolbox.needs_order(tool.name) for tool in tools if tool)
+        in_order = any(toolbox.needs_order(tool.name) for tool in tools if tool)
         await together([run(*range(len(plans)))] if in_order else [run(position) for position in range(len(plans))])
         if stops:
             raise gravest(stops)

@@ -21,7 +21,7 @@ async def run(node: ForEachNode, context: Context, meta: Meta) -> Json:
     if len(items) > (most := each.max.of(inputs)):
         raise NodeError(f"{len(items):,} items are more than its `max` of {most:,}; raise `max`, or give fewer")
     fan = _Fan(node, context, items)
-    lanes = min(len(items), each.concurrency.of(inputs) if context.walk.overlap else 1)
+    lanes = min(len(items), each.concurrency.of(inputs))
     await together([fan.lane() for _ in range(lanes)])
     results = [fan.results[index] for index in sorted(fan.results)]
     meta["errors"] = [
