@@ -1,0 +1,163 @@
+"""A test, rewritten so that it tells whether it checked anything, and what a failed check saw."""
+
+import ast
+
+from pydantic import BaseModel
+
+from runner.tools.sandbox.source import Source
+
+RECORDER = """
+_seen_ = {"checks": 0, "failed": None}
+_operands_ = {}
+
+def _shown_(value, repr=repr, len=len):
+    try:
+        text = repr(value)
+    except Exception:
+        return "<a value whose repr fails>"
+    return text if len(text) <= 1000 else text[:1000] + "…"
+
+def _operand_(check, place, value):
+    _operands_[check] = [*_operands_[check][-1:], (place, value)] if place else [(place, value)]
+    return value
+
+def _check_(check, outcome):
+    operands = _operands_.pop(check, [])
+    if outcome:
+        _seen_["checks"] += 1
+        _seen_["failed"] = None
+        return True
+    values = [_shown_(value) for place, value in operands]
+    _seen_["failed"] = {"check": check, "place": operands[-1][0] if operands else 0, "values": values}
+    return False
+
+def _guard_(value):
+    if not _seen_["failed"]:
+        _seen_["checks"] += 1
+    return value
+"""
+"""Runs in the sandbox before the code, in the Python that both sandboxes know."""
+SEEN = "_seen_"
+
+_WANTED: dict[type[ast.cmpop], tuple[str, str]] = {
+    ast.Eq: ("", ""),
+    ast.Is: ("", ""),
+    ast.NotEq: ("not ", "not "),
+    ast.IsNot: ("not ", "not "),
+    ast.Lt: ("< ", "> "),
+    ast.LtE: ("<= ", ">= "),
+    ast.Gt: ("> ", "< "),
+    ast.GtE: (">= ", "<= "),
+    ast.In: ("in ", "containing "),
+    ast.NotIn: ("not in ", "not containing "),
+}
+"""What precedes the expected value, where it stands on the right and where on the left."""
+
+
+class Failed(BaseModel):
+    check: int
+    place: int
+    """Of the last operand that was evaluated, which in a chain ends the link that broke."""
+    values: list[str]
+
+
+class Seen(BaseModel):
+    """What `RECORDER` gathered."""
+
+    checks: int
+    failed: Failed | None
+
+
+class Checks:
+    def __init__(self, test: str) -> None:
+        self._source = Source("test", test)
+        self._conditions: list[ast.expr] = []
+        for node in ast.walk(self._source.tree):
+            self._watch(node)
+        self.text = "\n".join([self._source.text, *_missing_calls(self._source.tree)])
+
+    def expected_and_actual(self, failed: Failed) -> tuple[str | None, str | None]:
+        condition = dict(enumerate(self._conditions)).get(failed.check)
+        match condition, failed.values:
+            case ast.Compare(left, ops, others), [first, second] if 0 < failed.place <= len(ops):
+                before, after = [left, *others][failed.place - 1 : failed.place + 1]
+                on_right, on_left = _WANTED[type(ops[failed.place - 1])]
+                if _is_literal(before) and not _is_literal(after):
+                    return on_left + first, second
+                return on_right + second, first
+            case ast.UnaryOp(ast.Not()), [value]:
+                return "a false value", value
+            case _, [value]:
+                return "a true value", value
+        return None, None
+
+    def _watch(self, node: ast.AST) -> None:
+        match node:
+            case ast.Assert(condition) if not _is_always_true(condition):
+                self._watch_condition(condition)
+            case ast.Expr(condition) if _is_comparison(condition):
+                self._source.prefix(node, "assert ")
+                self._watch_condition(condition)
+            case ast.Expr(call) | ast.withitem(call) if _is_assert_method(call):
+                self._source.pass_through(call, "_guard_")
+            case ast.If(condition, body, otherwise) if any(map(_fails, body + otherwise)):
+                self._source.pass_through(condition, "_guard_")
+            case ast.Try(body, handlers, otherwise) if any(map(_fails, body + otherwise)):
+                for caught in filter(None, (handler.type for handler in handlers)):
+                    self._source.pass_through(caught, "_guard_")
+            case ast.Try([*_, last], handlers) if any(_fails(handler.body[-1]) for handler in handlers):
+                if isinstance(last, ast.Expr | ast.Assign):
+                    self._source.pass_through(last.value, "_guard_")
+
+    def _watch_condition(self, condition: ast.expr) -> None:
+        number = len(self._conditions)
+        self._conditions.append(condition)
+        self._source.pass_through(condition, "_check_", number)
+        for place, operand in enumerate(_operands(condition)):
+            self._source.pass_through(operand, "_operand_", number, place)
+
+
+def _operands(condition: ast.expr) -> list[ast.expr]:
+    match condition:
+        case ast.Compare(left, _, others):
+            return [left, *others]
+        case ast.UnaryOp(ast.Not(), operand):
+            return [operand]
+    return [] if isinstance(condition, ast.Constant) else [condition]
+
+
+def _is_always_true(condition: ast.expr) -> bool:
+    """`assert True`, and the slip `assert (a == b, "why")`."""
+    if isinstance(condition, ast.Tuple):
+        return bool(condition.elts)
+    return isinstance(condition, ast.Constant) and bool(condition.value)
+
+
+def _is_comparison(node: ast.expr) -> bool:
+    return all(isinstance(part, ast.Compare) for part in (node.values if isinstance(node, ast.BoolOp) else [node]))
+
+
+def _is_assert_method(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr.startswith("assert")
+
+
+def _fails(statement: ast.stmt) -> bool:
+    """Steering round such a statement is a check too, as in a test that expects an exception."""
+    if isinstance(statement, ast.Assert):
+        return isinstance(statement.test, ast.Constant) and not statement.test.value
+    return isinstance(statement, ast.Raise)
+
+
+def _is_literal(operand: ast.expr) -> bool:
+    """A literal on the left, as in `assert 3 == add(1, 2)`, is the expected value."""
+    return not any(isinstance(node, ast.Name) for node in ast.walk(operand))
+
+
+def _missing_calls(tree: ast.Module) -> list[str]:
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    return [
+        f"{node.name}()" if isinstance(node, ast.FunctionDef) else f"import asyncio; asyncio.run({node.name}())"
+        for node in tree.body
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        if node.name.startswith("test") and node.name not in used
+    ]
