@@ -8,11 +8,11 @@ from typing import Any
 
 from runner.data import Json
 from runner.errors import closest
+from runner.litellm_library import close_with_loop, load_litellm, loop_client
 from runner.models import address
 from runner.models.chat_errors import Server
 from runner.models.chat_replies import Draft
 from runner.models.litellm_format import arguments, chunk_of, model_error, with_whole_thoughts
-from runner.models.litellm_library import close_with_loop, load_litellm, loop_client
 from runner.models.prices import takes_schema
 from runner.models.protocol import Model, ModelError, OnText, Reply, Request
 from runner.threads import in_thread
