@@ -1,0 +1,28 @@
+"""A built-in's settings, filled in once before the run."""
+
+import os
+from pathlib import Path
+
+from runner.data import to_text, well_formed
+from runner.errors import InvalidError, NodeError
+from runner.language.templates import Template
+from runner.tools.protocol import Host, Scope
+
+
+def setting(template: Template | None, scope: Scope) -> str:
+    """Empty where it is left out or gives null, as an optional input does."""
+    try:
+        value = template.value(scope) if template else None
+    except NodeError as error:
+        raise InvalidError(str(error)) from None
+    return "" if value is None else well_formed(to_text(value)).strip()
+
+
+def folder_of(template: Template, host: Host, scope: Scope) -> Path:
+    name = setting(template, scope)
+    if not name:
+        raise InvalidError(f"{template.place}: the folder's name is empty; name a folder of documents")
+    folder = host.folder / os.path.expanduser(name)
+    if not (os.access(folder, os.R_OK) and folder.is_dir()):
+        raise InvalidError(f"{template.place}: {folder} is no readable folder; name one, relative to the workflow file")
+    return folder.resolve()
