@@ -1,0 +1,140 @@
+import asyncio
+import json
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+import runner
+from runner.errors import InvalidError
+from tests.tools.kinds import closed_port, opened
+from tests.tools.web import DROP, reply, serving
+
+KEY = "search-key-12345"
+FOUND = [{"title": "환불 & more", "source": "https://a.example/1", "text": "It's a list<int>."}]
+RESULT = {"title": "환불 & more", "url": "https://a.example/1", "content": "It's a list<int>.", "score": 0.9}
+TAVILY = {"query": "환불", "answer": None, "images": [], "results": [RESULT], "response_time": 1.2}
+SEARXNG = {"query": "환불", "results": [RESULT | {"engine": "bing", "publishedDate": None}] * 9, "answers": []}
+MARKED = {
+    "title": "환불 &amp; more",
+    "url": RESULT["url"],
+    "description": "It&#x27;s a <strong>list</strong>&lt;int&gt;.",
+}
+BRAVE = {"type": "search", "query": {"original": "환불"}, "web": {"type": "search", "results": [MARKED]}}
+
+
+def answer(body, status=200, **headers):
+    return reply(status, json.dumps(body).encode(), content_type="application/json", **headers)
+
+
+def search(folder, env=None, *, fails=False, **settings):
+    async def once():
+        async with opened(folder, {"builtin": "web_search", "with": settings}, env=env) as it:
+            return await (it.failure if fails else it)(query="환불")
+
+    return asyncio.run(once())
+
+
+def notices_on_opening(folder, env=None, **settings):
+    async def once():
+        async with opened(folder, {"builtin": "web_search", "with": settings}, env=env) as it:
+            return it.notices
+
+    return asyncio.run(once())
+
+
+def test_tavily(tmp_path, capfd):
+    with serving(answer(TAVILY)) as server:
+        assert search(tmp_path, provider="tavily", api_key=KEY, base_url=server.url) == FOUND
+    [request] = server.requests
+    assert (request.method, request.path, request.headers["Authorization"]) == ("POST", "/search", f"Bearer {KEY}")
+    assert json.loads(request.body) == {"query": "환불", "max_results": 5}
+    assert capfd.readouterr() == ("", "")
+
+
+def test_brave_set_by_variables_wins_over_the_offline_folder(tmp_path):
+    with serving(answer(BRAVE), answer({"type": "search"})) as server:
+        env = {"RUNNER_SEARCH": "Brave", "BRAVE_API_KEY": KEY, "BRAVE_API_BASE": f"{server.url}/res/v1/web/search"}
+        assert search(tmp_path, env, offline=".") == FOUND
+        assert search(tmp_path, env) == []
+    request = server.requests[0]
+    assert request.headers["X-Subscription-Token"] == KEY
+    assert parse_qs(urlsplit(request.path).query).items() >= {"q": ["환불"], "count": ["5"]}.items()
+
+
+def test_searxng_is_cut_to_max_results(tmp_path):
+    with serving(answer(SEARXNG)) as server:
+        found = search(tmp_path, {"RUNNER_SEARCH": "brave"}, provider="searxng", base_url=server.url, max_results=2)
+    assert found == FOUND * 2
+    assert parse_qs(urlsplit(server.requests[0].path).query) == {"q": ["환불"], "format": ["json"]}
+
+
+@pytest.mark.parametrize("provider", ["tavily", "brave"])
+@pytest.mark.parametrize(
+    ("step", "said", "transient", "wait"),
+    [
+        (answer({"detail": "no"}, 401), "answered 401; check `api_key`", False, None),
+        (answer({"detail": "too long"}, 400), "too long", False, None),
+        (answer({}, 429, retry_after="7"), "answered 429", True, 7),
+        (answer({}, 503), "answered 503", True, None),
+        (reply(body=b"<html>"), "gave no search results", False, None),
+    ],
+)
+def test_a_failure_takes_one_request_and_prints_nothing(tmp_path, capfd, provider, step, said, transient, wait):
+    with serving(step, step) as server:
+        error = search(tmp_path, fails=True, provider=provider, api_key=KEY, base_url=server.url)
+    assert said in str(error)
+    assert (error.transient, error.retry_after, error.in_doubt, len(server.requests)) == (transient, wait, False, 1)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_dropped_connection_can_be_tried_again(tmp_path):
+    with serving(DROP) as server:
+        error = search(tmp_path, fails=True, provider="tavily", api_key=KEY, base_url=server.url)
+    assert (error.transient, len(server.requests)) == (True, 1)
+
+
+def test_searxng_without_json_or_down(tmp_path):
+    with serving(reply(403)) as server:
+        assert "`search.formats`" in str(search(tmp_path, fails=True, provider="searxng", base_url=server.url))
+    with closed_port() as port:
+        error = search(tmp_path, fails=True, provider="searxng", base_url=f"http://127.0.0.1:{port}")
+    assert error.transient and "cannot be reached" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({}, "has no provider; set RUNNER_SEARCH"),
+        ({"offline": "nowhere"}, "no readable folder"),
+        ({"provider": "tavily", "offline": "."}, "needs a key; set TAVILY_API_KEY"),
+        ({"provider": "searxng"}, "needs an address; set SEARXNG_API_BASE"),
+        ({"provider": "searxng", "base_url": "here"}, r"no http\(s\) URL"),
+        ({"provider": "brave", "api_key": "two\nlines of it"}, "copy the key again"),
+        ({"provider": "tavilly"}, "did you mean `tavily`"),
+        ({"provider": "serper"}, "SERPER_API_KEY"),
+    ],
+)
+def test_a_setup_that_cannot_work_is_refused_before_the_run(tmp_path, monkeypatch, settings, said):
+    monkeypatch.delenv("SERPER_API_KEY", raising=False)
+    with pytest.raises(InvalidError, match=rf"flow\.yaml:1:\d+: .*{said}"):
+        notices_on_opening(tmp_path, **settings)
+
+
+def test_without_a_provider_the_folder_is_searched_with_a_notice(tmp_path):
+    (tmp_path / "a.md").write_text("# 안내\n환불은 됩니다.", encoding="utf-8")
+    settings = {"provider": "{{ env.CHOICE }}", "offline": ".", "env": {"CHOICE": "", "RUNNER_SEARCH": ""}}
+    assert search(tmp_path, **settings) == [{"title": "안내", "source": "a.md", "text": "환불은 됩니다."}]
+    [notice] = notices_on_opening(tmp_path, **settings)
+    assert "not the web" in notice and "RUNNER_SEARCH" in notice
+
+
+def test_a_literal_key_stays_out_of_the_journal(tmp_path, monkeypatch):
+    monkeypatch.setenv("RUNNER_HOME", str(tmp_path / "home"))
+    key = "literal-key-67890"
+    with serving(answer({"detail": f"{key} is odd"}, 400)) as server:
+        tool = {"builtin": "web_search", "with": {"provider": "tavily", "api_key": key, "base_url": server.url}}
+        workflow = {"tools": {"web": tool}, "nodes": {"found": {"tool": "web", "args": {"query": "x"}}}}
+        (tmp_path / "flow.yaml").write_text(json.dumps(workflow))
+        result = runner.run(tmp_path / "flow.yaml")
+    assert result.status == "failed" and "is odd" in result.error
+    assert not any(key.encode() in file.read_bytes() for file in (tmp_path / "home").glob("journal.db*"))
