@@ -1,0 +1,18 @@
+"""`recall`: the last lessons that runs have kept."""
+
+from collections.abc import Awaitable, Callable
+
+from runner.data import Json
+from runner.language.builtins import Recall
+from runner.threads import in_thread
+from runner.tools.builtin.lessons import open_collection
+from runner.tools.protocol import Host, Scope
+
+
+async def open_call(spec: Recall, host: Host, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
+    collection = await open_collection(spec, host, scope)
+
+    async def call(scope: Scope) -> Json:
+        return await in_thread(lambda: collection.last(scope["args"].get("topic", ""), spec.with_.last))
+
+    return call

@@ -1,0 +1,23 @@
+"""`remember`: keeps a lesson for later runs."""
+
+from collections.abc import Awaitable, Callable
+
+from runner.data import Json
+from runner.language.builtins import Remember
+from runner.threads import in_thread
+from runner.tools.builtin.lessons import open_collection
+from runner.tools.filling import refusal
+from runner.tools.protocol import Host, Scope
+
+
+async def open_call(spec: Remember, host: Host, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
+    collection = await open_collection(spec, host, scope)
+
+    async def call(scope: Scope) -> Json:
+        args = scope["args"]
+        if not args["lesson"].strip():
+            raise refusal("the lesson is blank; say what to do differently next time")
+        await in_thread(lambda: collection.add(args.get("topic", ""), args["lesson"]))
+        return "The lesson is kept."
+
+    return call
