@@ -34,6 +34,7 @@ lint: install
 
 schemas: install
 	$(BIN)/runner schema > schemas/workflow.json
+	$(BIN)/runner schema tests > schemas/tests.json
 
 lock: install
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt

@@ -11,7 +11,7 @@ from runner.errors import InvalidError, suggest
 from runner.language.fields import seconds_of
 from runner.language.risk import RISKS, Risk
 from runner.language.settings import Budget
-from runner.models.endpoints import EVERY_ALIAS, Choice, default_model, with_folder
+from runner.models.endpoints import EVERY_ALIAS, default_model, with_folder
 
 Models = str | Mapping[str, str] | None
 Limits = Mapping[str, float | str] | None
@@ -38,10 +38,6 @@ class Options:
             budget=self.budget | {key: _limit(key, value) for key, value in (budget or {}).items()},
             approve=_level(approve) if approve is not None else self.approve,
         )
-
-    @property
-    def choice(self) -> Choice:
-        return Choice(self.models, self.default_model, self.mock)
 
     def to_json(self) -> dict[str, Json]:
         return asdict(self)

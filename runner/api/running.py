@@ -10,7 +10,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from runner.api.options import Limits, Models, Options
 from runner.api.results import Result, result_of
-from runner.api.session import Observers, Session
+from runner.api.session import Observers, Script, Session
 from runner.data import Json
 from runner.errors import InvalidError, NodeError
 from runner.journal.histories import digests_of, histories_after
@@ -33,6 +33,7 @@ async def start_run(
     thread: str | None = None,
     mock: bool = False,
     reuse: str | None = None,
+    script: Script | None = None,
 ) -> Result:
     """Raises `InvalidError` or `JournalError` where no run can start."""
     SECRETS.refresh()
@@ -50,7 +51,7 @@ async def start_run(
         continues = heads[0] if heads else None
         histories = histories_after(store, continues)
         journal = Journal(store, uuid.uuid4().hex[:12], Record((), digests_of(histories)), observers.on_event)
-        session = Session(journal, loaded, given, options, histories, _reusable(store, options), observers)
+        session = Session(journal, loaded, given, options, histories, _reusable(store, options), observers, script)
         start = {"workflow": name, "file": file, "inputs": given, "mock": mock}
         start |= {"thread": None if mock else thread, "continues": continues}  # made-up turns stay out of a thread
         try:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from typing import Protocol
 
 from runner.api.options import Options
 from runner.api.preflight import check_before_run
@@ -22,10 +23,11 @@ from runner.journal.record import Record
 from runner.journal.writer import Journal, Listener
 from runner.language.loader import Loaded
 from runner.models.backends import Backends
-from runner.models.endpoints import Endpoints
+from runner.models.endpoints import Choice, Endpoints
 from runner.models.gateway import ModelGateway, OnToken
+from runner.models.protocol import Backend
 from runner.tools.gateway import ToolGateway
-from runner.tools.protocol import Host
+from runner.tools.protocol import Host, StandIn
 from runner.tools.toolbox import Opener
 
 
@@ -38,6 +40,10 @@ class Observers:
     """May have a person decide. The run goes on, with its tools still open, where anything was decided."""
 
 
+class Script(Backend, StandIn, Protocol):
+    """Plays every model, and some tools."""
+
+
 class Session:
     def __init__(
         self,
@@ -48,13 +54,16 @@ class Session:
         histories: Histories,
         reusable: Record | None,
         observers: Observers,
+        script: Script | None = None,
     ) -> None:
         self.journal, self.loaded, self.inputs, self.options = journal, loaded, inputs, options
         self.histories, self.reusable, self.observers = histories, reusable, observers
         budget = loaded.workflow.budget
         self.limits = (budget.limits if budget else {}) | options.budget
-        self.endpoints = Endpoints(loaded.workflow, inputs, options.choice)
-        self.backends = Backends(self._notify)
+        self.endpoints = Endpoints(
+            loaded.workflow, inputs, Choice(options.models, options.default_model, options.mock or bool(script))
+        )
+        self.backends, self.script = Backends(self._notify, script), script
         self._told: set[str] = set()
 
     def _notify(self, notice: str) -> None:
@@ -67,7 +76,7 @@ class Session:
         async with AsyncExitStack() as exits:
             exits.push_async_callback(self.backends.close)
             host = Host(self.loaded.workflow.path.parent, self.journal.store.home, exits, self._notify)
-            opener = Opener(host, mock=self.options.mock)
+            opener = Opener(host, self.script, mock=self.options.mock)
             await check_before_run(self.endpoints, self.inputs, self.limits, opener, self.backends if start else None)
             models = ModelGateway(self.journal, self.backends, self.observers.on_token, self.reusable)
             self._begin(start)

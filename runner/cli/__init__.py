@@ -11,6 +11,8 @@ from runner.errors import RunnerError
 _COMMANDS = {
     "run": "Run a workflow.",
     "validate": "List every fault of workflow files, without running anything.",
+    "init": "List the bundled patterns, or copy one to start from.",
+    "test": "Run offline tests of workflows.",
     "resume": "Go on with a paused, failed, killed or budget-stopped run.",
     "pending": "List what waits for a person.",
     "approve": "Say yes to something that waits, and resume its run.",
@@ -20,7 +22,7 @@ _COMMANDS = {
     "logs": "Print a run's events.",
     "thread": "List threads, or print one's histories.",
     "prune": "Delete old runs.",
-    "schema": "Print the JSON Schema of workflow files.",
+    "schema": "Print the JSON Schema of workflow files, or of their tests.",
 }
 
 

@@ -1,11 +1,18 @@
+from collections.abc import Callable
+
 import click
 
 from runner.cli.streams import as_json, print_data
-from runner.language.json_schema import workflow_schema
+from runner.data import Json
+from runner.language.json_schema import schema_of, workflow_schema
+from runner.testing.cases import Cases
+
+SCHEMAS: dict[str, Callable[[], Json]] = {"workflow": workflow_schema, "tests": lambda: schema_of(Cases)}
 
 
 @click.command()
+@click.argument("kind", type=click.Choice(list(SCHEMAS)), default="workflow")
 @as_json
-def command(as_json: bool) -> None:
-    """For completion in an editor, save it and start a workflow with `# yaml-language-server: $schema=PATH`."""
-    print_data(workflow_schema())
+def command(kind: str, as_json: bool) -> None:
+    """For completion in an editor, save it and start a file with `# yaml-language-server: $schema=PATH`."""
+    print_data(SCHEMAS[kind]())

@@ -7,12 +7,10 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 
 from runner.data import Json
 from runner.language.builtins import BUILTINS
-from runner.language.nodes import NODE_KINDS, Route
+from runner.language.nodes import NODE_KINDS
 from runner.language.notes import notes_of
-from runner.language.settings import ModelSpec
 from runner.language.spec import Spec
 from runner.language.templates import Count
-from runner.language.tools import HttpRequest
 from runner.language.toolset import TOOL_KINDS
 from runner.language.types import BASIC, KEYWORDS
 from runner.language.values import Schema
@@ -36,7 +34,11 @@ class _ForEditors(GenerateJsonSchema):
         generated = super().model_schema(schema)
         for key, note in notes_of(schema["cls"]).items():
             generated["properties"][key] = generated["properties"][key] | {"description": note}
-        return generated | {"patternProperties": {"^x-": {}}}
+        return (
+            generated
+            | {"patternProperties": {"^x-": {}}}
+            | ({"type": ["object", "string"]} if schema["cls"].short else {})
+        )
 
 
 def _ref(name: str) -> Json:
@@ -69,8 +71,6 @@ def workflow_schema() -> dict[str, Json]:
     schema = schema_of(Workflow, *NODE_KINDS.values(), *tools)
     named = schema["definitions"]
     named |= {"Node": _one_of(NODE_KINDS.values()), "Tool": _one_of(tools)}
-    for kind in (Route, ModelSpec, HttpRequest):
-        named[kind.__name__] = {"anyOf": [{"type": "string"}, named[kind.__name__]]}
     fields = {"type": "object", "additionalProperties": _ref("Type")}
     keywords: Json = {keyword: {} for keyword in KEYWORDS} | {"fields": fields, "properties": fields}
     named["Type"] = {

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.errors import InvalidError
+from runner.errors import InvalidError, listed
 from runner.language.checks import check_file, check_run
 from runner.language.reader import Map, read_text, read_yaml
 from runner.language.source import Fault, FileError, Place, Source, in_order
-from runner.language.spec import Reading, read_spec
+from runner.language.spec import Reading, S, read_spec
 from runner.language.types import Types
 from runner.language.workflow import Workflow
 
@@ -36,6 +36,15 @@ def load(file: str | os.PathLike[str], recorded: Mapping[str, str] | None = None
     if workflow is None or not all(fault.warning for fault in loader.faults):
         raise FileError(loader.faults)
     return Loaded(workflow, loader.texts, in_order(loader.faults))
+
+
+def load_spec(kind: type[S], path: Path) -> S:
+    """Reads a file that is no workflow, by the same strict rules. Raises `InvalidError`."""
+    loader = _Loader(_absolute(path).parent, {})
+    spec = loader.read(kind, loader.source(path), path)
+    if spec is None or loader.faults:
+        raise FileError(loader.faults)
+    return spec
 
 
 def _absolute(path: Path) -> Path:
@@ -67,18 +76,20 @@ class _Loader:
         if identity not in self.done:
             source = self.source(path)
             self.open.append(identity)
-            self.done[identity] = self.read(source, path)
+            self.done[identity] = workflow = self.read(Workflow, source, path)
+            self.faults.extend(check_file(workflow) if workflow else ())
             self.open.pop()
         return self.done[identity]
 
-    def read(self, source: Source, path: Path) -> Workflow | None:
+    def read(self, kind: type[S], source: Source, path: Path) -> S | None:
         try:
             raw = read_yaml(source, self.faults)
         except FileError as error:
             self.faults.extend(error.faults)
             return None
         if not isinstance(raw, Map):
-            self.faults.append(Fault(Place(source), "a workflow is a mapping with `nodes:`, and under it the steps"))
+            needed = listed(f"{name}:" for name, field in kind.model_fields.items() if field.is_required())
+            self.faults.append(Fault(Place(source), f"this file has to be a mapping with the key {needed}"))
             return None
         reading = Reading(
             Place(source),
@@ -88,6 +99,4 @@ class _Loader:
             read=lambda name: self.source(path.parent / name),
             include=lambda name: self.workflow(path.parent / name),
         )
-        if workflow := read_spec(Workflow, raw, reading):
-            self.faults.extend(check_file(workflow))
-        return workflow
+        return read_spec(kind, raw, reading)

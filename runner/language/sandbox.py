@@ -3,7 +3,6 @@
 import functools
 import json
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +11,9 @@ from jinja2 import ChainableUndefined, StrictUndefined, Undefined, pass_context
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from runner.data import Json, brief, from_json, to_text
+from runner.data import Json, brief, to_text
 from runner.errors import suggest
+from runner.language.filters import FILTERS, TESTS
 from runner.language.syntax import INSERT, TURNS
 
 MAX_RENDERED = 20_000_000
@@ -107,10 +107,6 @@ def _tojson(value: Any, indent: int | None = None) -> str:
     return json.dumps(settle(value), ensure_ascii=False, indent=indent)
 
 
-def _flatten(items: Iterable[Any]) -> list[Any]:
-    return [leaf for item in items for leaf in (_flatten(item) if isinstance(item, list | tuple) else [item])]
-
-
 def _eager(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def eager(*args: Any, **kwargs: Any) -> Any:
@@ -130,6 +126,10 @@ def _of_text(function: Callable[..., Any]) -> Callable[..., Any]:
         return function(*args[:subject], _text(args[subject]), *args[subject + 1 :], **kwargs)
 
     return of_text
+
+
+def _of_defined(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda value, *args, **kwargs: function(settle(value), *args, **kwargs)
 
 
 def _check_widths(*args: Any) -> None:
@@ -182,7 +182,8 @@ def _environment() -> _Environment:
         filters[name] = _of_text(filters[name])
     del filters["random"], environment.globals["lipsum"]  # a resumed run has to render what the first one did
     filters |= {"string": _text, "tojson": _tojson, "join": join_as_text, INSERT: _insert, TURNS: _counted}
-    filters |= {"fromjson": from_json, "flatten": _flatten, "findall": lambda text, pattern: re.findall(pattern, text)}
+    filters |= {name: _of_defined(function) for name, function in FILTERS.items()}
+    environment.tests |= TESTS
     environment.tests["null"] = environment.tests["none"]
     environment.globals |= {"null": None, "zip": _eager(functools.partial(zip, strict=False))}
     return environment

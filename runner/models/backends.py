@@ -13,9 +13,9 @@ _TINY = (
 
 
 class Backends:
-    def __init__(self, notify: Callable[[str], None]) -> None:
+    def __init__(self, notify: Callable[[str], None], scripted: Backend | None = None) -> None:
         self._notify = notify
-        self._made: dict[str, Backend] = {}
+        self._made: dict[str, Backend] = {MOCK: scripted} if scripted else {}
         self._ready: set[object] = set()
         self._preparing = asyncio.Lock()
 

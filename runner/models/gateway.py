@@ -144,7 +144,7 @@ class _Call:
         share = self.share_of(request)
         async with self.gateway.pace(self.endpoint).turn(), reserved(spot.allowances, share) as grant:
             spot.halt.check()
-            request = replace(request, max_tokens=grant.output_tokens or None)
+            request = replace(request, max_tokens=grant.output_tokens or None, path=spot.path)
             self.requests += 1
             messages = self.gateway.journal.compact(self.question.request.messages)
             self.write("model.called", messages=messages, turns_left_out=self.left_out, max_tokens=request.max_tokens)

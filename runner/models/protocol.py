@@ -42,6 +42,8 @@ class Request:
     schema: Mapping[str, Json] | None = None
     """The JSON Schema of an answer, of any root type. The system message already asks for it in words."""
     max_tokens: int | None = None
+    path: str = ""
+    """The place in the run that asks. It is not sent."""
 
 
 @dataclass(frozen=True)

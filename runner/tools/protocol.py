@@ -4,10 +4,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from runner.data import Json
 from runner.errors import NodeError
 from runner.language.risk import Risk
+from runner.language.tools import Tool
 
 Scope = Mapping[str, Json]
 """What a tool's templates see: `args`, `inputs` and `env`."""
@@ -50,6 +52,17 @@ class Action:
     """The JSON Schema of the result, where it is known. A mock run makes up results that fit it."""
     least_risk: Risk = "safe"
     """What the tool says of itself. It can raise the risk that the file names, never lower it."""
+
+
+class StandIn(Protocol):
+    """Answers in place of tools, in an offline test."""
+
+    def plays(self, name: str, spec: Tool) -> bool: ...
+
+    def parts_of(self, name: str) -> list[str]:
+        """The tools of an MCP server that it has results for."""
+
+    async def call(self, name: str, scope: Scope) -> Json: ...
 
 
 @dataclass(frozen=True)

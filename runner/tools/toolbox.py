@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 
 from runner.control.policy import Policy
@@ -17,7 +17,7 @@ from runner.language.risk import Risk, riskiest
 from runner.language.tools import NO_PARAMS, McpTool, Tool, WorkflowTool
 from runner.language.values import Schema
 from runner.language.workflow import Workflow
-from runner.tools.protocol import Action, Host, Scope, ToolError
+from runner.tools.protocol import Action, Host, Scope, StandIn, ToolError
 
 RunFile = Callable[[Workflow, Json, Spot], Awaitable[Json]]
 """Runs another workflow with these inputs, and gives its output."""
@@ -66,8 +66,8 @@ class OpenTool:
 class Opener:
     """Opens each tool once a run, however often its file is run."""
 
-    def __init__(self, host: Host, *, mock: bool) -> None:
-        self.host, self.mock = host, mock
+    def __init__(self, host: Host, stand_in: StandIn | None = None, *, mock: bool) -> None:
+        self.host, self.stand_in, self.mock = host, stand_in, mock
         self._opened: dict[object, list[OpenTool] | ToolError] = {}
 
     async def open(self, name: str, spec: Tool, workflow: Workflow, scope: Scope) -> list[OpenTool] | ToolError:
@@ -92,14 +92,15 @@ class Opener:
             return [
                 Action(name, _unavailable("a workflow is run by the engine"), spec.workflow.workflow.description or "")
             ]
-        if self.mock and isinstance(spec, McpTool):
-            return []
-        if self.mock and isinstance(spec, BuiltinTool):
-            return [Action(name, _unavailable("a mock calls nothing"), spec.about, spec.takes, spec.gives)]
-        actions: list[Action] = await import_module(f"runner.tools.kinds.{spec.kind}").open_tools(
-            name, spec, host, scope
-        )
-        return actions
+        played = self.stand_in if self.stand_in and self.stand_in.plays(name, spec) else None
+        unreal = _unavailable("no real tool is called here")
+        if (self.mock or played) and isinstance(spec, McpTool):
+            actions = [Action(part, unreal, params=_ANY_PARAMS) for part in (played.parts_of(name) if played else ())]
+        elif (self.mock or played) and isinstance(spec, BuiltinTool):
+            actions = [Action(name, unreal, spec.about, spec.takes, spec.gives)]
+        else:
+            actions = await import_module(f"runner.tools.kinds.{spec.kind}").open_tools(name, spec, host, scope)
+        return [replace(action, call=partial(played.call, action.name)) for action in actions] if played else actions
 
 
 def _unavailable(why: str) -> Callable[[Scope], Awaitable[Json]]:

@@ -47,7 +47,10 @@ async def run(node: LoopNode, context: Context, meta: Meta) -> Json:
             meta["stopped"] = "break" if frame.broke else "until"
             break
     assert kept is not None
-    if loop.on_limit == "fail" and not (kept.passed if loop.until else meta["stopped"] == "break"):
+    succeeded = kept.passed if loop.until else meta["stopped"] == "break"
+    if (
+        loop.on_limit == "fail" and not succeeded and not context.walk.mock
+    ):  # made-up replies cannot be expected to pass
         goal = f"`{loop.until.text}` was not met" if loop.until else "no round ended with `break`"
         raise NodeError(f"{goal} in {meta['rounds']} round{'s' * (meta['rounds'] != 1)}")
     return kept.result
