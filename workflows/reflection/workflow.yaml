@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../schemas/workflow.json
 name: reflection
-description: A lyricist drafts, a coach critiques, the lyricist revises. With --thread, a later request goes on from there.
+description: A lyricist drafts, a coach critiques, the lyricist revises; goes on in a --thread.
 inputs:
   request: {type: string, default: Write four lines of a song about the first snow., description: What to write or change}
   revisions: {type: integer, default: 2, minimum: 1, maximum: 10}

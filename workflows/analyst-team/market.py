@@ -1,0 +1,11 @@
+"""Made-up share prices. Put a real source behind `prices` to use the workflow in earnest."""
+
+import csv
+from pathlib import Path
+
+
+def prices(company: str) -> dict[str, float]:
+    """A company's closing share price by month."""
+    with Path(__file__).with_name("prices.csv").open(encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if row["company"].casefold() == company.casefold()]
+    return {row["month"]: float(row["close"]) for row in rows}
