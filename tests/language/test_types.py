@@ -1,0 +1,108 @@
+import random
+
+import pytest
+
+from runner.language.reader import read_yaml
+from runner.language.samples import sample_of
+from runner.language.source import Source
+from runner.language.types import Types
+from runner.language.values import Schema
+
+NAMED = """
+types:
+  Answer: {fields: {text: string, sure: {type: boolean, default: true}}}
+  Revision: {extends: Answer, fields: {sources: "string[]"}}
+  Level: {enum: [low, high], default: low}
+"""
+
+
+def schema_of(written):
+    faults = []
+    raw = read_yaml(Source("flow.yaml", f"{NAMED}fields:\n  x: {written}"), faults)
+    schema = Types(raw["types"], faults).schema(raw["fields"], raw.place)
+    assert not faults
+    return schema
+
+
+@pytest.mark.parametrize(
+    ("written", "given", "completed"),
+    [
+        ("integer", {"x": 2.0}, 2),
+        ("any", {"x": None}, None),
+        ("object", {"x": {"k": 1}}, {"k": 1}),
+        ("number[][]", {"x": [[1.5], []]}, [[1.5], []]),
+        ("Level", {}, "low"),
+        ("{type: Level, default: high}", {}, "high"),
+        ("{type: string, default: 1.10}", {}, "1.10"),
+        ("{type: Answer, default: null}", {}, None),
+        ("{type: Answer, default: null}", {"x": {"text": ""}}, {"text": "", "sure": True}),
+        ("{type: [string, 'null']}", {"x": None}, None),
+        ("Revision[]", {"x": [{"text": "", "sources": []}]}, [{"text": "", "sources": [], "sure": True}]),
+        ("{fields: {type: string, default: integer}}", {"x": {"type": "", "default": 1}}, {"type": "", "default": 1}),
+        ("{properties: {level: Level}}", {"x": {}}, {"level": "low"}),
+        ("{type: object, additionalProperties: Answer}", {"x": {"k": {"text": ""}}}, {"k": {"text": "", "sure": True}}),
+    ],
+)
+def test_fitting_value_gets_its_defaults(written, given, completed):
+    assert repr(schema_of(written).conform(given)) == repr(({"x": completed}, []))
+
+
+@pytest.mark.parametrize(
+    ("written", "given", "fault"),
+    [
+        ("integer", True, '`x`: true is not of type "integer"'),
+        ("number", "1", '`x`: "1" is not of type "number"'),
+        ("string", None, '`x`: null is not of type "string"'),
+        ("Level", "중간", '`x`: "중간" is not one of ["low", "high"]'),
+        ("Revision[]", [{"sources": []}], "`x[0].text` is missing"),
+        ("Answer", {"text": "", "shure": True}, "`x.shure` is unknown; did you mean `sure`?"),
+        ("{type: number, maximum: 1, default: null}", 2, "`x`: 2 is greater than the maximum of 1"),
+        ("{type: 'string[]', minItems: 1}", [], "`x`: [] has less than 1 item"),
+        ("{type: string, format: date}", "soon", '`x`: "soon" is not a "date"'),
+    ],
+)
+def test_fault_names_the_field(written, given, fault):
+    assert schema_of(written).conform({"x": given})[1] == [fault]
+
+
+def test_value_that_fits_no_option_is_told_of_both():
+    [fault] = schema_of("{anyOf: [string, integer]}").conform({"x": []})[1]
+    assert fault != '`x`: [] is not of type "string"'
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        *("any", "object", "Revision[]", "Level", "{const: 3}", "{type: Answer, default: null}"),
+        *(f"{{type: string, format: {name}}}" for name in ("date", "date-time", "email", "uri", "uuid")),
+        r"{type: string, pattern: '^[A-Z]{2}-\d+(a|b)?$'}",
+        "{type: string, pattern: '^[a-z]+$', minLength: 3}",
+        "{type: string, minLength: 40}",
+        "{type: string, maxLength: 2}",
+        "{type: [number, 'null'], minimum: 0.1, maximum: 0.9}",
+        "{type: array, items: string, minItems: 5, uniqueItems: true}",
+        "{type: array, items: {type: integer, minimum: 1, maximum: 5}, minItems: 3, uniqueItems: true}",
+        "{type: array, items: {type: string, format: email}, uniqueItems: true}",
+        "{type: array, uniqueItems: true}",
+        "{type: array, prefixItems: [string, integer], items: false}",
+        "{type: array, maxItems: 0}",
+        "{type: object, required: [k]}",
+        "{type: object, additionalProperties: number, minProperties: 1}",
+        "{oneOf: [Answer, integer]}",
+    ],
+)
+def test_sample_fits(written):
+    schema = schema_of(written)
+    assert schema.conform(sample_of(schema.json))[1] == []
+
+
+def test_sample_fits_any_bounds_that_a_number_fits():
+    chance = random.Random(1)
+    for _ in range(500):
+        step = chance.choice([1, 1, 2, 5])
+        inside = step * chance.randint(-3, 3)
+        low = chance.choice([{}, {"minimum": inside - chance.randrange(4)}, {"exclusiveMinimum": inside - 0.5}])
+        high = chance.choice([{}, {"maximum": inside + chance.randrange(4)}, {"exclusiveMaximum": inside + 1}])
+        schema = {"type": chance.choice(["integer", "number"]), **low, **high}
+        schema |= {"multipleOf": step} if step > 1 else {}
+        assert Schema(schema).conform(sample_of(schema, chance.randrange(3)))[1] == [], schema
