@@ -6,6 +6,7 @@ from typing import Any, Self
 from runner.data import Json
 from runner.journal.events import Event
 from runner.journal.record import Record
+from runner.secrets import SECRETS
 
 
 class _Keyed:
@@ -47,7 +48,7 @@ class Pending(_Keyed):
 
     @classmethod
     def of(cls, request: Event) -> Self:
-        return cls(**{part.name: request[part.name] for part in fields(cls) if part.name in request})
+        return cls(**{part.name: SECRETS.hide(request[part.name]) for part in fields(cls) if part.name in request})
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def result_of(record: Record, status: str | None = None) -> Result:
         record.start["run"],
         status or end["status"],
         end.get("output"),
-        end.get("error"),
+        SECRETS.hide(end.get("error")),
         [Pending.of(request) for request in record.pending()],
         Usage(**record.usage()),
         record.options["mock"],

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from runner.api.decisions import Typed, record_decision
 from runner.api.results import Pending
@@ -14,7 +14,6 @@ from runner.language.values import read_as
 from runner.report.progress import Progress
 from runner.report.waiting import describe
 from runner.report.words import exactly
-from runner.secrets import SECRETS
 from runner.threads import in_thread
 
 _KEYS = {"yes": "y", "a": "y", "approve": "y", "no": "n", "d": "n", "deny": "n", "edit": "e", "later": "l"}
@@ -35,7 +34,7 @@ class Asker:
             if item.id not in self.put_off:
                 with self.progress.suspended():
                     try:
-                        return await _decide(replace(item, args=SECRETS.hide(item.args)))
+                        return await _decide(item)
                     except _LaterError:
                         self.put_off.add(item.id)
         return None

@@ -180,6 +180,12 @@ def test_read_follows_redirects_and_leaves_its_headers_at_home(tmp_path):
     assert other.requests[0].headers["X-Key"] is None
 
 
+def test_relative_redirect_keeps_the_path_escaped(tmp_path):
+    with serving(reply(302, location="b"), reply(body=b"there")) as server:
+        assert call(tmp_path, reader(server.url + "/x%20y/a")) == "there"
+    assert server.requests[1].path == "/x%20y/b"
+
+
 def test_redirects_that_lead_nowhere(tmp_path):
     with serving(*[reply(302, location="/")] * 11, reply(302), reply(302, location="mailto:kim")) as server:
         for said in ("more than 10", "no valid address", "no valid address"):

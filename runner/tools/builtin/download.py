@@ -9,7 +9,7 @@ from yarl import URL
 from runner import net
 from runner.tools.builtin.addresses import is_public
 from runner.tools.filling import refusal
-from runner.tools.kinds.http import _REDIRECTS, _failure, _tls
+from runner.tools.kinds.http import REDIRECTS, failure_of, tls_for
 from runner.tools.kinds.http_reply import status_error
 from runner.tools.kinds.http_request import server_of
 from runner.tools.outside import LIMIT, MAX_BYTES
@@ -51,7 +51,7 @@ async def download(url: URL, *, public_only: bool) -> Page | str:
     server, guard = server_of(url), _Guard()
     usual_proxy = net.proxy_for(url.scheme, url.host_port_subcomponent or "")
     proxy = None if public_only else usual_proxy
-    tls = _tls(url.scheme, proxy)
+    tls = tls_for(url.scheme, proxy)
     connector = aiohttp.TCPConnector(socket_factory=guard.make_socket if public_only else None)
     try:
         async with (
@@ -64,13 +64,13 @@ async def download(url: URL, *, public_only: bool) -> Page | str:
             mend = "give a public one, or list the host under this tool's `hosts`"
             raise refusal(f"{server} is not at a public address; {mend}") from None
         note = " (through a proxy)" if proxy else " (with no proxy, which needs `hosts`)" if usual_proxy else ""
-        failure = _failure(error, server + note)
+        failure = failure_of(error, server + note)
         raise ToolError(f"{server} gave no whole reply; try again later") if failure.in_doubt else failure from None
 
 
 async def _read(response: aiohttp.ClientResponse, server: str) -> Page | str:
     status = response.status
-    if status in _REDIRECTS:
+    if status in REDIRECTS:
         return response.headers.get("Location", "")
     if status in (401, 403):
         raise ToolError(f"{server} answered {status}, so the page is not open; try another address", transient=False)

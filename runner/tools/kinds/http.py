@@ -3,6 +3,7 @@
 import ssl
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
+from urllib.parse import urljoin
 from weakref import WeakKeyDictionary
 
 import aiohttp
@@ -19,7 +20,7 @@ from runner.tools.outside import LIMIT, MAX_BYTES
 from runner.tools.protocol import Action, Host, Scope, ToolError
 
 MAX_REDIRECTS = 10
-_REDIRECTS = (301, 302, 303, 307, 308)
+REDIRECTS = (301, 302, 303, 307, 308)
 _SESSIONS: WeakKeyDictionary[AsyncExitStack, dict[bool, aiohttp.ClientSession]] = WeakKeyDictionary()
 
 
@@ -69,7 +70,7 @@ async def _write(session: aiohttp.ClientSession, request: Request) -> Json:
 async def _read(session: aiohttp.ClientSession, request: Request) -> Json:
     for _ in range(MAX_REDIRECTS + 1):
         reply = await _send(session, request)
-        if reply.status not in _REDIRECTS:
+        if reply.status not in REDIRECTS:
             return reply.value
         request = _redirected(request, reply)
     raise _astray(request, f"more than {MAX_REDIRECTS} times")
@@ -77,7 +78,8 @@ async def _read(session: aiohttp.ClientSession, request: Request) -> Json:
 
 def _redirected(request: Request, reply: _Reply) -> Request:
     try:
-        url = request.url.join(URL(as_sent((reply.location or "").partition("#")[0]), encoded=True)).with_user(None)
+        target = as_sent((reply.location or "").partition("#")[0])
+        url = URL(urljoin(str(request.url), target), encoded=True).with_user(None)  # yarl's join decodes the path
         moved = (url.scheme, url.host, url.port) != (request.url.scheme, request.url.host, request.url.port)
     except ValueError:
         raise _astray(request, "to no valid address") from None
@@ -105,7 +107,7 @@ async def _send(session: aiohttp.ClientSession, request: Request) -> _Reply:
         try:
             return await send(outgoing)
         except (aiohttp.ClientError, OSError) as error:
-            raise _failure(error, server) from None
+            raise failure_of(error, server) from None
 
     try:
         response = await session.request(
@@ -114,7 +116,7 @@ async def _send(session: aiohttp.ClientSession, request: Request) -> _Reply:
             headers=request.headers,
             data=request.body,
             proxy=proxy,
-            ssl=_tls(url.scheme, proxy),
+            ssl=tls_for(url.scheme, proxy),
             allow_redirects=False,
             middlewares=(once,),
         )
@@ -124,7 +126,7 @@ async def _send(session: aiohttp.ClientSession, request: Request) -> _Reply:
         return await _reply(response, server)
 
 
-def _tls(scheme: str, proxy: str | None) -> ssl.SSLContext | bool:
+def tls_for(scheme: str, proxy: str | None) -> ssl.SSLContext | bool:
     if proxy and not proxy.lower().startswith(("http://", "https://")):
         raise refusal("only HTTP proxies can be used; mend HTTP_PROXY, HTTPS_PROXY or ALL_PROXY, or set NO_PROXY")
     try:
@@ -134,7 +136,7 @@ def _tls(scheme: str, proxy: str | None) -> ssl.SSLContext | bool:
 
 
 async def _reply(response: aiohttp.ClientResponse, server: str) -> _Reply:
-    if response.status in _REDIRECTS:
+    if response.status in REDIRECTS:
         return _Reply(response.status, response.headers.get("Location"), None)
     content, whole = bytearray(), False
     with suppress(aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
@@ -152,7 +154,7 @@ async def _reply(response: aiohttp.ClientResponse, server: str) -> _Reply:
     return _Reply(response.status, None, value_of(text, response.content_type))
 
 
-def _failure(error: Exception, server: str) -> ToolError:
+def failure_of(error: Exception, server: str) -> ToolError:
     """Only a failure to connect proves that nothing was sent."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         return untrusted(server, error.certificate_error)
