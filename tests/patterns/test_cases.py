@@ -1,0 +1,101 @@
+import pytest
+
+import runner
+from runner.testing.running import run_cases
+from tests.project import KEY, calls, observed, said
+
+WORKFLOW = """
+tools:
+  look: {python: ./shop.py:look, risk: read}
+  pay: {python: ./shop.py:pay, risk: write, approval: allow}
+nodes:
+  agent: {prompt: Buy a pen, tools: [look, pay]}
+"""
+LOOKS = "replies: {agent: [{calls: {look: {item: pen}}}, bought]}"
+
+
+def problems(project, case):
+    project.write("workflow.yaml", WORKFLOW)
+    (verdict,) = run_cases(project.write("tests.yaml", f"cases:\n  it: {{{case}}}\n"))
+    return verdict.problems
+
+
+def test_a_case_that_holds_passes_with_its_read_tools_real_and_leaves_no_journal(project, model):
+    expect = "output: bought, calls: [{look: {item: pen}}], prompts: {agent: found pen}, that: usage.tool_calls == 1"
+    assert problems(project, f"{LOOKS}, expect: {{{expect}}}") == []
+    assert (project.effects, model.requests, (project.folder / ".runner").exists()) == (["look pen"], [], False)
+
+
+@pytest.mark.parametrize(
+    ("case", "problem"),
+    [
+        ("expect: {status: failed}", "`agent` has no reply left"),
+        ("replies: {agent: [a, b]}, expect: {}", "1 of the replies of `agent` went unused"),
+        ("replies: {agent: a}, tools: {look: x}, expect: {}", "results of `look` went unused"),
+        ("replies: {agent: a}, decisions: {pay: deny}, expect: {}", "decisions of `pay` went unused"),
+        (f"{LOOKS}, tools: {{look: {{args: {{item: ink}}}}}}, expect: {{}}", "has no result left"),
+        (f"{LOOKS}, expect: {{status: paused}}", "expected the status paused, and got done"),
+        (f"{LOOKS}, expect: {{output: sold}}", 'expected the output "sold", and got "bought"'),
+        (f"{LOOKS}, expect: {{output: null}}", "expected the output null"),
+        (f"{LOOKS}, expect: {{error: broken}}", "expected an error"),
+        (f"{LOOKS}, expect: {{pending: pay}}", "expected what waits"),
+        (f"{LOOKS}, expect: {{calls: []}}", "expected the calls []"),
+        (f"{LOOKS}, expect: {{calls: [{{look: {{item: ink}}}}]}}", "expected the calls"),
+        (f"{LOOKS}, expect: {{meta: {{agent: {{stopped: max}}}}}}", "`meta.agent.stopped`"),
+        (f"{LOOKS}, expect: {{meta: {{agnet: {{error: null}}}}}}", "did you mean `agent`"),
+        (f"{LOOKS}, expect: {{meta: {{agent: {{eror: null}}}}}}", "did you mean `error`"),
+        (f"{LOOKS}, expect: {{prompts: {{agent: ink}}}}", 'no request of `agent` holds "ink"'),
+        (f"{LOOKS}, expect: {{that: output == 'sold'}}", "does not hold"),
+        (f"{LOOKS}, expect: {{that: outptu}}", "`outptu` is undefined"),
+    ],
+)
+def test_each_kind_of_miss_fails_its_case(project, case, problem):
+    (found,) = problems(project, case)
+    assert problem in found
+
+
+def test_a_test_never_writes(project):
+    (found,) = problems(project, "replies: {agent: [{calls: {pay: {to: kim}}}, paid]}, expect: {}")
+    assert ("would really write" in found, project.effects) == (True, [])
+
+
+def test_exit_codes_tell_a_miss_from_a_faulty_file(project):
+    assert project.cli("test").code == 2
+    problems(project, f"{LOOKS}, expect: {{output: sold}}")
+    missed = project.cli("test")
+    assert (missed.code, "tests.yaml:2" in missed.out, missed.out.splitlines()[-1]) == (1, True, "0 passed, 1 failed")
+    project.write("tests.yaml", "cases:\n  it: {expcet: {}}\n")
+    faulty = project.cli("test")
+    assert (faulty.code, "tests.yaml:2:8: unknown key `expcet`; did you mean `expect`?" in faulty.err) == (2, True)
+
+
+def test_a_recorded_run_passes_offline_and_fails_after_an_edit(project, model):
+    workflow = """
+        inputs: {texts: "string[]"}
+        tools:
+          look: {python: ./shop.py:look, risk: read}
+          pay: {python: ./shop.py:pay}
+        nodes:
+          each:
+            for_each: {over: inputs.texts, nodes: {agent: {prompt: "{{ item }}", tools: [look]}}}
+          size: {ask: "How much?", returns: integer}
+          paid: {tool: pay, args: {to: kim, amount: "{{ size }}"}}
+        output: ["{{ each }}", "{{ paid }}"]
+    """
+    texts = ["1e3", "007", "no", "true", "null", "두 줄\n  끝 \n", "a: b # c", "{{ x }}", KEY]
+    model.answers(
+        lambda body: (
+            observed(body)[0].removeprefix("found ") if observed(body) else calls(("look", {"item": said(body)}))
+        )
+    )
+    runner.resume(runner.approve(project.run(workflow, {"texts": texts}).pending[0].id, value=7))
+    assert runner.resume(runner.approve(runner.pending()[0].id, args={"to": "lee"})).output == [texts, "paid lee 1"]
+    tests = project.write("flow.tests.yaml", "# mine\ncases:\n    no input: {expect: {status: invalid}}")
+    effects = project.effects
+
+    assert project.cli("test", "--record", "last").code == 0
+    assert project.cli("test", "--record", "last").code == 2
+    assert (tests.read_text().startswith("# mine\n"), KEY in tests.read_text()) == (True, False)
+    assert ([verdict.problems for verdict in run_cases(tests)], project.effects) == ([[], []], effects)
+    project.write("flow.yaml", workflow.replace('"{{ paid }}"', "nothing"))
+    assert "expected the output" in list(run_cases(tests))[1].problems[0]
