@@ -1,0 +1,177 @@
+import json
+import shlex
+
+import pytest
+
+from tests.cli.command import cli
+from tests.control.shop import AGENT, flow, pay
+from tests.models.providers import plain
+from tests.project import calls
+
+USAGE = {"model_calls", "tool_calls", "input_tokens", "output_tokens", "usd", "seconds"}
+
+
+def echoing(project, kind):
+    project.write("flow.yaml", {"inputs": {"x": kind}, "nodes": {"a": {"value": "{{ inputs.x }}"}}})
+
+
+@pytest.mark.parametrize(
+    ("node", "status", "code", "out"),
+    [
+        ({"value": "비\n\nrain"}, "done", 0, "비\n\nrain\n"),
+        ({"value": "line\n"}, "done", 0, "line\n"),
+        ({"value": None}, "done", 0, "null\n"),
+        ({"value": False}, "done", 0, "false\n"),
+        ({"fail": "no"}, "failed", 1, ""),
+        ({"promt": "x"}, "invalid", 2, ""),
+        ({"ask": "On?"}, "paused", 3, ""),
+        ({"prompt": "x"}, "limit", 4, ""),
+    ],
+)
+def test_each_ending_has_its_code_and_its_json(project, node, status, code, out):
+    project.write("flow.yaml", {"nodes": {"a": node}, "budget": {"model_calls": 0}})
+    text, data = cli("run", "flow.yaml"), cli("run", "flow.yaml", "--json")
+    assert (text.code, text.out, data.code, data.json["status"]) == (code, out, code, status)
+    assert data.json.keys() >= {"run", "output", "error", "pending"} and data.json["usage"].keys() == USAGE
+    assert isinstance(data.json["error"], str) == (code in (1, 2, 4))
+    if status != "invalid":
+        assert cli("resume", data.json["run"][:6]).code == code
+        assert [run["status"] for run in cli("runs", "--json").json] == [status] * 2
+        assert all(cli(view, "last", *how).code == 0 for view in ("show", "logs") for how in ([], ["--json"]))
+
+
+def test_quiet_says_nothing_of_a_run_that_went_well(project, model):
+    model.says("hello", "hello")
+    project.write("flow.yaml", {"nodes": {"a": {"prompt": "Hi."}}})
+    assert vars(cli("run", "flow.yaml", "--quiet")) == {"code": 0, "out": "hello\n", "err": ""}
+    err = cli("run", "flow.yaml").err
+    assert "done: 1 model call, 30 + 7 tokens, cost unknown" in err and "\x1b" not in err
+
+
+@pytest.mark.parametrize(
+    ("kind", "typed", "value"),
+    [
+        ("string", "007", "007"),
+        ("string", "true", "true"),
+        ("string", '"a=b"', '"a=b"'),
+        ("string", "", ""),
+        ("string", "{{ 1 + 1 }}", "{{ 1 + 1 }}"),
+        ("string", "@@ann", "@ann"),
+        ("string", "@note.txt", "비\nrain"),
+        ("string", "@-", "12"),
+        ("integer", "@-", 12),
+        ("integer", "-3", -3),
+        ("number", "1e3", 1000),
+        ("boolean", "False", False),
+        ("string[]", '["a"]', ["a"]),
+        ("object", '{"a": null}', {"a": None}),
+        ("any", "[1]", [1]),
+        ("any", "rain", "rain"),
+    ],
+)
+def test_an_input_is_read_as_its_type(project, kind, typed, value):
+    echoing(project, kind)
+    (project.folder / "note.txt").write_bytes("비\r\nrain".encode("utf-16"))
+    assert cli("run", "flow.yaml", "-i", f"x={typed}", "--json", stdin=b"12").json["output"] == value
+
+
+@pytest.mark.parametrize(("name", "text"), [("in.json", '{"x": "no"}'), ("in.yaml", "x: no")])
+def test_inputs_come_from_a_file_and_typed_ones_win(project, name, text):
+    echoing(project, "string")
+    project.write(name, text)
+    assert cli("run", "flow.yaml", "--inputs", name).out == "no\n"
+    assert cli("run", "flow.yaml", "--inputs", name, "-i", "x=yes").out == "yes\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"),
+    [
+        ("run", "FILE"),
+        ("rnu", "`run`"),
+        ("run nowhere.yaml", "nowhere.yaml"),
+        ("run .", "."),
+        ("run flow.yaml --bugdet usd=1", "--budget"),
+        ("run flow.yaml -i x", "="),
+        ("run flow.yaml -i y=1", "`y`"),
+        ("run flow.yaml -i x=1.5", "x"),
+        ("run flow.yaml -i x=NaN", "x"),
+        ("run flow.yaml -i x=1 -i x=2", "twice"),
+        ("run flow.yaml -i x=@nowhere", "nowhere"),
+        ("run flow.yaml -i x=@.", "."),
+        ("run flow.yaml -i x=@" + "n" * 300, "nnn"),
+        ("run flow.yaml -i x=@-", "standard input"),
+        ("run flow.yaml --inputs nowhere.json", "nowhere.json"),
+        ("run flow.yaml --inputs shop.py", "shop.py"),
+        ("run flow.yaml --budget cost=1", "usd"),
+        ("run flow.yaml --budget usd=-1", "usd"),
+        ("run flow.yaml --budget usd=nan", "usd"),
+        ("run flow.yaml --budget tokens=1.5", "whole"),
+        ("run flow.yaml --budget time=soon", "time"),
+        ("run flow.yaml --approve all", "write"),
+        ("run flow.yaml --model judge=openai/x", "judge"),
+        ("run flow.yaml --model ''", "name"),
+        ("run flow.yaml --reuse abc", "abc"),
+        ("run flow.yaml --thread ''", "thread"),
+        ("run flow.yaml --log nowhere/log", "nowhere/log"),
+        ("resume last", "no run"),
+        ("show %", "%"),
+        ("logs ''", "no run"),
+        ("approve abc-1", "pending"),
+        ("deny ''", "pending"),
+        ("thread nobody", "nobody"),
+        ("prune --older-than soon", "--older-than"),
+        ("runs -n 0", "0"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_a_mistake_is_named_and_costs_nothing(project, model, words, hint):
+    project.write("flow.yaml", {"inputs": {"x": {"type": "integer", "default": 1}}, "nodes": {"a": {"prompt": "Hi."}}})
+    text, data = (cli(*shlex.split(words), *how, stdin=b"\xff\xff") for how in ([], ["--json"]))
+    assert (text.code, text.out, data.code, data.json["status"]) == (2, "", 2, "invalid")
+    assert hint in data.json["error"] and data.json["error"] in text.err
+    assert (model.requests, cli("runs", "--json").json) == ([], [])
+
+
+@pytest.mark.parametrize("option", ["-i", "--thread", "--model"])
+def test_bytes_that_are_no_text_do_not_crash_it(project, option):
+    echoing(project, {"type": "string", "default": ""})
+    assert cli("run", "flow.yaml", option, "x=" * (option == "-i") + "caf\udce9").code in (0, 2)
+
+
+def test_model_sets_one_alias_or_all(project, model):
+    model.answers(lambda body: body["model"])
+    nodes = {"a": {"prompt": "a"}, "b": {"prompt": "b", "model": "judge"}}
+    project.write("flow.yaml", {"models": {"judge": "openai/own"}, "nodes": nodes, "output": "{{ a }} {{ b }}"})
+    assert cli("run", "flow.yaml", "--model", "openai/all").out == "all all\n"
+    assert cli("run", "flow.yaml", "--model", "judge=openai/one").out == "fake one\n"
+    assert cli("run", "flow.yaml", "--model", "judge=openai/one", "--model", "openai/all").out == "all one\n"
+
+
+def test_a_mock_passes_gates_calls_nothing_and_is_marked(project, model):
+    project.write("flow.yaml", flow({"q": {"ask": "On?"}, "a": pay("ann")} | AGENT, budget={"usd": 1}))
+    result = cli("run", "flow.yaml", "--mock", "--json").json
+    assert (result["status"], result["mock"], model.requests, project.effects) == ("done", True, [], [])
+    assert "mock" in cli("runs").out
+
+
+def test_the_log_has_every_event_with_its_fields(project, model):
+    model.says(plain("busy", 429), calls(("pay", {"to": "ann"}), text="Owed."), "ok")
+    project.write("flow.yaml", flow(AGENT, models={"default": {"name": "openai/fake", "retry": {"wait": 0}}}))
+    (item,) = cli("run", "flow.yaml", "--log", "log", "--json").json["pending"]
+    cli("approve", item["id"], "--log", "log")
+    logged = [json.loads(line) for line in (project.folder / "log").read_text().splitlines()]
+    events = [json.loads(line) for line in cli("logs", "last", "--json").out.splitlines()]
+    fields = {
+        "run.finished": "status",
+        "node.finished": "node path status",
+        "model.called": "node path model attempt",
+        "model.failed": "node path model attempt error",
+        "model.replied": "node path model attempt reply input_tokens output_tokens usd seconds",
+        "tool.called": "node path tool args risk reason attempt",
+        "tool.returned": "node path tool args risk reason attempt result seconds",
+        "approval.requested": "node path id",
+        "approval.decided": "node path id decision by note args args_before",
+    }
+    assert {event["event"] for event in events} >= {"run.started", "node.started", *fields}
+    assert all(e.keys() >= {"time", "run", *fields.get(e["event"], "").split()} for e in events)
+    assert logged == events

@@ -1,0 +1,155 @@
+"""Resuming after a failure, and after the files have changed."""
+
+import pytest
+
+import runner
+from tests.control.shop import AGENT, ALLOW, STOP, approve, deny, each, edit, flow, pay, tool, waiting
+from tests.project import SHOP, calls, said
+
+
+def allowed(nodes, tools=None):
+    return flow(nodes, tools, approvals=ALLOW)
+
+
+def test_only_an_edited_prompt_and_what_reads_it_are_paid_again(project, model):
+    model.answers(lambda body: said(body).upper())
+    nodes = {"a": {"prompt": "a"}, "b": {"prompt": "b"}, "c": {"prompt": "c {{ b }}"}}
+    project.run({"nodes": nodes | STOP})
+    result = edit(project, {"nodes": nodes | {"b": {"prompt": "new"}}})
+    assert (result.output, [said(body) for body in model.requests[3:]]) == ("C NEW", ["new", "c NEW"])
+    assert result.usage.model_calls == 5
+
+
+def test_a_failed_model_call_is_made_again(project, model):
+    model.says("one")
+    assert project.run({"nodes": {"a": {"prompt": "a"}, "b": {"prompt": "{{ a }}"}}}).status == "failed"
+    model.says("two")
+    assert (runner.resume("last").output, len(model.requests)) == ("two", 3)
+
+
+def test_a_mended_function_is_used(project):
+    tools = {"pay": tool("crash", "read", retry={"attempts": 1})}
+    assert project.run(flow({"a": pay("ann")}, tools)).status == "failed"
+    project.write("shop.py", SHOP.replace('raise RuntimeError("the till is broken")', 'return "mended"'))
+    assert runner.resume("last").output == "mended"
+
+
+def test_a_write_that_failed_is_not_repeated_unasked(project):
+    project.run(allowed({"a": pay("ann")}, {"pay": tool("crash")}))
+    result = edit(project, allowed({"a": pay("ann")}), approve="write")
+    assert (result.status, project.effects) == ("paused", ["crash ann"])
+    assert approve(result).output == "paid ann 1"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "tools"),
+    [
+        ({"a": pay("ann", 2)}, {}),
+        ({"a": pay("ann", 2)}, {"pay": tool("pay", idempotent=True)}),
+        ({"a": pay("ann", 2)}, {"pay": tool("pay", "read")}),
+        ({"a": pay("ann", tool="send")}, {"send": tool("pay")}),
+        ({"renamed": pay("ann")}, {}),
+        ({"other": pay("bob")}, {}),
+        ({"a": pay("ann", **{"if": "false"}), "b": pay("ann")}, {}),
+        ({"wrapped": {"loop": {"max": 1, "nodes": {"a": pay("ann")}}}}, {}),
+        ({"wrapped": each("[1]", {"a": pay("ann")})}, {}),
+    ],
+)
+def test_an_edit_never_repeats_a_write_without_a_person(project, nodes, tools):
+    project.run(allowed({"a": pay("ann")} | STOP))
+    result = edit(project, allowed(nodes, tools), approve="destructive")
+    assert (result.status, project.effects) == ("paused", ["pay ann 1"])
+    assert "already ran" in result.pending[0].warning
+    assert (deny(result).status, runner.resume("last").status, project.effects) == ("failed", "failed", ["pay ann 1"])
+
+
+@pytest.mark.parametrize("tools", [{}, {"pay": tool("pay", description="Reworded.", timeout=5)}])
+def test_an_edit_that_leaves_a_write_alone_asks_nothing(project, tools):
+    project.run(allowed({"a": pay("ann")} | STOP))
+    result = edit(project, allowed({"new": {"value": 1}, "a": pay("ann"), "b": pay("bob")}, tools))
+    assert (result.status, project.effects) == ("done", ["pay ann 1", "pay bob 1"])
+
+
+def test_a_reworded_agent_does_not_repeat_its_write_at_another_step(project, model):
+    model.says(calls(("pay", {"to": "ann"})), "ok", calls(("look", {"item": "x"})), calls(("pay", {"to": "ann"})))
+    project.run(allowed(AGENT | STOP))
+    result = edit(project, allowed({"agent": AGENT["agent"] | {"prompt": "Look first."}}))
+    assert (waiting(result), project.effects) == ([("tool", "agent")], ["pay ann 1", "look x"])
+
+
+@pytest.mark.parametrize("denied", [False, True])
+def test_a_write_moved_to_another_item_waits_for_its_own_decision(project, denied):
+    project.run(allowed({"fan": each("['ann']", {"a": pay("{{ item }}")})} | STOP))
+    result = edit(project, allowed({"fan": each("['bob', 'ann']", {"a": pay("{{ item }}")})}))
+    assert waiting(result) == [("tool", "fan[0]/a"), ("tool", "fan[1]/a")]
+    if denied:
+        runner.deny(result.pending[1].id)
+    approve(result, 0)
+    assert project.effects.count("pay ann 1") == 1
+
+
+def test_a_denied_write_stays_denied_once_its_warning_no_longer_applies(project):
+    project.run(allowed({"a": pay("ann")} | STOP))
+    result = deny(edit(project, allowed({"a": pay("ann", 2, on_error="continue"), "b": pay("bob")})))
+    if result.status == "paused":
+        deny(result)
+        assert project.effects == ["pay ann 1"]
+    else:
+        assert project.effects == ["pay ann 1", "pay bob 1"]
+
+
+def test_a_write_in_a_removed_item_makes_every_new_write_ask(project):
+    def workflow(over):
+        return allowed({"fan": each(over, {"q": {"ask": "{{ item }}?"}, "a": pay("{{ item }}")})})
+
+    approve(project.run(workflow("['ann', 'bob']")), 1)
+    result = approve(edit(project, workflow("['ann']")))
+    assert (result.status, project.effects) == ("paused", ["pay bob 1"])
+
+
+def test_a_failure_that_the_run_went_on_after_is_not_tried_again(project, model):
+    result = project.run({"nodes": {"a": {"prompt": "a", "on_error": "continue"}, "q": {"ask": "On?"}}})
+    model.says("late")
+    assert (approve(result).status, len(model.requests)) == ("done", 1)
+
+
+def test_deleted_files_are_read_from_the_journal(project, model):
+    model.answers(said)
+    inner = project.write(
+        "sub/inner.yaml", {"prompts": {"p": {"file": "p.txt"}}, "nodes": {"a": {"prompt": "{{ prompts.p() }}"}}}
+    )
+    text = project.write("sub/p.txt", "kept")
+    result = project.run({"nodes": {"q": {"ask": "On?"}, "b": {"workflow": "sub/inner.yaml"}}})
+    for path in (inner, text, project.folder / "flow.yaml"):
+        path.unlink()
+    inner.parent.rmdir()
+    assert approve(result).output == "kept"
+
+
+def test_a_broken_edit_leaves_the_run_as_it_was(project):
+    paused = project.run(flow({"a": pay("ann")}))
+    assert edit(project, "nodes: {a: {promt: x}}").status == "invalid"
+    assert runner.pending() == edit(project, flow({"a": pay("ann")})).pending == paused.pending
+
+
+def test_a_finished_run_gives_its_result_whatever_became_of_the_file(project):
+    done = project.run(allowed({"a": pay("ann")}))
+    events = project.events()
+    assert (edit(project, "not: [valid"), project.events()) == (done, events)
+
+
+def test_a_moved_project_goes_on(project, monkeypatch):
+    project.write("old/shop.py", SHOP)
+    project.write("old/flow.yaml", flow({"a": pay("ann")}))
+    monkeypatch.chdir("old")
+    result = runner.run("flow.yaml")
+    monkeypatch.chdir((project.folder / "old").rename(project.folder / "new"))
+    assert approve(result).output == "paid ann 1"
+
+
+def test_a_resume_keeps_the_runs_options_unless_given_others(project, model):
+    model.answers(lambda body: body["model"])
+    nodes = {"q": {"ask": "On?"}, "a": pay("ann"), "b": {"prompt": "b"}, "r": {"ask": "On?"}, "c": {"prompt": "c"}}
+    result = approve(project.run(flow(nodes, output="{{ b }} {{ c }}"), approve="write", model="openai/first"))
+    runner.approve(result.pending[0].id)
+    assert runner.resume("last", model="openai/second").output == "first second"
