@@ -10,6 +10,8 @@ from typing import Any
 Json = Any
 """Null, a boolean, a finite number, text, or a list or text-keyed mapping of those."""
 
+MAX_NESTING = 100
+_TOO_DEEP = f"it is nested too deeply: the limit is {MAX_NESTING} levels"
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -41,9 +43,19 @@ DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, strict=F
 def from_json(text: str) -> Json:
     """Parses JSON, or raises `ValueError`. Line breaks inside strings pass, since models write them."""
     try:
-        return DECODER.decode(text)
+        return shallow(DECODER.decode(text))
     except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+        raise ValueError(_TOO_DEEP) from None
+
+
+def shallow(value: Json) -> Json:
+    """`value`, or a `ValueError` where it is too deep for the code that walks it."""
+    level = [value]
+    for _ in range(MAX_NESTING):
+        holders = (part for part in level if isinstance(part, dict | list))
+        if not (level := [item for part in holders for item in (part.values() if isinstance(part, dict) else part)]):
+            return value
+    raise ValueError(_TOO_DEEP)
 
 
 def digest(*values: Json) -> str:

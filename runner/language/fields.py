@@ -128,12 +128,12 @@ Expression = Annotated[Template, *_read_by(_expression, _SCALAR)]
 Data = Annotated[Tree, *_read_by(_data, {})]
 Arguments = Annotated[Tree, *_read_by(_arguments, {"type": ["object", "string"]})]
 Items = Annotated[Tree, *_read_by(_items, {"type": ["array", "string"]})]
-Counted = Annotated[Count, *_read_by(_count, {"type": ["integer", "string"], "minimum": 1})]
+Counted = Annotated[Count, *_read_by(_count, {"type": ["integer", "string"], "minimum": 1, "pattern": r"\{\{"})]
 Seconds = Annotated[float, *_read_by(seconds_of, {"type": ["number", "string"], "pattern": f"^{_DURATION}$"})]
 Fields = Annotated[Schema, *_read_by(_fields, _FIELDS)]
 Returns = Annotated[Schema, *_read_by(_returns, {"anyOf": [{"type": "string"}, _FIELDS]})]
 OtherFile = Annotated[Included, *_read_by(_included, {"type": "string"})]
-Label = Annotated[str, BeforeValidator(_spelled)]
+Label = Annotated[str, BeforeValidator(_spelled), WithJsonSchema(_SCALAR)]
 
 
 def _one_or_more(raw: Any) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.errors import InvalidError, listed
-from runner.language.checks import check_file, check_run
+from runner.language.checks import Shape, check_file, check_run
 from runner.language.reader import Map, read_text, read_yaml
 from runner.language.source import Fault, FileError, Place, Source, in_order
 from runner.language.spec import Reading, S, read_spec
@@ -58,6 +58,7 @@ class _Loader:
         self.texts: dict[str, str] = {}
         self.faults: list[Fault] = []
         self.done: dict[Path, Workflow | None] = {}
+        self.outputs: dict[int, Shape] = {}
         self.open: list[Path] = []
 
     def source(self, path: Path) -> Source:
@@ -77,7 +78,7 @@ class _Loader:
             source = self.source(path)
             self.open.append(identity)
             self.done[identity] = workflow = self.read(Workflow, source, path)
-            self.faults.extend(check_file(workflow) if workflow else ())
+            self.faults.extend(check_file(workflow, self.outputs) if workflow else ())
             self.open.pop()
         return self.done[identity]
 

@@ -24,7 +24,7 @@ from runner.language.fields import (
 from runner.language.reader import Map
 from runner.language.settings import Budget, ModelSpec, Whole
 from runner.language.source import Fault, Place
-from runner.language.spec import Reading, Spec, kind_of, read_spec, reading_of
+from runner.language.spec import Reading, Spec, kind_of, read_spec, reading_of, without_extensions
 from runner.language.templates import Count
 
 EVERY_NODE = "*"
@@ -118,10 +118,11 @@ class Node(Spec):
 
 
 def _read_nodes(raw: Json, _: object, info: ValidationInfo) -> dict[str, Node]:
-    if not isinstance(raw, Map) or not raw:
+    if not isinstance(raw, Map) or not without_extensions(raw):
         raise ValueError("expected nodes by name (a mapping, not a list), such as `draft: {prompt: ...}`")
     reading, nodes = reading_of(info), {}
-    for name, place in raw.key_places.items():
+    for name in without_extensions(raw):
+        place = raw.key_places[name]
         kind = kind_of(raw[name], place, NODE_KINDS, f"the node `{name}`", reading)
         node = (kind and read_spec(kind, raw[name], reading)) or read_spec(Node, Map(place), reading)
         assert node is not None

@@ -22,7 +22,9 @@ MAX_VALUES = 1_000_000
 
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,99})")
-_DECIMAL = re.compile(r"-?((0|[1-9][0-9]*)\.[0-9]+|\.[0-9]+)([eE][-+]?[0-9]+)?|-?[1-9][0-9]*[eE][-+]?[0-9]+")
+_DECIMAL = re.compile(r"-?((0|[1-9][0-9]*)\.[0-9]+|\.[0-9]+)([eE][-+]?[0-9]+)?|-?(0|[1-9][0-9]*)[eE][-+]?[0-9]+")
+_SURROGATE_PAIR = re.compile(r"\\u([dD][89abAB][0-9a-fA-F]{2})\\u([dD][c-fC-F][0-9a-fA-F]{2})")
+_TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH} levels"
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _QUOTE_IT = 'a value that starts with `{{` has to be quoted: "{{ ... }}"'
 
@@ -101,6 +103,8 @@ def read_yaml(source: Source, faults: list[Fault]) -> Any:
     try:
         return _Reader(source, faults).document()
     except yaml.MarkedYAMLError as error:
+        if "Unicode character escape" in (error.problem or "") and (joined := _join_surrogates(source)):
+            return read_yaml(joined, faults)
         raise FileError([*faults, _explain(error, source)]) from None
     except yaml.reader.ReaderError as error:
         code = error.character if isinstance(error.character, int) else ord(error.character)
@@ -109,11 +113,23 @@ def read_yaml(source: Source, faults: list[Fault]) -> Any:
         raise FileError([Fault(place, f"YAML does not allow the character U+{code:04X}; delete it")]) from None
 
 
+def _join_surrogates(source: Source) -> Source | None:
+    """JSON writes an emoji as two escapes, which YAML refuses."""
+
+    def joined(pair: re.Match[str]) -> str:
+        return f"\\U{0x10000 + (int(pair[1], 16) - 0xD800 << 10) + int(pair[2], 16) - 0xDC00:08X}"
+
+    text, count = _SURROGATE_PAIR.subn(joined, source.text)
+    return Source(source.name, text) if count else None
+
+
 def _explain(error: yaml.MarkedYAMLError, source: Source) -> Fault:
     problem = error.problem or "unreadable"
     unclosed = "end of stream" in problem or "expected ':'" in problem or "document indicator" in problem
     mark = (error.context_mark if unclosed else None) or error.problem_mark
     place = Place(source, mark.line, mark.column) if mark else Place(source)
+    if "nesting depth" in problem:
+        return Fault(place, _TOO_DEEP)
     line = "".join(source.lines[place.line : place.line + 1])
     if re.search(r"(:|-) +\{[{%]", line):
         mend = _QUOTE_IT
@@ -157,7 +173,7 @@ class _Reader:
         self.size += size
         self.deepest = max(self.deepest, depth)
         if depth > MAX_DEPTH:
-            raise FileError([Fault(self.place(event), f"this is nested deeper than the limit of {MAX_DEPTH} levels")])
+            raise FileError([Fault(self.place(event), _TOO_DEEP)])
         if self.size > MAX_VALUES:
             message = f"with its aliases written out, the file grows past the limit of {MAX_VALUES:,} values"
             raise FileError([Fault(self.place(event), message)])

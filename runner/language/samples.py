@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from runner.data import Json
-from runner.language.sandbox import MADE_UP
+from runner.language.settling import MADE_UP
 
 _FORMATS = {
     "date": "2030-01-01",
@@ -39,9 +39,13 @@ def sample_of(schema: Json, variant: int = 0) -> Json:
     kind = schema.get("type")
     match kind[0] if isinstance(kind, list) else kind:
         case "object":
-            return {name: sample_of(field, variant) for name, field in schema.get("properties", {}).items()}
+            fields, other = dict(schema.get("properties", {})), schema.get("additionalProperties")
+            fields |= {name: other for name in schema.get("required", ()) if name not in fields}
+            fields |= {f"key{number}": other for number in range(len(fields), schema.get("minProperties", 0))}
+            return {name: sample_of(field, variant) for name, field in fields.items()}
         case "array":
-            count = min(max(schema.get("minItems", 0), 2), schema.get("maxItems", math.inf))
+            wanted = 1 if schema.get("uniqueItems") else 2
+            count = min(max(schema.get("minItems", 0), wanted), schema.get("maxItems", math.inf))
             parts = [*schema.get("prefixItems", ()), *[schema.get("items")] * count]
             return [sample_of(part, index) for index, part in enumerate(parts[: max(count, len(parts) - count)])]
         case "number" | "integer":
@@ -54,11 +58,16 @@ def sample_of(schema: Json, variant: int = 0) -> Json:
 def _number(schema: Mapping[str, Json], variant: int) -> Json:
     low = schema.get("minimum", schema.get("exclusiveMinimum"))
     high = schema.get("maximum", schema.get("exclusiveMaximum"))
+    whole = "number" not in schema["type"]
+    if whole and low is not None and high is not None and "multipleOf" not in schema:
+        first = math.ceil(low) if "minimum" in schema else math.floor(low) + 1
+        last = math.floor(high) if "maximum" in schema else math.ceil(high) - 1
+        return first + ((last - first) // 2 + variant) % max(1, last - first + 1)
     if low is not None and high is not None:
         middle = low + (high - low) / (2 + variant)
     else:
         middle = low + 1 + variant if low is not None else high - 1 - variant if high is not None else 1 + variant
-    step = schema.get("multipleOf", 1 if schema["type"] != "number" else None)
+    step = schema.get("multipleOf", 1 if whole else None)
     if not step:
         return float(middle)
     nearest = (round((middle // step + shift) * step, 10) for shift in (0, 1))
@@ -70,14 +79,16 @@ def _string(schema: Mapping[str, Json], variant: int) -> str:
         return _FORMATS[schema["format"]]
     if "pattern" in schema:
         try:
-            return _matching(import_module("re._parser").parse(schema["pattern"]))
+            pattern = import_module("re._parser").parse(schema["pattern"])
         except re.error:
-            pass
+            pattern = []
+        texts = (_matching(pattern, repeats + variant) for repeats in range(1, schema.get("minLength", 0) + 2))
+        return next((text for text in texts if len(text) >= schema.get("minLength", 0)), "made up")
     text = f"{variant + 1}. made up" if variant else "made up"
     return text.ljust(schema.get("minLength", 0), ".")[: schema.get("maxLength")]
 
 
-def _matching(pattern: Any) -> str:
+def _matching(pattern: Any, repeats: int) -> str:
     """A text that a parsed regular expression matches."""
     text = ""
     for operator, argument in pattern:
@@ -87,15 +98,15 @@ def _matching(pattern: Any) -> str:
             case "RANGE":
                 text += chr(argument[0])
             case "IN":
-                text += "~" if str(argument[0][0]) == "NEGATE" else _matching(argument[:1])
+                text += "~" if str(argument[0][0]) == "NEGATE" else _matching(argument[:1], 1)
             case "CATEGORY":
                 text += {"CATEGORY_DIGIT": "1", "CATEGORY_SPACE": " ", "CATEGORY_NOT_WORD": "-"}.get(str(argument), "a")
             case "ANY" | "NOT_LITERAL":
                 text += "~"
             case "MAX_REPEAT" | "MIN_REPEAT":
-                text += _matching(argument[2]) * max(argument[0], min(1, argument[1]))
+                text += _matching(argument[2], 1) * max(argument[0], min(repeats, argument[1]))
             case "SUBPATTERN":
-                text += _matching(argument[-1])
+                text += _matching(argument[-1], repeats)
             case "BRANCH":
-                text += _matching(argument[1][0])
+                text += _matching(argument[1][0], repeats)
     return text

@@ -1,9 +1,6 @@
 """Jinja2, set up for data: nothing changes in place, nothing is random, and all that comes out is JSON."""
 
-import functools
-import json
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,17 +8,14 @@ from jinja2 import ChainableUndefined, StrictUndefined, Undefined, pass_context
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from runner.data import Json, brief, to_text
+from runner.data import brief
 from runner.errors import suggest
-from runner.language.filters import FILTERS, TESTS
+from runner.language.filters import check_growth, filters_from, format_values, holding
+from runner.language.settling import MADE_UP, as_text, within_limit
 from runner.language.syntax import INSERT, TURNS
 
-MAX_RENDERED = 20_000_000
-"""Characters or items that one template may give."""
 MAX_TURNS = 1_000_000
-"""Turns of all the `for` loops of one template."""
-MADE_UP = "(made up)"
-"""A mock's result of unknown type. It has every field, so that a mock run gets past the templates that read it."""
+"""Turns of all the `for` loops and calls of one template."""
 
 Escape = Callable[[str, frozenset[str]], str]
 """Given the text of a `{{ ... }}` and the names that it reads, gives the text to insert."""
@@ -34,6 +28,11 @@ class Rendering:
     KEY = "the rendering"
     escape: Escape | None = None
     turns: int = 0
+
+    def turn(self, times: int) -> None:
+        self.turns += times
+        if self.turns > MAX_TURNS:
+            raise OverflowError(f"its loops and calls turn more often than the limit of {MAX_TURNS:,}")
 
 
 class Missing(ChainableUndefined, StrictUndefined):
@@ -58,86 +57,21 @@ class Missing(ChainableUndefined, StrictUndefined):
         return str(self)  # raises, so that no "Undefined" slips into a text
 
 
-def settle(value: Any) -> Json:
-    """A template's value as JSON data."""
-    left = MAX_RENDERED
-
-    def settled(value: Any) -> Json:
-        nonlocal left
-        left -= len(value) if isinstance(value, str) else 10
-        within_limit(MAX_RENDERED - left)
-        if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
-            return value
-        if isinstance(value, str | Undefined):
-            return str(value)  # raises where undefined
-        if isinstance(value, Mapping):
-            return {to_text(settled(key)): settled(item) for key, item in value.items()}
-        if isinstance(value, Iterable) and not isinstance(value, bytes):
-            return [settled(item) for item in value]
-        raise TypeError("this is a function; call it with `()`" if callable(value) else f"{value!r} is not JSON data")
-
-    return settled(value)
-
-
-def within_limit(size: int) -> None:
-    if size > MAX_RENDERED:
-        raise OverflowError(f"the result grows past the limit of {MAX_RENDERED:,} characters")
-
-
-def _text(value: Any) -> str:
-    return value if type(value) is str else to_text(settle(value))
-
-
 @pass_context
 def _insert(context: Context, value: Any, names: tuple[str, ...]) -> str:
     escape = context[Rendering.KEY].escape
-    return str(escape(_text(value), frozenset(names))) if escape else _text(value)
+    return str(escape(as_text(value), frozenset(names))) if escape else as_text(value)
 
 
 @pass_context
 def _counted(context: Context, items: Iterable[Any]) -> list[Any]:
-    rendering, items = context[Rendering.KEY], [items] if items == MADE_UP else list(items)
-    rendering.turns += len(items)
-    if rendering.turns > MAX_TURNS:
-        raise OverflowError(f"its loops turn more often than the limit of {MAX_TURNS:,}")
+    items = [items] if items == MADE_UP else list(items)
+    context[Rendering.KEY].turn(len(items))
     return items
 
 
-def _tojson(value: Any, indent: int | None = None) -> str:
-    return json.dumps(settle(value), ensure_ascii=False, indent=indent)
-
-
-def _eager(function: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def eager(*args: Any, **kwargs: Any) -> Any:
-        result = function(*args, **kwargs)
-        return list(result) if isinstance(result, Iterator) else result
-
-    return eager
-
-
-def _of_text(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A text filter that sees other data as JSON rather than as Python, and pads nothing to a giant width."""
-    subject = 1 if hasattr(function, "jinja_pass_arg") else 0
-
-    @functools.wraps(function)
-    def of_text(*args: Any, **kwargs: Any) -> Any:
-        _check_widths(*args[subject + 1 :], *kwargs.values())
-        return function(*args[:subject], _text(args[subject]), *args[subject + 1 :], **kwargs)
-
-    return of_text
-
-
-def _of_defined(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda value, *args, **kwargs: function(settle(value), *args, **kwargs)
-
-
-def _check_widths(*args: Any) -> None:
-    within_limit(max((arg for arg in args if isinstance(arg, int)), default=0))
-
-
 class _Environment(ImmutableSandboxedEnvironment):
-    intercepted_binops = frozenset({"*", "**", "+"})
+    intercepted_binops = frozenset({"*", "**", "+", "%"})
 
     def getitem(self, obj: Any, argument: Any) -> Any:
         if isinstance(argument, Undefined):
@@ -152,14 +86,20 @@ class _Environment(ImmutableSandboxedEnvironment):
             return self.undefined(obj=obj, name=argument)
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(getattr(function, "__self__", None), str):
-            _check_widths(*args)
+        context[Rendering.KEY].turn(1)
+        text = getattr(getattr(function, "__wrapped__", function), "__self__", None)
+        if isinstance(text, str) and function.__name__ == "format":
+            args, kwargs = format_values(text, args), format_values(text, kwargs)
+        elif isinstance(text, str):
+            check_growth(text, function.__name__, args)
         return super().call(context, function, *args, **kwargs)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         for sized, other in ((left, right), (right, left)):
             if isinstance(sized, str | list | tuple):
                 within_limit(len(sized) * (other if operator == "*" and isinstance(other, int) else 1))
+        if operator == "%" and isinstance(left, str):
+            right = format_values(left, right if isinstance(right, tuple) or "%(" in left else (right,))
         if operator == "**" and isinstance(left, int) and isinstance(right, int) and left.bit_length() * right > 1e4:
             raise OverflowError("the number is too large")
         return super().call_binop(context, operator, left, right)
@@ -167,25 +107,10 @@ class _Environment(ImmutableSandboxedEnvironment):
 
 def _environment() -> _Environment:
     environment = _Environment(undefined=Missing, keep_trailing_newline=True, optimized=False)
-    filters: dict[str, Any] = environment.filters
-    join = filters["join"]
-    attribute_of = filters["map"]
-
-    @pass_context
-    def join_as_text(context: Context, items: Any, d: str = "", attribute: str | None = None) -> Any:
-        items = items if attribute is None else attribute_of(context, items, attribute=attribute)
-        return join(context.eval_ctx, [_text(item) for item in items], d)
-
-    for name in ("batch", "items", "map", "reject", "rejectattr", "reverse", "select", "selectattr", "slice", "unique"):
-        filters[name] = _eager(filters[name])
-    for name in ("center", "indent", "lower", "replace", "trim", "truncate", "upper", "wordcount", "wordwrap"):
-        filters[name] = _of_text(filters[name])
-    del filters["random"], environment.globals["lipsum"]  # a resumed run has to render what the first one did
-    filters |= {"string": _text, "tojson": _tojson, "join": join_as_text, INSERT: _insert, TURNS: _counted}
-    filters |= {name: _of_defined(function) for name, function in FILTERS.items()}
-    environment.tests |= TESTS
-    environment.tests["null"] = environment.tests["none"]
-    environment.globals |= {"null": None, "zip": _eager(functools.partial(zip, strict=False))}
+    environment.filters = filters_from(environment.filters) | {INSERT: _insert, TURNS: _counted}
+    environment.tests |= {"null": environment.tests["none"], "holding": holding}
+    environment.globals |= {"zip": lambda *lists: list(zip(*lists, strict=False))}
+    del environment.globals["lipsum"]  # a resumed run has to render what the first one did
     return environment
 
 

@@ -40,7 +40,9 @@ def signature_of(target: str, folder: Path) -> Signature:
     functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
     if function := functions.get(name):
         code = "\n".join(lines[function.lineno - 1 : function.end_lineno])
-        return Signature(None if function.decorator_list else _params(function.args), code)
+        targets = (target for node in module.body for target in getattr(node, "targets", ()))
+        wrapped = function.decorator_list or any(getattr(target, "id", None) == name for target in targets)
+        return Signature(None if wrapped else _params(function.args), code)
     if not _may_define(module, name.partition(".")[0]):
         raise ValueError(f"`{file}` has no function `{name}`; {suggest(name, functions)}")
     return Signature()
@@ -57,11 +59,11 @@ def _may_define(module: ast.Module, name: str) -> bool:
 def _params(args: ast.arguments) -> Schema:
     def type_of(arg: ast.arg) -> dict[str, str]:
         simple = _SIMPLE.get(ast.unparse(arg.annotation)) if arg.annotation else None
-        return {"type": simple} if simple else {}
+        return {"type": simple} if simple and not (arg in defaults and ast.unparse(defaults[arg]) == "None") else {}
 
     positional = args.posonlyargs + args.args
-    required = positional[: len(positional) - len(args.defaults)]
-    required += [arg for arg, default in zip(args.kwonlyargs, args.kw_defaults, strict=True) if default is None]
+    defaults = dict(zip(reversed(positional), reversed(args.defaults), strict=False))
+    defaults |= {arg: default for arg, default in zip(args.kwonlyargs, args.kw_defaults, strict=True) if default}
     fields = {arg.arg: type_of(arg) for arg in positional + args.kwonlyargs}
-    names = [arg.arg for arg in required]
+    names = [arg.arg for arg in positional + args.kwonlyargs if arg not in defaults]
     return Schema({"type": "object", "properties": fields, "required": names, "additionalProperties": bool(args.kwarg)})

@@ -34,10 +34,10 @@ class Place:
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line + 1}:{self.column + 1}"
 
-    def of_word(self, word: str, lines_down: int = 0) -> Self:
+    def of_word(self, word: str, lines_down: int, unless_before: str) -> Self:
         """Where `word` stands in the text that starts here, looking from `lines_down` on."""
         lines = self.source.lines[self.line : max(self.line, self.last_line) + 1]
-        whole = rf"(?<!\w){re.escape(word)}(?!\w)"
+        whole = rf"(?<!\w){re.escape(word)}(?!\w|{unless_before})"
         order = [*range(lines_down, len(lines)), *range(min(lines_down, len(lines)))]
         for pattern in (r"\{[{%](?:(?![}%]\}).)*?" + f"({whole})", f"({whole})"):  # inside braces, else anywhere
             for down in order:

@@ -56,6 +56,14 @@ _EXPECTED = {
 }
 
 
+_CONDITIONS = {"if", "when", "until", "best", "only_if", "ask_if"}
+
+
+def without_extensions(raw: Any) -> Any:
+    """Keys that start with `x-` are a place for anchors."""
+    return {key: value for key, value in raw.items() if not key.startswith("x-")} if isinstance(raw, Map) else raw
+
+
 class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
     short: ClassVar[str | None] = None
@@ -79,7 +87,10 @@ class Spec(BaseModel):
             raw[cls.short], raw.places[cls.short], raw.key_places[cls.short] = text, text.place, text.place
         if not isinstance(raw, Map):
             raise ValueError(f"expected a mapping with keys such as {listed(cls.known_keys()[:3])}, not {seen(raw)}")
-        data = {key: value for key, value in raw.items() if not key.startswith("x-")}
+        data = without_extensions(raw)
+        for key in data.keys() & _CONDITIONS & set(cls.known_keys()):
+            if data[key] is None:  # which would pass for no condition at all
+                reading.faults.append(Fault(raw.key_places[key], f"`{key}` is empty; write a condition, or delete it"))
         spec, faulty = None, False
         try:
             spec = handler(data)
@@ -100,7 +111,8 @@ class Spec(BaseModel):
         meant = {closest(str(e["loc"][0]), cls.known_keys()) for e in errors if e["type"] == "extra_forbidden"}
         for error in errors:
             kind, path, cause = error["type"], error["loc"], error.get("ctx", {}).get("error")
-            key, place = path[0], locate(raw, path, raw.place, key=kind == "extra_forbidden")
+            at_key = kind == "extra_forbidden" or path[-1] == "[key]"
+            key, place = path[0], locate(raw, tuple(step for step in path if step != "[key]"), raw.place, key=at_key)
             if isinstance(cause, ReportedError) or (kind == "missing" and key in meant):
                 continue
             if kind == "extra_forbidden":

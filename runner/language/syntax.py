@@ -6,6 +6,8 @@ from jinja2.visitor import NodeTransformer
 INSERT, TURNS = "the insert", "the turns"
 """Filters that the rewriter adds, under names that no template can spell."""
 
+DEFAULT = ("default", "d")
+
 Chain = tuple[str | int, ...]
 """`a.b[0]` as `("a", "b", 0)`."""
 
@@ -17,6 +19,17 @@ def chain_of(node: nodes.Node | None) -> Chain:
     if isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Const) and (owner := chain_of(node.node)):
         return (*owner, node.arg.value)
     return ()
+
+
+def guarded_by(node: nodes.Node | None) -> list[Chain]:
+    """The chains that may be undefined where `node` stands before `| default` or `is defined`."""
+    if chain := chain_of(node):
+        return [chain]
+    if isinstance(node, nodes.Getitem) and not isinstance(node.arg, nodes.Slice):
+        return guarded_by(node.node)
+    if isinstance(node, nodes.Filter) and node.name in DEFAULT and node.args:
+        return guarded_by(node.args[0])
+    return []
 
 
 def chains_in(node: nodes.Node) -> set[Chain]:
@@ -33,6 +46,9 @@ def names_in(node: nodes.Node) -> frozenset[str]:
 
 class Rewriter(NodeTransformer):
     """Turns a parsed template into one that follows this language's rules."""
+
+    def visit_Name(self, node: nodes.Name) -> nodes.Node:
+        return nodes.Const(None, lineno=node.lineno) if node.name == "null" and node.ctx == "load" else node
 
     def visit_Getattr(self, node: nodes.Getattr) -> nodes.Node:
         """`a.items` reads a key. Only `a.items()` calls a method, and `prompts.NAME` is always a call."""

@@ -9,9 +9,10 @@ from jinja2.parser import Parser
 
 from runner.data import Json, brief, to_text, well_formed
 from runner.errors import NodeError, suggest
-from runner.language.sandbox import ENVIRONMENT, Escape, Rendering, settle, within_limit
+from runner.language.sandbox import ENVIRONMENT, Escape, Rendering
+from runner.language.settling import MADE_UP, holds_made_up, settle, within_limit
 from runner.language.source import Fault, FileError, Place
-from runner.language.syntax import Chain, Rewriter, chains_in, names_in
+from runner.language.syntax import Chain, Rewriter, chain_of, chains_in, names_in
 
 Scope = Mapping[str, Any]
 _RESULT = "the_value_of_the_expression"
@@ -42,6 +43,12 @@ class Template:
             if isinstance(whole, nodes.Expr):
                 whole = nodes.Template([nodes.Assign(nodes.Name(_RESULT, "store"), whole, lineno=1)])
             self.names, self.chains = names_in(self.tree), chains_in(self.tree)
+            called = {
+                chain_of(call.node)
+                for call in (self.tree, *self.tree.find_all(nodes.Call))
+                if isinstance(call, nodes.Call)
+            }
+            self._functions = {name: known for name, known in ENVIRONMENT.globals.items() if (name,) in called}
             self._compiled = ENVIRONMENT.from_string(whole.set_environment(ENVIRONMENT).set_lineno(1))
         except TemplateSyntaxError as error:
             line = min(self.place.line + self._lines_down(error.lineno), max(self.place.line, self.place.last_line))
@@ -52,6 +59,8 @@ class Template:
             raise FileError([Fault(self.place, "this template is too deep or too large; split it")]) from None
 
     def _mend(self, bare: bool) -> str:
+        if bare and "{{" in self.text:
+            return "this is an expression already, so write it without braces"
         if bare:
             return "write one expression, with `and`, `or`, `not` and `==`"
         return "close each `{{` and `{%`, and put braces that are meant as text inside `{% raw %}...{% endraw %}`"
@@ -72,16 +81,13 @@ class Template:
         opening = "".join(self.place.source.lines[self.place.line : self.place.line + 1])[self.place.column :]
         return (line_number or 1) - 1 + opening.startswith(("|", ">"))
 
-    def place_of(self, word: str, line_number: int | None) -> Place:
-        return self.place.of_word(word, self._lines_down(line_number))
+    def place_of(self, word: str, line_number: int | None, unless_before: str = "(?!)") -> Place:
+        return self.place.of_word(word, self._lines_down(line_number), unless_before)
 
     def value(self, scope: Scope, escape: Escape | None = None) -> Json:
         if self.tree is None:
             return self.text
-        known = ENVIRONMENT.globals
-        names = {
-            name: scope[name] if name in scope else known[name] for name in self.names if name in scope or name in known
-        }
+        names = self._functions | {name: scope[name] for name in self.names if name in scope}
         context = self._compiled.new_context(names | {Rendering.KEY: Rendering(escape)}, shared=True)
         try:
             pieces, size = [], 0
@@ -92,6 +98,8 @@ class Template:
         except NodeError:
             raise
         except Exception as error:
+            if holds_made_up(names):
+                return MADE_UP
             raise NodeError(f"{self.place}: {str(error) or type(error).__name__}") from None
 
     def render(self, scope: Scope, escape: Escape | None = None) -> str:
@@ -100,7 +108,7 @@ class Template:
 
     def holds(self, scope: Scope) -> bool:
         value = self.value(scope)
-        if isinstance(value, str):
+        if isinstance(value, str) and value != MADE_UP:
             raise NodeError(f"{self.place}: this condition gives the text {brief(value)}; compare it, as in `== 'yes'`")
         return bool(value)
 

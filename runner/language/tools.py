@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
-from pydantic import BeforeValidator, Field, PrivateAttr
+from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema
 
 from runner.data import Json, digest
 from runner.language.fields import Arguments, Data, Expression, Fields, Label, Names, OtherFile, Seconds, Text
-from runner.language.risk import Approval, Risk
+from runner.language.risk import Approval, Risk, changes_world
 from runner.language.settings import Positive, Retry
 from runner.language.signatures import Signature, signature_of
 from runner.language.source import Fault
 from runner.language.spec import Reading, Spec
+from runner.language.syntax import Chain
 from runner.language.values import Schema
 
 _HANDLING = (
@@ -79,6 +80,15 @@ class Tool(Spec):
     def bound(self) -> dict[str, Any]:
         return self.bind.root if self.bind and isinstance(self.bind.root, dict) else {}
 
+    @cached_property
+    def _input_chains(self) -> set[Chain]:
+        acting = (template for template in self.templates() if template not in (self.only_if, self.ask_if))
+        return {chain[1:2] for template in acting for chain in template.chains if chain[0] == "inputs"}
+
+    def inputs_read(self, inputs: dict[str, Json]) -> dict[str, Json]:
+        """The inputs that shape a call besides its arguments, as those in a URL do."""
+        return {key: value for key, value in inputs.items() if {(), (key,)} & self._input_chains}
+
     def risks_of(self, name: str) -> set[Risk]:
         """The risks that the name `TOOL` or `TOOL.PART` stands for."""
         return {self.risk}
@@ -86,6 +96,16 @@ class Tool(Spec):
     def check_itself(self, reading: Reading) -> Iterator[Fault]:
         if "critical" in self.risks_of("") and self.approval == "allow":
             yield Fault(self.at("approval"), "a `critical` tool always asks; delete `approval: allow`")
+        if (
+            self.retry
+            and self.retry.attempts > 1
+            and not self.idempotent
+            and all(map(changes_world, self.risks_of("")))
+        ):
+            message = "a write is tried again only where it certainly did not start"
+            yield Fault(
+                self.at("retry", key=True), f"{message}; if a repeat does no harm, add `idempotent: true`", True
+            )
         if self.bind and not isinstance(self.bind.root, dict):
             yield Fault(self.at("bind"), "`bind` names each argument, as in `{customer: ...}`")
 
@@ -119,6 +139,10 @@ class PythonTool(Tool):
             yield Fault(self.at("python"), str(error))
 
 
+_Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"]
+_SPELLINGS = [*get_args(_Method), *map(str.lower, get_args(_Method))]
+
+
 def _upper(raw: Any) -> Any:
     return raw.upper() if isinstance(raw, str) else raw
 
@@ -130,7 +154,7 @@ class HttpRequest(Spec):
 
     url: Text
     """The address. Arguments in it are escaped."""
-    method: Annotated[Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"], BeforeValidator(_upper)] = "GET"
+    method: Annotated[_Method, BeforeValidator(_upper), WithJsonSchema({"enum": _SPELLINGS})] = "GET"
     """The HTTP method."""
     headers: Arguments | None = None
     """Headers to send."""

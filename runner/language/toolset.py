@@ -9,7 +9,7 @@ from runner.errors import suggest
 from runner.language.builtins import BUILTINS, BuiltinTool
 from runner.language.reader import Map
 from runner.language.source import Fault
-from runner.language.spec import kind_of, read_spec, reading_of
+from runner.language.spec import kind_of, read_spec, reading_of, without_extensions
 from runner.language.tools import CommandTool, HttpTool, McpTool, PythonTool, SqlTool, Tool, WorkflowTool
 
 TOOL_KINDS: dict[str, type[Tool]] = {
@@ -21,7 +21,8 @@ def _read_tools(raw: Json, _: object, info: ValidationInfo) -> dict[str, Tool]:
     if not isinstance(raw, Map):
         raise ValueError("expected tools by name, such as `price: {python: ./shop.py:price}`")
     reading, tools = reading_of(info), {}
-    for name, place in raw.key_places.items():
+    for name in without_extensions(raw):
+        place = raw.key_places[name]
         if not name.replace("-", "_").isidentifier():
             reading.faults.append(Fault(place, f"`{name}` cannot name a tool; use letters, digits, `_` and `-`"))
         kind = kind_of(raw[name], place, TOOL_KINDS, f"the tool `{name}`", reading)

@@ -53,7 +53,19 @@ class Types:
     def schema(self, written: Any, place: Place) -> Schema:
         """For a mapping of field names to types, or for one type's name."""
         self.parts = 0
-        return Schema(self.of_name(written, place) if isinstance(written, str) else self.of_fields(written, place))
+        if isinstance(written, str):
+            return Schema(self.of_name(written, place))
+        faults = len(self.faults)
+        fields = self.of_fields(written, place)
+        if (
+            self.faults[faults:]
+            and written.keys() <= set(KEYWORDS)
+            and written.keys() & {"type", "enum", "fields", "properties"}
+        ):
+            message = "this lists field names with their types, and is no JSON Schema itself"
+            self.faults[faults:] = [Fault(place, f"{message}; make it a field's type, or name it under `types`")]
+            return Schema({"required": [], "additionalProperties": True})
+        return Schema(fields)
 
     def of_fields(self, written: Any, place: Place, base: Json = None) -> dict[str, Json]:
         if not isinstance(written, Map):

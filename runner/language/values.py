@@ -50,8 +50,10 @@ def rebuilt(value: Any, schema: Json, change: Callable[[Any, Mapping[str, Json]]
     """`value` with `change` applied to it and then to each part that the schema describes."""
     schema = certain(schema)
     value = change(value, schema)
-    if isinstance(value, dict) and (fields := schema.get("properties")):
-        return {key: rebuilt(item, fields.get(key), change) for key, item in value.items()}
+    if isinstance(value, dict):
+        fields, other = schema.get("properties") or {}, schema.get("additionalProperties")
+        if fields or isinstance(other, dict):
+            return {key: rebuilt(item, fields.get(key, other), change) for key, item in value.items()}
     if isinstance(value, list) and schema.get("items"):
         return [rebuilt(item, schema["items"], change) for item in value]
     return value
@@ -110,6 +112,10 @@ class Schema:
         except ValueError as error:
             return value, [f"it is not JSON data ({error})"]
 
+    def _is_optional(self, error: Any) -> bool:
+        options = error.kind.context
+        return len(options) == 2 and all(getattr(fault.kind, "types", None) == ["null"] for fault in options[1])
+
     def _say(self, error: Any) -> Iterator[str]:
         def named(*more: str) -> str:
             steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in (*error.instance_path, *more))
@@ -125,7 +131,7 @@ class Schema:
             yield from (
                 f"`{named(key)}` is unknown; {suggest(key, owner.get('properties', ()))}" for key in kind.unexpected
             )
-        elif isinstance(kind, jsonschema_rs.ValidationErrorKind.AnyOf) and len(kind.context) == 2:
+        elif isinstance(kind, jsonschema_rs.ValidationErrorKind.AnyOf) and self._is_optional(error):
             yield from (fault for inner in kind.context[0] for fault in self._say(inner))
         else:
             if isinstance(kind, jsonschema_rs.ValidationErrorKind.Enum):

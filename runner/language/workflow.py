@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator, PrivateAttr, ValidationInfo, WithJsonSchema
+from pydantic import BeforeValidator, Field, PlainValidator, PrivateAttr, ValidationInfo, WithJsonSchema
 
 from runner.data import digest
 from runner.errors import InvalidError
@@ -15,10 +15,16 @@ from runner.language.reader import Map
 from runner.language.risk import Approval, Risk
 from runner.language.settings import Budget, ModelSpec
 from runner.language.source import Fault, FileError, Place
-from runner.language.spec import Reading, reading_of
+from runner.language.spec import Reading, reading_of, without_extensions
 from runner.language.templates import Template
 from runner.language.tools import NO_PARAMS, Tool, WorkflowTool
 from runner.language.toolset import Tools
+
+
+def _version(raw: Any) -> int:
+    if type(raw) is not int or raw != 1:
+        raise ValueError("this runner reads version `1`; write that, or upgrade the runner")
+    return raw
 
 
 def _shared_prompt(raw: Any, info: ValidationInfo) -> Template:
@@ -46,7 +52,7 @@ SharedPrompt = Annotated[
 class Workflow(Block):
     """A workflow for language models."""
 
-    version: Literal[1] = 1
+    version: Annotated[Literal[1], BeforeValidator(_version)] = 1
     """The version of the language."""
     name: Label | None = None
     """What the workflow is called. Threads belong to this name."""
@@ -58,9 +64,9 @@ class Workflow(Block):
         Field(default_factory=dict)
     )
     """Types by name."""
-    prompts: dict[str, SharedPrompt] = Field(default_factory=dict)
+    prompts: Annotated[dict[str, SharedPrompt], BeforeValidator(without_extensions)] = Field(default_factory=dict)
     """Shared templates, called as `{{ prompts.NAME(argument=...) }}`."""
-    models: dict[str, ModelSpec] = Field(default_factory=dict)
+    models: Annotated[dict[str, ModelSpec], BeforeValidator(without_extensions)] = Field(default_factory=dict)
     """Models by alias. Nodes use `default` unless they name another."""
     tools: Tools = Field(default_factory=dict)
     """Tools by name."""
@@ -83,6 +89,13 @@ class Workflow(Block):
     @property
     def folder(self) -> Path:
         return self._path.parent
+
+    def model_chain(self, alias: str) -> list[str]:
+        """`alias`, then its fallbacks, then theirs."""
+        for known in (found := [alias]):
+            spec = self.models.get(known)
+            found += [other for other in dict.fromkeys(spec.fallback if spec else ()) if other not in found]
+        return found
 
     def tool(self, name: str) -> Tool | None:
         """The tool that `NAME` or `NAME.PART` belongs to."""

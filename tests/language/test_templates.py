@@ -77,7 +77,7 @@ def test_data_in_text_is_json(expression):
         ("words.append(1)", "append"),
         ("a.update(x=1)", "update"),
         ("code.__class__", "__class__"),
-        ("range.__globals__", "__globals__"),
+        ("range(1).__class__", "__class__"),
         ("1 / 0", "division by zero"),
         ("'nan' | float", "not JSON"),
         ("'x' * 10**9", "limit"),

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from runner.language.checks.names import check_names
 from runner.language.checks.references import check_references
 from runner.language.checks.safety import check_run
+from runner.language.checks.shapes import Shape
 from runner.language.source import Fault
 from runner.language.workflow import Workflow
 
-__all__ = ["check_file", "check_run"]
+__all__ = ["Shape", "check_file", "check_run"]
 
 
-def check_file(workflow: Workflow) -> Iterator[Fault]:
+def check_file(workflow: Workflow, outputs: dict[int, Shape]) -> Iterator[Fault]:
     yield from check_names(workflow)
-    yield from check_references(workflow)
+    yield from check_references(workflow, outputs)

@@ -8,13 +8,15 @@ from typing import Any
 from jinja2 import nodes
 
 from runner.errors import closest, suggest
-from runner.language.checks.guards import NONE, Guards, proved, whole
+from runner.language.checks.guards import NONE, Guards, guarding, proved
 from runner.language.checks.shapes import ANY, SCALAR, TEXT, Shape, list_of
 from runner.language.sandbox import ENVIRONMENT
 from runner.language.source import Fault
-from runner.language.syntax import INSERT, TURNS, chain_of
+from runner.language.syntax import DEFAULT, INSERT, TURNS, chain_of
 from runner.language.templates import Template
 
+_GUARD = r"[\w.\[\]]*\s*(\|\s*default|is\s+(not\s+)?defined)"
+_BY_FIELD = ("selectattr", "rejectattr", "groupby")
 _SAME_ITEMS = ("list", "sort", "reverse", "unique", "select", "reject", "selectattr", "rejectattr")
 _GIVE_TEXT = ("string", "trim", "lower", "upper", "join", "tojson", "replace", "truncate", INSERT)
 
@@ -30,7 +32,8 @@ class Inspection:
         """`unknown` may explain a name that is not in scope."""
         self.template, self.faults, self.unknown, self.prompts = template, faults, unknown, prompts or {}
         found = template.tree.find_all((nodes.Name, nodes.Macro)) if template.tree else ()
-        self.own = {"loop", "caller", "varargs", "kwargs"} if not template.is_expression else set()
+        self.unguarded: set[str] = set()
+        self.own = {"caller", "varargs", "kwargs"} if not template.is_expression else set()
         self.own |= {node.name for node in found if getattr(node, "ctx", None) != "load"}  # type: ignore[attr-defined]
 
     def shape(self, scope: Mapping[str, Shape], guards: Guards = NONE) -> Shape:
@@ -49,7 +52,9 @@ class Inspection:
         if shape.absent and (chain := chain_of(node)) and chain not in guards:
             name = ".".join(map(str, chain))
             mend = f"guard it, as in `{name} | default(...)` or `{name} is defined`"
-            self.report(node, chain[-1], f"`{name}` may have no result here: {shape.absent}; {mend}")
+            self.unguarded.add(name)
+            place = self.template.place_of(str(chain[-1]), node.lineno, unless_before=_GUARD)
+            self.faults.append(Fault(place, f"`{name}` may have no result here: {shape.absent}; {mend}"))
         return shape
 
     def on_any(self, node: nodes.Node, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
@@ -57,7 +62,19 @@ class Inspection:
             self.visit(child, scope, guards)
         if isinstance(node, nodes.Concat) or (isinstance(node, nodes.Const) and isinstance(node.value, str)):
             return TEXT
-        return SCALAR if isinstance(node, nodes.Compare | nodes.Not) else ANY
+        return SCALAR if isinstance(node, nodes.Not) else ANY
+
+    def on_compare(self, node: nodes.Compare, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
+        left, name = self.visit(node.expr, scope, guards), self.name_of(node.expr)
+        for operand in node.ops:
+            self.visit(operand.expr, scope, guards)
+        operator, value = node.ops[0].op, getattr(node.ops[0].expr, "value", None)
+        if left.kind == "text" and type(value) in (int, float) and operator not in ("eq", "ne"):
+            mend = left.hint.replace("this field", "a number") or "convert it with `| float`"
+            self.report(node.expr, name.rpartition(".")[2], f"`{name}` is text, and is compared with a number; {mend}")
+        elif left.choices and isinstance(value, str) and operator in ("eq", "ne") and value not in left.choices:
+            self.report(node.expr, value, f"`{name}` is never `{value}`; {suggest(value, left.choices)}")
+        return SCALAR
 
     def on_name(self, node: nodes.Name, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
         name = node.name
@@ -107,13 +124,14 @@ class Inspection:
         return "".join(steps).removeprefix(".") or "this value"
 
     def on_filter(self, node: nodes.Filter, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
-        guarded = whole(chain_of(node.node)) if node.name in ("default", "d") else NONE
+        guarded = guarding(node.node) if node.name in DEFAULT else NONE
         subject = self.visit(node.node, scope, guards | guarded) if node.node else ANY
         for argument in node.iter_child_nodes(exclude=("node",)):
             self.visit(argument, scope, guards)
         item = subject.item or ANY
-        for keyword in node.kwargs:
-            if keyword.key == "attribute" and isinstance(key := getattr(keyword.value, "value", None), str):
+        named = [keyword.value for keyword in node.kwargs if keyword.key == "attribute"]
+        for argument in named or node.args[: node.name in _BY_FIELD]:
+            if isinstance(key := getattr(argument, "value", None), str):
                 known = key.isidentifier() and item.declared
                 read = self.field(node, item, key, f"an item of {self.name_of(node.node or node)}") if known else ANY
                 if node.name == "map":
@@ -123,7 +141,7 @@ class Inspection:
         return TEXT if node.name in _GIVE_TEXT else ANY
 
     def on_test(self, node: nodes.Test, scope: ChainMap[str, Shape], guards: Guards) -> Shape:
-        guarded = whole(chain_of(node.node)) if node.name in ("defined", "undefined") else NONE
+        guarded = guarding(node.node) if node.name in ("defined", "undefined") else NONE
         self.on_any(node, scope, guards | guarded)
         return SCALAR
 
@@ -176,25 +194,28 @@ class Inspection:
                     self.report(node, name, f"`prompts.{name}` takes its arguments by name, as in `(step=...)`")
                 for missing in sorted(arguments_of(self.prompts[name]) - passed) if not node.args else ():
                     self.report(node, name, f"`prompts.{name}` reads `{missing}`; pass it, as in `({missing}=...)`")
+                for unread in sorted(passed - (read := self.prompts[name].names)):
+                    if near := closest(unread, read - passed - arguments_of(self.prompts[name])):
+                        self.report(node, unread, f"`prompts.{name}` reads no `{unread}`; did you mean `{near}`?")
                 return TEXT
         return ANY
 
 
-def unguarded(template: Template, scope: Mapping[str, Shape], name: str) -> bool:
-    """Whether the shape that `scope` marks as absent is read with no guard."""
-    faults: list[Fault] = []
-    Inspection(template, faults).shape(dict.fromkeys(template.names, ANY) | dict(scope))
-    return any(fault.message.startswith(f"`{name}` may have no result") for fault in faults)
+def _unguarded(template: Template, scope: Mapping[str, Shape]) -> set[str]:
+    """Which of the shapes that `scope` marks as absent are read with no guard."""
+    inspection = Inspection(template, [])
+    inspection.shape(dict.fromkeys(template.names, ANY) | dict(scope))
+    return inspection.unguarded
 
 
 def arguments_of(prompt: Template) -> set[str]:
     """What a shared prompt cannot do without."""
-    free = prompt.names - Inspection(prompt, []).own - {"inputs", "run", *ENVIRONMENT.globals}
-    return {name for name in free if unguarded(prompt, {name: ANY.unless("?")}, name)}
+    free = prompt.names - Inspection(prompt, []).own - {"inputs", "run", "prompts", *ENVIRONMENT.globals}
+    return _unguarded(prompt, dict.fromkeys(free, ANY.unless("it is not passed")))
 
 
 def variables_of(template: Template) -> set[str]:
     """The environment variables that a template cannot do without."""
     names = {str(chain[1]) for chain in template.chains if chain[0] == "env" and len(chain) > 1}
-    scope = {"env": Shape("record", dict.fromkeys(names, ANY.unless("?")))}
-    return {name for name in names if unguarded(template, scope, f"env.{name}")}
+    scope = {"env": Shape("record", dict.fromkeys(names, ANY.unless("it is not set")))}
+    return {name.removeprefix("env.") for name in _unguarded(template, scope)}

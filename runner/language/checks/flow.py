@@ -65,7 +65,7 @@ class Flow:
         return Known(known.always | sum(1 << at for at in positions if at is not None), known.sometimes)
 
     def why_absent(self, node: Node, reader: int) -> str:
-        if node.if_:
+        if node.if_ and not (node.on_error == "continue" and self.block.position[node.name] == reader - 1):
             return "its `if` may skip it"
         if node.on_error != "fail":
             return "it may fail, and the run goes on"

@@ -2,7 +2,7 @@
 
 from jinja2 import nodes
 
-from runner.language.syntax import Chain, chain_of, chains_in
+from runner.language.syntax import DEFAULT, Chain, chain_of, chains_in, guarded_by
 from runner.language.templates import Template
 
 Guards = frozenset[Chain]
@@ -12,6 +12,10 @@ NONE: Guards = frozenset()
 def whole(chain: Chain) -> Guards:
     """`a.b` is there only if `a` is."""
     return frozenset(chain[: end + 1] for end in range(len(chain)))
+
+
+def guarding(subject: nodes.Node | None) -> Guards:
+    return NONE.union(*map(whole, guarded_by(subject)))
 
 
 def given(condition: Template | None, outcome: bool) -> Guards:
@@ -26,7 +30,7 @@ def proved(test: nodes.Node, outcome: bool) -> Guards:
             left, right = proved(test.left, outcome), proved(test.right, outcome)
             return left | right if outcome == isinstance(test, nodes.And) else left & right
         case nodes.Test(name="defined" | "undefined"):
-            return whole(chain_of(test.node)) if outcome == (test.name == "defined") else NONE
+            return guarding(test.node) if outcome == (test.name == "defined") else NONE
         case nodes.Name(name="previous" | "rounds"):
             return whole(("previous",)) if outcome else NONE
         case nodes.Compare(ops=[nodes.Operand(op="eq" | "ne" as op, expr=nodes.Const(value=status))]):
@@ -45,6 +49,6 @@ def _mentioned(test: nodes.Node) -> Guards:
             at = chain.index("meta")
             guards |= whole((*chain[:at], chain[at + 1]))
     for part in (test, *test.find_all(nodes.Filter)):
-        if isinstance(part, nodes.Filter) and part.name in ("default", "d"):
-            guards |= whole(chain_of(part.node))
+        if isinstance(part, nodes.Filter) and part.name in DEFAULT:
+            guards |= guarding(part.node)
     return frozenset(guards)

@@ -24,11 +24,9 @@ def check_names(workflow: Workflow) -> Iterator[Fault]:
             yield Fault(node.place, f"duplicate node `{node.name}`, first on line {first.place.line + 1}; rename one")
         yield from _uses(node, workflow)
     yield from _block(workflow, RESERVED, {})
-    for alias, model in workflow.models.items():
+    for model in workflow.models.values():
         for index, other in enumerate(model.fallback):
             yield from _model(other, model.at("fallback", index), workflow)
-        if alias != "default" and not model.name and not model.faulty:
-            yield Fault(model.at(), f"the model `{alias}` needs a `name`, such as `openai/gpt-4o-mini`")
     for name, tool in workflow.tools.items():
         yield from _definition(name, tool, workflow)
 
@@ -45,7 +43,7 @@ def _block(block: Block, taken: frozenset[str], around: Mapping[str, Node]) -> I
     if isinstance(block, Loop):
         taken |= {"round", "rounds", "previous"}
     if isinstance(block, ForEach):
-        yield from _name(block.as_, block.at("as"), RESERVED | {"index"})
+        yield from _name(block.as_, block.at("as"), RESERVED | {"index", *around})
         taken |= {block.as_, "index"}
     above = dict(around)
     for node in block.order:
@@ -103,6 +101,9 @@ def _paths(block: Block) -> Iterator[Fault]:
 def _uses(node: Node, workflow: Workflow) -> Iterator[Fault]:
     if isinstance(node, PromptNode):
         yield from _model(node.model, node.at("model"), workflow)
+        for key in ("explain", "max_steps") if not node.has("tools") and not node.faulty else ():
+            if node.has(key):
+                yield Fault(node.at(key, key=True), f"`{key}` has no effect without `tools`", warning=True)
         for index, name in enumerate(node.tools):
             yield from _tool(name, node.at("tools", index), workflow, single=False)
     elif isinstance(node, ToolNode):
@@ -146,7 +147,7 @@ def _definition(name: str, tool: Tool, workflow: Workflow) -> Iterator[Fault]:
         yield Fault(place, f"these fallbacks go round in a circle: {listed(chain)}; delete one")
     elif params and (other := workflow.tool(tool.fallback)) and other.known_params:
         own, theirs = params.without(tool.bound), other.known_params.without(other.bound)
-        unfit = set(theirs.json["required"]) - set(own.fields)
+        unfit = set(theirs.json["required"]) - set(own.fields) - set(tool.bound)
         unfit |= set() if theirs.json.get("additionalProperties") else set(own.fields) - set(theirs.fields)
         if unfit:
             yield Fault(

@@ -31,6 +31,8 @@ from runner.language.workflow import Workflow
 _ONLY_IN = {
     "env": "`models` and `tools`, so that a secret cannot reach a prompt",
     "args": "a tool",
+    "prompts": "nodes, so a shared prompt cannot call another",
+    "loop": "a `{% for %}`; in a `loop` node use `round`, and in a `for_each` use `index`",
     "result": "a `check`",
     **dict.fromkeys(("round", "rounds", "previous"), "a `loop`"),
     **dict.fromkeys(("item", "index"), "a `for_each`"),
@@ -74,24 +76,25 @@ class _Results(Mapping[str, Shape]):
         return len(self.shapes)
 
 
-def check_references(workflow: Workflow) -> list[Fault]:
-    references = _References(workflow)
-    references.check_all()
+def check_references(workflow: Workflow, outputs: dict[int, Shape]) -> list[Fault]:
+    """`outputs` has those of the files that it runs, by their `id`, and gets its own."""
+    references = _References(workflow, outputs)
+    outputs[id(workflow)] = references.check_all()
     return references.faults
 
 
 class _References:
-    def __init__(self, workflow: Workflow) -> None:
-        self.workflow = workflow
+    def __init__(self, workflow: Workflow, outputs: Mapping[int, Shape]) -> None:
+        self.workflow, self.outputs = workflow, outputs
         self.faults: list[Fault] = []
         self.holder = {inner: node.name for node in workflow.walk() if node.block for inner in node.block.nodes}
         unreadable = workflow.has("inputs") and "inputs" not in workflow.model_fields_set
         self.inputs = ANY if unreadable else replace(shape_of(workflow.inputs.json), hint="declare it under `inputs`")
 
-    def check_all(self) -> None:
+    def check_all(self) -> Shape:
         workflow, settings = self.workflow, View({"inputs": self.inputs, "env": ANY})
         for prompt in workflow.prompts.values():
-            arguments = dict.fromkeys(prompt.names - {"env"}, ANY)
+            arguments = dict.fromkeys(prompt.names - {"env", "prompts"}, ANY)
             self.shape(prompt, View(arguments | {"inputs": self.inputs, "run": RUN}))
         for model in workflow.models.values():
             self.shape(list(model.templates()), settings)
@@ -99,7 +102,7 @@ class _References:
             self.tool(tool, settings)
         prompts = record(dict.fromkeys(workflow.prompts, ANY), "declare it under `prompts`")
         view = View({"inputs": self.inputs, "run": RUN, "prompts": prompts, "meta": record({})})
-        self.block(workflow, Flow(workflow), view)
+        return self.block(workflow, Flow(workflow), view)
 
     def unknown(self, name: str) -> str | None:
         if name in self.holder:
@@ -158,7 +161,7 @@ class _References:
             self.condition(block.until, view(flow.before.get(flow.end)))
             if block.best and self.shape(block.best, view(flow.before.get(flow.end))).kind not in ("any", "scalar"):
                 self.faults.append(Fault(block.best.place, "`best` has to give a number, such as `review.score`"))
-        if block.output:
+        if block.has("output"):
             return self.shape(block.output, view(flow.at_exit()))
         last, known = block.order[-1].name, flow.at_exit()
         return shapes[last] if known and known.always >> (flow.end - 1) & 1 else ANY
@@ -180,7 +183,11 @@ class _References:
             case ToolNode():
                 self.shape(node.args, view)
             case AskNode():
-                self.shape([node.ask, node.choices], view)
+                self.shape(node.ask, view)
+                if node.choices and (
+                    self.shape(node.choices, view).kind not in ("any", "list") or not node.choices.root
+                ):
+                    self.faults.append(Fault(node.at("choices"), "`choices` has to give a list, such as `[red, blue]`"))
             case FailNode():
                 self.shape(node.fail, view)
             case WorkflowNode():
@@ -208,6 +215,8 @@ class _References:
     def declared(self, node: Node) -> Shape:
         if isinstance(node, ToolNode) and (tool := self.workflow.tool(node.tool)) and not tool.fallback:
             return shape_of(tool.known_result)
+        if isinstance(node, WorkflowNode):
+            return self.outputs[id(node.workflow.workflow)]
         if not isinstance(node, PromptNode | AskNode) or node.faulty:
             return ANY
         return shape_of(node.returns.json) if node.returns else _UNTYPED if isinstance(node, PromptNode) else ANY

@@ -20,6 +20,8 @@ class Shape:
     """Why the value may be undefined."""
     null: str = ""
     """Why it may be null, so that its fields are undefined."""
+    choices: tuple[str, ...] = ()
+    """All the texts that it can be, where they are known."""
     hint: str = ""
     """The mend for a field that it does not have."""
 
@@ -40,6 +42,8 @@ def list_of(item: Shape) -> Shape:
 
 def shape_of(schema: Json) -> Shape:
     inner = certain(schema)
+    if (choices := inner.get("enum")) and all(isinstance(choice, str) for choice in choices):
+        return Shape("text" if inner is schema else "any", choices=tuple(choices))
     match inner.get("type"):
         case "string" if inner is schema:  # an optional text may be null, which a condition can test
             return TEXT
@@ -53,8 +57,10 @@ def shape_of(schema: Json) -> Shape:
 
 
 _STEP = record({"reason": ANY, "tool": TEXT, "args": ANY, "result": ANY, "error": ANY})
+_STATUS = Shape("text", choices=("ok", "skipped", "failed"))
+_STOPPED = Shape(choices=("until", "break", "max", "budget", "answer"))
 META = record(
-    {"status": TEXT, "error": ANY, "errors": list_of(ANY), "stopped": ANY, "rounds": ANY, "kept": ANY}
+    {"status": _STATUS, "error": ANY, "errors": list_of(ANY), "stopped": _STOPPED, "rounds": ANY, "kept": ANY}
     | {"steps": list_of(_STEP)}
 )
 RUN = record({"id": TEXT, "thread": ANY, "started_at": TEXT})
