@@ -18,6 +18,11 @@ class JournalError(RunnerError):
 class NodeError(RunnerError):
     """A node cannot give a result. `on_error` catches this, and nothing else."""
 
+    def __init__(self, message: str, *, refused: bool = False) -> None:
+        super().__init__(message)
+        self.refused = refused
+        """Whether a denial lies behind it, which no fallback may get round."""
+
 
 def closest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` is most likely a misspelling of."""

@@ -23,10 +23,9 @@ def decision_on(journal: Journal, spot: Spot, about: Json, item: Event, *, appro
     return record.decisions[request["id"]]
 
 
-def decided(journal: Journal, spot: Spot, kind: str, about: Json) -> bool:
-    record = journal.record
-    request = record.requests.get(digest(spot.path, kind, about)) if record.decisions else None
-    return request is not None and request["id"] in record.decisions
+def request_on(journal: Journal, spot: Spot, kind: str, about: Json) -> Event | None:
+    requests = journal.record.requests
+    return requests.get(digest(spot.path, kind, about)) if requests else None
 
 
 def decide(journal: Journal, request: Event, decision: str, by: str, note: str | None = None, **answer: Json) -> bool:

@@ -45,6 +45,11 @@ class Allowance:
     def counts_tokens(self) -> bool:
         return "usd" in self.limits or "tokens" in self.limits
 
+    @property
+    def seconds_left(self) -> float:
+        left = self.deadline - time.monotonic()
+        return left if left > 0.002 else 0  # recorded times are rounded, and a resumed run must not get a moment more
+
     def limit(self, key: str) -> Limit:
         return Limit(self.path, key, self.limits[key])
 
@@ -121,8 +126,7 @@ async def in_time(allowances: Sequence[Allowance]) -> AsyncIterator[None]:
     if first is None or first.deadline == math.inf:
         yield
         return
-    left = first.deadline - time.monotonic()
-    if left < 0.002:  # recorded times are rounded, and a resumed run must not get a moment more
+    if not (left := first.seconds_left):
         raise first.limit("time")
     try:
         async with asyncio.timeout(left) as clock:

@@ -13,10 +13,12 @@ class Policy:
     approvals: Mapping[Risk, Approval]
     caller: "Policy | None" = None
 
+    def own_level(self, risk: Risk) -> Approval:
+        return self.approvals.get(risk) or ("ask" if changes_world(risk) else "allow")
+
     def level(self, risk: Risk) -> Approval:
         """This file's answer for a risk level, or its caller's where that is stricter."""
-        own = self.approvals.get(risk) or ("ask" if changes_world(risk) else "allow")
-        return strictest(own, self.caller.level(risk)) if self.caller else own
+        return strictest(self.own_level(risk), self.caller.level(risk) if self.caller else "allow")
 
     def answer(self, tool: Tool, risk: Risk) -> Approval:
         if tool.kind == "workflow":
@@ -25,7 +27,7 @@ class Policy:
             return "deny"
         callers = self.caller.level(risk) if self.caller else "allow"
         return strictest(
-            tool.approval or Policy(self.approvals).level(risk),
+            tool.approval or self.own_level(risk),
             "allow" if isinstance(tool, Remember) and callers == "ask" else callers,  # it stays in the runner's home
             "ask" if risk == "critical" else "allow",
         )

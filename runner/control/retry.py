@@ -1,5 +1,6 @@
 """When, and after how long, a failed attempt is made again."""
 
+import asyncio
 import random
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -36,7 +37,9 @@ class RetryPolicy:
         backoff = min(self.max_wait, self.wait * 2.0 ** min(attempt - 1, 60))
         return max(not_before, backoff * random.uniform(0.5, 1))
 
-    async def run(self, attempt: Callable[[int], Awaitable[T]]) -> T:
+    async def run(
+        self, attempt: Callable[[int], Awaitable[T]], sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
+    ) -> T:
         """Calls `attempt` with 1, 2, ... for as long as it raises `TryAgain`."""
         from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
@@ -45,7 +48,7 @@ class RetryPolicy:
             assert isinstance(signal, TryAgain)
             return self.pause(state.attempt_number, signal.not_before)
 
-        async for trial in AsyncRetrying(wait=wait, retry=retry_if_exception_type(TryAgain)):
+        async for trial in AsyncRetrying(sleep=sleep, wait=wait, retry=retry_if_exception_type(TryAgain)):
             with trial:
                 return await attempt(trial.retry_state.attempt_number)
         raise AssertionError("an attempt returns or raises")

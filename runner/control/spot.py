@@ -1,6 +1,6 @@
 """Where in a run an effect is asked for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -17,8 +17,8 @@ class Spot:
     allowances: tuple[Allowance, ...] = ()
     """Outermost first."""
     halt: Halt = field(default_factory=Halt)
-    items: tuple[tuple[str, str], ...] = ()
-    """For each `for_each` around it: that node's path, and this item's."""
+    items: tuple[tuple[str, Set[str]], ...] = ()
+    """For each `for_each` around it: this item's path, and the paths of all its items."""
 
     @property
     def place(self) -> Event:

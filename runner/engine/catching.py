@@ -12,13 +12,13 @@ from runner.language.nodes import Node
 class StepError(NodeError):
     """A failure that knows where it began."""
 
-    def __init__(self, path: str, message: str) -> None:
-        super().__init__(f"node `{path}`: {message}")
+    def __init__(self, path: str, message: str, *, refused: bool = False) -> None:
+        super().__init__(f"node `{path}`: {message}", refused=refused)
         self.path, self.message = path, message
 
     @classmethod
     def of(cls, error: NodeError, path: str) -> Self:
-        return error if isinstance(error, cls) else cls(path, str(error))
+        return error if isinstance(error, cls) else cls(path, str(error), refused=error.refused)
 
     def seen_from(self, path: str) -> str:
         return self.message if path == self.path else str(self)

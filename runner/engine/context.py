@@ -83,8 +83,8 @@ class Frame:
         self.scope = outer.scope.new_child({"meta": outer.scope["meta"].new_child(self.metas)}).new_child(self.results)
 
     def output(self) -> Json:
-        if self.block.output:
-            return self.block.output.value(self.scope)
+        if self.block.has("output"):
+            return self.block.output.value(self.scope) if self.block.output else None
         return next((self.results[name] for name in reversed(self.block.nodes) if name in self.results), None)
 
 

@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Callable
 from typing import Any
 
+from runner.control.budget import in_time
 from runner.control.spot import Spot
 from runner.data import Json
 from runner.engine.context import Context, File, Walk
@@ -19,7 +20,9 @@ async def run_file(
     walk: Walk, endpoints: Endpoints, inputs: Json, spot: Spot, histories: Histories, caller: Context | None = None
 ) -> Json:
     workflow, start = endpoints.workflow, walk.journal.record.start
-    toolbox = await Toolbox.open(workflow, inputs, walk.opener, caller.file.toolbox.policy if caller else None)
+    replays = spot.path in walk.journal.record.entered  # which takes the tools, even where no time is left
+    async with in_time([allowance for allowance in spot.allowances if allowance.seconds_left or not replays]):
+        toolbox = await Toolbox.open(workflow, inputs, walk.opener, caller.file.toolbox.policy if caller else None)
     shared = {"inputs": inputs, "run": {"id": start["run"], "thread": start["thread"], "started_at": start["time"]}}
     prompts = {name: _callable(template, shared) for name, template in workflow.prompts.items()}
     scope: ChainMap[str, Any] = ChainMap(shared | {"prompts": prompts, "meta": ChainMap()})

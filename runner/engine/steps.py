@@ -40,9 +40,8 @@ class Step:
         if recorded.get("status") not in ("ok", "skipped", "failed") or self.path in self.journal.record.to_retry:
             self.journal.write("node.started", self.context.spot.place | {"kind": node.kind})
         try:
-            result = await (
-                self.work() if node.on_error == "fail" else caught(node, self.context, self.meta, self.work)
-            )
+            plain = node.on_error == "fail" or node.kind == "ask"  # a denial is recorded as the decision that it is
+            result = await (self.work() if plain else caught(node, self.context, self.meta, self.work))
         except NodeError as error:
             failure = StepError.of(error, self.path)
             self.meta |= {"status": "failed", "error": failure.seen_from(self.path)}

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from runner.data import Json, digest
+from runner.errors import JournalError
 from runner.journal.events import Event, enclosing, seconds_between
 from runner.language.risk import changes_world
 
@@ -69,12 +70,16 @@ class Record:
         self.messages: dict[str, int] = {}
         """The number of each stored message, by its digest."""
         self._message_count = 0
+        self._waiting: set[str] = set()
         self._open: dict[str, str] = {}
         self._last_time = ""
         for known in inherited:
             self._number(known)
-        for event in events:
-            self.add(event)
+        try:
+            for event in events:
+                self.add(event)
+        except (KeyError, TypeError, IndexError, AttributeError) as error:
+            raise JournalError(f"an event in the journal is damaged ({error!r}); restore it from a backup") from None
 
     def add(self, event: Event) -> None:
         handle: Callable[[Event], None] | None = getattr(self, "_on_" + event["event"].replace(".", "_"), None)
@@ -89,9 +94,8 @@ class Record:
 
     def pending(self) -> list[Event]:
         """The requests that wait for a person. One that the run has since gone past no longer does."""
-        waiting = set(self.end["pending"]) if self.end and self.end["status"] != "interrupted" else None
-        requests = (request for request in self.requests.values() if request["id"] not in self.decisions)
-        return [request for request in requests if waiting is None or request["id"] in waiting]
+        waiting = (request for request in self.requests.values() if request["id"] in self._waiting)
+        return [request for request in waiting if request["id"] not in self.decisions]
 
     def _number(self, message: str) -> None:
         self.messages.setdefault(message, self._message_count)
@@ -116,6 +120,8 @@ class Record:
         self._last_time, self.end = event["time"], event
         self._close_clocks()
         self.spent[""].seconds = event["usage"]["seconds"]
+        if event["status"] != "interrupted":
+            self._waiting = set(event["pending"])
         if event["status"] == "failed":
             self.to_retry = {path for path, node in self.nodes.items() if node.get("status") == "failed"}
 
@@ -188,6 +194,7 @@ class Record:
 
     def _on_approval_requested(self, event: Event) -> None:
         self.requests[event["key"]] = event
+        self._waiting.add(event["id"])
 
     def _on_approval_decided(self, event: Event) -> None:
         self.decisions[event["id"]] = event

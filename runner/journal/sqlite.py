@@ -222,13 +222,14 @@ class Store:
             (self.home / "owners").mkdir(0o700, exist_ok=True)
             lock = sqlite3.connect(self.home / "owners" / run, timeout=patience, isolation_level=None)
         with closing(lock):
-            try:
-                lock.execute("pragma journal_mode = off")
-                lock.execute("begin exclusive")
-            except sqlite3.OperationalError:
-                owned = False
-            else:
-                owned = True
+            with self._guarded():
+                try:
+                    lock.execute("pragma journal_mode = off")
+                    owned = bool(lock.execute("begin exclusive"))
+                except sqlite3.OperationalError as error:
+                    if "locked" not in str(error):
+                        raise
+                    owned = False
             yield owned
 
     def has_owner(self, run: str) -> bool:

@@ -52,8 +52,11 @@ class Journal:
 
     def fetch_decisions(self) -> None:
         """Takes in what other processes have decided meanwhile."""
-        for event in unsealed(self.store.events(self.run, ["approval.decided"]), strict=False):
-            self.record.add(event)
+        for stored in list(self.store.events(self.run, ["approval.decided"])):
+            if stored["id"] not in self.record.decisions:
+                self.record.add(*unsealed([stored], strict=False))
+                for listener in self.listeners:
+                    listener(stored)
 
     def compact(self, messages: Iterable[Message]) -> list[Json]:
         """A request's messages for `model.called`: new ones in full, stored ones as ranges of their numbers."""

@@ -10,7 +10,7 @@ from runner.messages import Attachment, Message, ToolCall
 from runner.models.protocol import Model, Offer, Request
 
 _STRICT_KEYWORDS = {
-    *("type", "enum", "const", "anyOf", "$ref", "$defs", "title", "description"),
+    *("type", "enum", "const", "anyOf", "title", "description"),
     *("properties", "required", "additionalProperties", "items", "minItems", "maxItems"),
     *("pattern", "format", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
 }
@@ -67,8 +67,6 @@ def _content(message: Message) -> Json:
 
 
 def _file(file: Attachment) -> dict[str, Json]:
-    if file.media_type.startswith("text/"):
-        return {"type": "text", "text": file.content.decode(errors="replace")}
     url = f"data:{file.media_type};base64,{b64encode(file.content).decode()}"
     if file.media_type.startswith("image/"):
         return {"type": "image_url", "image_url": {"url": url}}
@@ -99,12 +97,10 @@ def _is_strict(schema: Json, depth: int = 1) -> bool:
     """Whether OpenAI's strict mode takes the schema as it is. A wrong yes fails the request, so doubt means no."""
     if not isinstance(schema, Mapping) or depth > _STRICT_DEPTH or not schema.keys() <= _STRICT_KEYWORDS:
         return False
-    if "$ref" in schema:
-        return len(schema) == 1
     kinds = schema.get("type", [])
     properties = schema.get("properties", {})
     closed = schema.get("additionalProperties") is False and set(schema.get("required", ())) == set(properties)
-    inner = [*properties.values(), *schema.get("anyOf", ()), *schema.get("$defs", {}).values()]
+    inner = [*properties.values(), *schema.get("anyOf", ())]
     if "array" in kinds:
         inner.append(schema.get("items"))
     return (

@@ -73,20 +73,13 @@ class Endpoints:
     def inside(self, workflow: Workflow, inputs: Json) -> "Endpoints":
         return Endpoints(workflow, inputs, self.choice, self)
 
-    def aliases(self, alias: str) -> list[str]:
-        """`alias`, then its fallbacks, then theirs."""
-        for known in (found := [alias]):
-            spec = self.workflow.models.get(known)
-            found += [other for other in dict.fromkeys(spec.fallback if spec else ()) if other not in found]
-        return found
-
     def chain(self, alias: str) -> list[Endpoint]:
         if alias not in self.workflow.models and self.caller:
             return self.caller.chain(alias)
         if self.choice.mock:
             return [Endpoint(alias, Model(MOCK), ModelSpec.model_construct(), None)]
         if alias not in self._chains:
-            self._chains[alias] = [self._endpoint(other) for other in self.aliases(alias)]
+            self._chains[alias] = [self._endpoint(other) for other in self.workflow.model_chain(alias)]
         return self._chains[alias]
 
     def _endpoint(self, alias: str) -> Endpoint:
@@ -98,11 +91,16 @@ class Endpoints:
         SECRETS.declare(f"models.{alias}.api_key", api_key or "")
         SECRETS.declare_password_in(f"models.{alias}.base_url", base_url or "")
         override = self.choice.overrides.get(alias) or self.choice.overrides.get(EVERY_ALIAS)
-        inherited = self.caller.chain("default")[0].model.name if self.caller and not (override or written) else None
-        name = override or (written and with_folder(written, self.workflow.folder)) or inherited or self.choice.default
+        price = Price(spec.price.input, spec.price.output, spec.price.cached) if spec.price else None
+        if self.caller and not written:  # the caller's model, at the caller's address
+            theirs = self.caller.chain("default")[0]
+            written, price = theirs.model.name, price or theirs.own_price
+            base_url, api_key = (
+                (base_url, api_key) if base_url else (theirs.model.base_url, api_key or theirs.model.api_key)
+            )
+        name = override or (written and with_folder(written, self.workflow.folder)) or self.choice.default
         if not name:
             raise NodeError(NO_MODEL)
-        price = Price(spec.price.input, spec.price.output, spec.price.cached) if spec.price else None
         if override and written and override != written:  # the file's price, address and key are those of its own model
             price = None
             if override.partition("/")[0] != written.partition("/")[0]:

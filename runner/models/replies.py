@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from runner.data import DECODER, Json, from_json, to_json
+from runner.data import DECODER, Json, from_json, shallow, to_json
 from runner.language.values import Schema, read_as
 
 _FENCE = re.compile(r"```[\w-]*[ \t]*\n?(.*?)```", re.DOTALL)
+_BRACKET_OR_STRING = re.compile(r'[{}\[\]]|"(?:[^"\\\n]|\\.)*"')
 _OPENING = re.compile(r"[{\[]")
 
 
@@ -22,13 +23,14 @@ def instruction_for(schema: Schema) -> str:
 
 def typed_value(reply: str, schema: Schema) -> tuple[Json, list[str]]:
     """The first value in `reply` that fits, or else the faults of the likeliest."""
-    text = _without_thinking(reply.strip())
-    if is_plain_text(schema):
+    text = _without_thinking(reply.strip().removeprefix("\ufeff"))
+    if is_plain_text(schema) and text:
+        fenced = _FENCE.fullmatch(text)
         with suppress(ValueError):
-            return (value if isinstance(value := from_json(text), str) else text), []
+            return (value if isinstance(value := from_json(fenced[1] if fenced else text), str) else text), []
         return text, []
     first: tuple[Json, list[str]] | None = None
-    for candidate in _candidates(text, schema):
+    for candidate in _candidates(text, schema) if text else ():
         value, faults = schema.conform(candidate, drop_unknown=True)
         if not faults:
             return value, []
@@ -39,8 +41,12 @@ def typed_value(reply: str, schema: Schema) -> tuple[Json, list[str]]:
 
 def _without_thinking(text: str) -> str:
     """Some servers leave the opening tag out. A closing tag inside the JSON itself is just text."""
-    _, tag, rest = text.partition("</think>")
-    return rest.strip() if tag and not text.startswith(("{", "[", '"', "```")) else text
+    if text.startswith("<think>"):
+        return text.partition("</think>")[2].strip()
+    tag = text.find("</think>")
+    if tag < 0 or text.startswith(('"', "```")) or any(start < tag < end for start, end, _ in _json_in(text)):
+        return text
+    return text[tag + len("</think>") :].strip()
 
 
 def _candidates(text: str, schema: Schema) -> Iterator[Json]:
@@ -51,17 +57,30 @@ def _candidates(text: str, schema: Schema) -> Iterator[Json]:
                 return
     if schema.json.get("type") not in ("object", "array"):
         yield read_as(text, schema.json)
+    yield from (value for _, _, value in _json_in(text))
+
+
+def _json_in(text: str) -> Iterator[tuple[int, int, Json]]:
+    """The objects and lists amid prose, with their spans. What lies inside broken JSON is not among them."""
     position = 0
     while opening := _OPENING.search(text, position):
         try:
             value, position = DECODER.raw_decode(text, opening.start())
-            yield value
+            yield opening.start(), position, shallow(value)
         except json.JSONDecodeError as error:
-            if opening.start() == 0 and error.pos > 1:  # what lies inside broken JSON is not the answer
-                return
-            position = max(error.pos, opening.end())
+            began = bool(text[opening.end() : error.pos].strip())
+            position = _past_partner(text, opening.start()) if began else opening.end()
         except (ValueError, RecursionError):
             return
+
+
+def _past_partner(text: str, start: int) -> int:
+    depth = 0
+    for token in _BRACKET_OR_STRING.finditer(text, start):
+        depth += (token[0] in "{[") - (token[0] in "}]")
+        if depth == 0:
+            return token.end()
+    return len(text)
 
 
 def _why_no_json(text: str) -> str:

@@ -1,6 +1,7 @@
 """One call of one tool: its arguments, and its entries in the journal."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from runner.control.spot import Spot
 from runner.data import Json, digest
@@ -9,7 +10,7 @@ from runner.journal.events import Event
 from runner.journal.writer import Journal
 from runner.language.risk import changes_world
 from runner.language.templates import Tree
-from runner.tools.toolbox import OpenTool, Toolbox
+from runner.tools.toolbox import Toolbox
 
 
 class RefusedError(NodeError):
@@ -32,6 +33,8 @@ class Order:
     reason: str | None = None
     by_model: bool = False
     edited: bool = False
+    fixed: Mapping[str, Json] = field(default_factory=dict)
+    """For a fallback: what the tool before it had bound, which stays bound."""
 
     def subject(self, args: Json) -> Event:
         what = {"call": self.call, "tool": self.name, "args": args, "reason": self.reason}
@@ -39,31 +42,39 @@ class Order:
 
 
 class Call:
-    def __init__(self, journal: Journal, order: Order, tool: OpenTool, toolbox: Toolbox, *, lenient: bool) -> None:
-        self.journal, self.order, self.tool, self.toolbox, self.spec = journal, order, tool, toolbox, tool.spec
+    def __init__(self, journal: Journal, order: Order, toolbox: Toolbox, *, mock: bool) -> None:
+        self.journal, self.order, self.toolbox, self.mock = journal, order, toolbox, mock
+        self.tool = tool = toolbox.one(order.name)
+        self.spec = tool.spec
         self.site = journal.record.sites[order.spot.path, order.call]
         self.inner_path = f"{order.spot.path}#{order.call}"
         self.repeatable = tool.spec.idempotent or not changes_world(tool.risk)
-        self._lenient = lenient
+        self.bound = {key: value for key, value in order.fixed.items() if key in tool.params.fields} | tool.spec.bound
+        self.free_params = tool.params.without(self.bound) if order.fixed else tool.free_params
         self.refusal: RefusedError | None = None
         try:
             self.args = self.completed(order.args)
         except RefusedError as refusal:
             self.args, self.refusal = order.args, refusal
-        self.fingerprint = digest(order.name, self.args)
+        read = tool.spec.inputs_read(toolbox.scope["inputs"])
+        self.fingerprint = digest(order.name, self.args, *([read] if read else []))
+
+    def free(self, args: Json) -> Json:
+        """The arguments that a caller sets."""
+        return {key: value for key, value in args.items() if key not in self.bound} if isinstance(args, dict) else args
 
     def completed(self, given: Json) -> Json:
         """Valid arguments, with the bound ones. A function's or a server's own defaults are left to it."""
-        args, faults = self.tool.free_params.conform(given)
-        if not faults and self.spec.bind:
+        args, faults = self.free_params.conform(given)
+        if not faults and self.bound:
             try:
-                bound = Tree(self.spec.bound).value({**self.toolbox.scope, "args": args})
+                bound = Tree(self.bound).value({**self.toolbox.scope, "args": args})
             except NodeError as error:
                 raise RefusedError(str(error), given) from None
             known = {key: value for key, value in bound.items() if key in self.tool.params.fields}
             args, faults = self.tool.params.conform(args | known)
-            args, given = bound | args | {key: bound[key] for key in bound.keys() - known}, given | bound
-        if faults and not self._lenient:
+            args, given = args | {key: value for key, value in bound.items() if key not in known}, given | bound
+        if faults and not self.mock:
             raise RefusedError(f"the arguments do not fit: {'; '.join(faults)}", given)
         own_defaults = self.spec.params is None and self.spec.kind in ("python", "mcp")
         return {key: args[key] for key in given} if own_defaults else args
@@ -77,6 +88,3 @@ class Call:
         event = self.journal.write(kind, self.order.subject(args) | identity | fields, sync=sync)
         assert event is not None
         return event
-
-    def failed(self, args: Json, error: str, how: str, *, final: bool = True, **fields: Json) -> Event:
-        return self.write("tool.failed", args, error=error, how=how, final=final, **fields)

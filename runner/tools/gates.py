@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from runner.control.approvals import decided, decision_on, denial
+from runner.control.approvals import decision_on, denial, request_on
 from runner.control.policy import covered_by_flag
 from runner.data import Json, brief
 from runner.errors import NodeError
@@ -13,19 +13,8 @@ from runner.language.templates import Template
 from runner.tools.calls import Call, RefusedError
 from runner.tools.writes import RecordedWrites
 
-_SAME_CALL = (
-    "node",
-    "path",
-    "call",
-    "tool",
-    "args",
-    "reason",
-    "risk",
-    "fingerprint",
-    "definition",
-    "attempt",
-    "edited",
-)
+_SHOWN = ("call", "tool", "args", "risk", "reason")
+_SAME_CALL = ("node", "path", *_SHOWN, "fingerprint", "definition", "attempt", "edited")
 
 
 @dataclass(frozen=True)
@@ -36,8 +25,8 @@ class Permit:
 
 
 class Gates:
-    def __init__(self, journal: Journal, writes: RecordedWrites, approve: Risk | None, *, mock: bool) -> None:
-        self.journal, self.writes, self.approve, self.mock = journal, writes, approve, mock
+    def __init__(self, journal: Journal, writes: RecordedWrites, approve: Risk | None) -> None:
+        self.journal, self.writes, self.approve = journal, writes, approve
 
     def settle_doubt(self, call: Call) -> Permit | None:
         """Has a person decide on a write here that may have happened. A permit says that it is to be repeated."""
@@ -47,9 +36,9 @@ class Gates:
         same = (last["fingerprint"], last["definition"]) == (call.fingerprint, call.spec.definition)
         if same and call.spec.idempotent:
             return Permit(last["args"], last["allowed_by"], last.get("edited", False))
-        if not call.site.in_doubt or self.mock:
+        if not call.site.in_doubt or call.mock:
             return None
-        item = {"kind": "in_doubt", **{key: last[key] for key in ("call", "tool", "args", "risk", "reason")}}
+        item = {"kind": "in_doubt", **{key: last[key] for key in _SHOWN}}
         about = [call.order.call, len(call.site.fired), call.spec.definition]
         decision = decision_on(self.journal, call.order.spot, about, item | self._form(call))
         subject = {key: last[key] for key in _SAME_CALL if key in last} | {"seconds": 0, "settled_by": decision["by"]}
@@ -59,7 +48,7 @@ class Gates:
         elif "value" in decision:
             self.journal.write("tool.returned", subject | {"result": decision["value"]})
         elif last["fingerprint"] == call.fingerprint:
-            return self._permit(call, decision)
+            return self._permit(call, decision, last["args"])
         return None
 
     def admit(self, call: Call, earlier: Permit | None) -> Permit:
@@ -72,7 +61,7 @@ class Gates:
             raise RefusedError(
                 f"denied by the workflow's approvals, which allow no call of `{call.order.name}`", call.args
             )
-        if self.mock:
+        if call.mock:
             return Permit(call.args, "mock")
         if earlier is None:
             self._check_scope(call, call.args)
@@ -84,10 +73,14 @@ class Gates:
         return permit
 
     def _allowed(self, call: Call, *, must_ask: bool) -> Permit:
-        spot, risk, warning = call.order.spot, call.tool.risk, self._warning(call)
+        spot, risk = call.order.spot, call.tool.risk
+        about = [call.order.call, call.fingerprint, call.spec.definition, risk, len(call.site.fired)]
+        warned = request_on(self.journal, spot, "tool", [*about, "warned"])  # a later walk may see no cause any more
+        warning = warned["warning"] if warned else self._warning(call)
+        about += ["warned"] if warning else []
         needs_person = bool(warning) or bool(call.spec.ask_if and _holds(call.spec.ask_if, call, call.args))
-        about = [call.order.call, call.fingerprint, call.spec.definition, risk, len(call.site.fired), bool(warning)]
-        if not (must_ask or needs_person or decided(self.journal, spot, "tool", about)):
+        asked = request_on(self.journal, spot, "tool", about)
+        if not (must_ask or needs_person or (asked and asked["id"] in self.journal.record.decisions)):
             return Permit(call.args, "policy")
         item = {"kind": "tool", "call": call.order.call, "tool": call.order.name, "args": call.args, "risk": risk}
         item |= {"reason": call.order.reason, **({"warning": warning} if warning else {}), **self._form(call)}
@@ -95,7 +88,7 @@ class Gates:
         decision = decision_on(self.journal, spot, about, item, approved_by=flag)
         if decision["decision"] == "denied":
             raise RefusedError(denial(decision), call.args)
-        return self._permit(call, decision)
+        return self._permit(call, decision, call.args)
 
     def _warning(self, call: Call) -> str | None:
         """Why this call may repeat a write, so that only a person can allow it."""
@@ -112,13 +105,15 @@ class Gates:
     @staticmethod
     def _form(call: Call) -> Event:
         """What another process needs to check a person's edit or answer."""
-        bound = list(call.spec.bound)
-        return {"params": call.tool.free_params.json, "bound": bound, "returns": call.tool.action.returns}
+        return {"params": call.free_params.json, "bound": list(call.bound), "returns": call.tool.action.returns}
 
     @staticmethod
-    def _permit(call: Call, decision: Event) -> Permit:
-        free = {key: value for key, value in decision["args"].items() if key not in call.spec.bound}
-        args = call.args if decision["args"] == call.args else call.completed(free)
+    def _permit(call: Call, decision: Event, asked: Json) -> Permit:
+        """What the person left alone keeps its value, which may be a secret that they saw only masked."""
+        args, before = asked, decision["args_before"]
+        if decision["args"] != before:
+            kept = {key for key, value in decision["args"].items() if key in before and before[key] == value}
+            args = call.completed(call.free(decision["args"] | {key: asked[key] for key in kept & asked.keys()}))
         return Permit(args, decision["by"], edited=args != call.args)
 
     @staticmethod

@@ -48,14 +48,13 @@ def _put_first(folder: Path) -> None:
     They stand after the installed packages, so that a user's `email.py` cannot break the libraries.
     """
     others = _folders - {folder}
-    for name, module in list(sys.modules.items()) if others else ():
-        top = name.partition(".")[0]
-        file = Path(vars(module).get("__file__") or "") if isinstance(module, ModuleType) else Path()
-        if any(file.is_relative_to(other / top) or file == other / f"{top}.py" for other in others) and (
-            (folder / f"{top}.py").exists() or (folder / top).is_dir()
-        ):
+    beside = {entry.name.removesuffix(".py") for entry in folder.iterdir()} if others else set()
+    for name in [name for name in sys.modules if name.partition(".")[0] in beside]:
+        file, top = Path(getattr(sys.modules[name], "__file__", None) or ""), name.partition(".")[0]
+        if any(file.is_relative_to(other / top) or file == other / f"{top}.py" for other in others):
             del sys.modules[name]
-    known = {str(known) for known in _folders | {folder}}
-    sys.path[:] = [entry for entry in sys.path if entry not in known] + [str(folder), *sorted(map(str, others))]
+    earlier = {str(other) for other in others}
+    rest = [entry for entry in sys.path if entry not in earlier and entry != str(folder)]
+    sys.path[:] = [*rest, str(folder), *(entry for entry in sys.path if entry in earlier)]
     _folders.add(folder)
     importlib.invalidate_caches()

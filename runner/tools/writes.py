@@ -27,7 +27,7 @@ class RecordedWrites:
         """A recorded write that this walk should have passed by now."""
         for (path, other_call), write in self._ahead.items():
             around = enclosing(path)
-            beside = any(node in around and item not in around for node, item in spot.items)
+            beside = any(item not in around and not items.isdisjoint(around) for item, items in spot.items)
             moved = self._edited and write["fingerprint"] == fingerprint
             if (path, other_call) != (spot.path, call) and (moved or not beside):
                 return write

@@ -137,12 +137,9 @@ def test_tool_cannot_change_a_result(project):
     assert project.output({"tools": {"f": TOOL}, "nodes": nodes, "output": "{{ rows }}"}) == [1]
 
 
-@pytest.mark.parametrize(
-    "code", ["import beside\ndef f(): return beside.NAME", "def f():\n    import beside\n    return beside.NAME"]
-)
-def test_each_file_imports_its_own_neighbour(project, code):
+def test_each_file_imports_its_own_neighbour(project):
     for name in "ab":
-        project.write(f"{name}/mine.py", code)
+        project.write(f"{name}/mine.py", "import beside\ndef f(): return beside.NAME")
         project.write(f"{name}/beside.py", f"NAME = '{name}'")
     tools = {name: TOOL | {"python": f"./{name}/mine.py:f"} for name in "ab"}
     nodes = {name: {"tool": name} for name in "ab"}

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
-from runner.control.stops import Stop
+from runner.control.stops import Limit, Stop
 from runner.data import Json, brief, from_json, to_json, to_text
 from runner.engine.context import Context, Meta
 from runner.engine.files import run_other_file
@@ -47,6 +47,8 @@ class Agent:
                     outcomes[position] = await plans[position][1]()
             except Stop as stop:
                 stops[position] = stop
+                if isinstance(stop, Limit):
+                    stop.so_far = None  # a tool's unfinished work is not the agent's answer
 
         tools = [self._tool(call) for call in reply.calls]
         in_order = any(toolbox.needs_order(tool.name) for tool in tools if tool)
@@ -70,8 +72,9 @@ class Agent:
         order, fault = self._read(
             call, tool, Order(context.spot, position, name, call.arguments, reason, by_model=True)
         )
-        self._repeats = self._repeats + 1 if self._last == [name, order.args] else 1
-        self._last = [name, order.args]
+        if not fault:
+            self._repeats = self._repeats + 1 if self._last == [name, order.args] else 1
+            self._last = [name, order.args]
         if tool and not fault and self._repeats > tool.spec.max_repeats:
             fault = "this call was not run, since it is identical to your last; use the result you have, or try another"
 

@@ -21,7 +21,7 @@ async def run(node: AskNode, context: Context, meta: Meta) -> Json:
         return sample_of(item["returns"]) if "returns" in item else True
     decision = decision_on(context.walk.journal, context.spot, [item, _results_above(context)], item)
     if decision["decision"] == "denied":
-        raise NodeError(denial(decision))
+        raise NodeError(denial(decision), refused=True)
     return decision.get("value", True)
 
 

@@ -9,7 +9,7 @@ from runner.engine.context import Context, Meta
 from runner.engine.together import gravest, together
 from runner.errors import NodeError
 from runner.language.nodes import ForEachNode
-from runner.language.sandbox import MADE_UP
+from runner.language.settling import MADE_UP
 
 
 async def run(node: ForEachNode, context: Context, meta: Meta) -> Json:
@@ -39,6 +39,7 @@ class _Fan:
     def __init__(self, node: ForEachNode, context: Context, items: list[Json]) -> None:
         self.node, self.context = node, context
         self.waiting = enumerate(items)
+        self.paths = {f"{context.spot.path}[{index}]" for index in range(len(items))}
         self.halt = Halt(context.spot.halt)
         self.results: dict[int, Json] = {}
         self.errors: dict[int, str] = {}
@@ -61,7 +62,7 @@ class _Fan:
 
     async def run_item(self, index: int, item: Json, path: str) -> None:
         each, spot = self.node.for_each, self.context.spot
-        spot = replace(spot, path=path, halt=self.halt, items=(*spot.items, (spot.path, path)))
+        spot = replace(spot, path=path, halt=self.halt, items=(*spot.items, (path, self.paths)))
         inside = replace(self.context.with_names({each.as_: item, "index": index}), spot=spot, histories={})
 
         async def work() -> Json:

@@ -8,6 +8,7 @@ from runner.data import Json, brief
 from runner.engine.context import Context, Frame, Meta
 from runner.errors import NodeError
 from runner.language.nodes import Loop, LoopNode
+from runner.language.settling import MADE_UP
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ def _judged(loop: Loop, frame: Frame, number: int, context: Context) -> _Round:
         passed = loop.until is not None and loop.until.holds(frame.scope)
     with suppress(*excused):
         value = loop.best.value(frame.scope) if loop.best else None
+        value = 0 if value == MADE_UP else value
         if loop.best and not isinstance(value, int | float):
             raise NodeError(f"{loop.best.place}: `best` has to give a number, not {brief(value)}")
         score = value

@@ -17,11 +17,9 @@ from runner.models.replies import instruction_for, is_plain_text, typed_value
 async def run(node: PromptNode, context: Context, meta: Meta) -> Json:
     agent = Agent(node, context, meta)
     talk = _Talk(node, context, agent.offers)
-    answer = await _act(talk, agent, meta) if node.tools else await talk.reply(may_call=False)
-    turn = talk.messages[talk.turn_start :]
-    answer, result = await _repaired(talk, answer)
+    answer, result = await _converse(talk, agent, meta)
     if node.history:
-        context.histories[node.history] = (*context.histories.get(node.history, ()), (*turn, answer))
+        context.histories[node.history] = (*context.histories.get(node.history, ()), (*talk.turn, answer))
     return result
 
 
@@ -29,7 +27,10 @@ class _Talk:
     """The messages of one visit of a node."""
 
     def __init__(self, node: PromptNode, context: Context, offers: tuple[Offer, ...]) -> None:
-        self.node, self.context, self.step = node, context, 0
+        self.node, self.context = node, context
+        self.step = self._asked = 0
+        self.failed_the_run = False
+        """Whether the last reply is a recorded one of a node that ended the run."""
         schema = node.returns if node.returns and not is_plain_text(node.returns) else None
         self.request = Request((), offers, schema=schema.json if schema else None)
         scope = context.scope
@@ -42,63 +43,54 @@ class _Talk:
         for turn in context.histories.get(node.history, ()) if node.history else ():
             self.turns.append(range(len(self.messages), len(self.messages) + len(turn)))
             self.messages += turn
-        self.turn_start = len(self.messages)
         paths = node.attach.value(scope) if node.attach and not context.walk.mock else None
         files = attachments(paths, context.file.workflow.folder, context.walk.journal)
         self.messages.append(Message("user", node.prompt.render(scope), files=files))
+        self.turn = self.messages[-1:]
+        """What a history keeps of this visit, before the answer: no repairs."""
 
     async def reply(self, *, may_call: bool) -> Message:
+        """Asked for the same step twice, it takes no recorded reply the second time."""
+        context, record = self.context, self.context.walk.journal.record
         self.step += 1
         request = replace(self.request, messages=tuple(self.messages), may_call=may_call)
-        self.question = Question(self.context.spot, self.step, request, self.turns[1:])
-        self.was_recorded = self.question.key in self.context.walk.journal.record.replies
-        return await self.same_question(afresh=False)
-
-    async def same_question(self, *, afresh: bool) -> Message:
-        chain = self.context.file.endpoints.chain(self.node.model)
-        return await self.context.walk.models.reply(self.question, chain, afresh=afresh)
+        question = Question(context.spot, self.step, request, self.turns[1:])
+        afresh, self._asked = self._asked == self.step, self.step
+        self.failed_the_run = not afresh and question.key in record.replies and context.spot.path in record.to_retry
+        return await context.walk.models.reply(question, context.file.endpoints.chain(self.node.model), afresh=afresh)
 
 
-async def _act(talk: _Talk, agent: Agent, meta: Meta) -> Message:
-    """Think, act, observe. The last step has to be an answer."""
-    for _ in range(talk.node.max_steps.of(talk.context.file.inputs) - 1):
-        reply = await talk.reply(may_call=True)
-        if not reply.calls:
-            meta["stopped"] = "answer"
-            return reply
-        talk.messages += [reply, *await agent.act(reply, talk.step)]
-    meta["stopped"] = "max"
-    return await talk.reply(may_call=False)
-
-
-async def _repaired(talk: _Talk, answer: Message) -> tuple[Message, Json]:
-    """A faulty answer goes back to the model with the exact fault."""
-    node, context, repairs = talk.node, talk.context, 0
+async def _converse(talk: _Talk, agent: Agent, meta: Meta) -> tuple[Message, Json]:
+    """Think, act and observe until there is an answer. A faulty one goes back to the model with the exact fault."""
+    node, repairs = talk.node, 0
+    steps = node.max_steps.of(talk.context.file.inputs) if node.tools else 1
     while True:
-        if answer.calls:  # made although tools were switched off
-            answer = Message("assistant", answer.content)
-        result, faults = _checked(node, context, answer.content)
+        may_call = talk.step + 1 < steps
+        reply = await talk.reply(may_call=may_call)
+        if may_call and reply.calls:
+            exchange = [reply, *await agent.act(reply, talk.step)]
+            talk.messages += exchange
+            talk.turn += exchange
+            continue
+        meta["stopped"] = None if not node.tools else "answer" if may_call else "max"
+        is_last = repairs == node.repairs or not reply.content.strip()
+        result, faults = _checked(node, talk.context, reply.content)
+        if faults and is_last and talk.failed_the_run:
+            talk.step -= 1  # a resume asks once more
+            continue
         if not faults:
-            return answer, result
-        if repairs < node.repairs:
-            repairs += 1
-            correction = "\n".join(("That reply cannot be used:", *(f"- {fault}" for fault in faults), "Reply again."))
-            talk.messages += [
-                answer if answer.content.strip() else Message("assistant", "…"),
-                Message("user", correction),
-            ]
-            answer = await talk.reply(may_call=False)
-        elif talk.was_recorded and context.spot.path in context.walk.journal.record.to_retry:
-            talk.was_recorded = False  # this very reply failed the run, so a resume asks once more
-            answer = await talk.same_question(afresh=True)
-        else:
+            return Message("assistant", reply.content) if reply.calls else reply, result
+        if is_last:
             tries = f" after {repairs} repair{'s' * (repairs > 1)}" if repairs else ""
             raise NodeError(f"the reply is unusable{tries}: {'; '.join(faults)}")
+        repairs += 1
+        correction = "\n".join(("That reply cannot be used:", *(f"- {fault}" for fault in faults), "Reply again."))
+        talk.messages += [Message("assistant", reply.content) if reply.calls else reply, Message("user", correction)]
 
 
 def _checked(node: PromptNode, context: Context, text: str) -> tuple[Json, list[str]]:
     if not text.strip():
-        return None, ["it calls a tool, and no step is left for that: answer with what you have"]
+        return None, ["it only calls a tool, although tools were switched off; raise `max_steps`, or use another model"]
     result, faults = typed_value(text, node.returns) if node.returns else (text, [])
     if context.walk.mock:  # a made-up reply cannot be expected to pass
         return result, []

@@ -23,7 +23,7 @@ async def run_tool(node: ToolNode, context: Context, meta: Meta) -> Json:
     order = Order(context.spot, "1", node.tool, _arguments(node.args, "args", context))
     outcome = await context.walk.tools.call(order, context.file.toolbox, partial(run_other_file, context))
     if outcome.error is not None:
-        raise NodeError(f"the tool `{node.tool}` failed: {outcome.error}")
+        raise NodeError(f"the tool `{node.tool}` failed: {outcome.error}", refused=outcome.refused)
     return outcome.result
 
 

@@ -5,20 +5,22 @@ import inspect
 import threading
 import traceback
 import typing
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Set, ValuesView
 from functools import cache
-from typing import Any
+from typing import Annotated, Any
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from runner.data import Json, from_json, to_json
+from runner.data import MAX_NESTING, Json, from_json, to_json, to_text, well_formed
 from runner.errors import InvalidError
 from runner.language.tools import PythonTool
 from runner.threads import in_thread
 from runner.tools.importing import imported
+from runner.tools.outside import plain
 from runner.tools.protocol import Action, Host, Scope, ToolError
 
 
@@ -49,13 +51,9 @@ class _Function:
         named = [p for p in self.signature.parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self.open = any(p.kind is p.VAR_KEYWORD for p in self.signature.parameters.values())
         self.names = {f"field_{index}": parameter.name for index, parameter in enumerate(named)}
-        notes = {param.arg_name: {"description": param.description} for param in doc.params if param.description}
+        notes = {param.arg_name: param.description for param in doc.params}
         fields: dict[str, Any] = {
-            field: (
-                Any if p.annotation is p.empty or isinstance(p.annotation, str) else p.annotation,
-                Field(... if p.default is p.empty else p.default, alias=p.name, **notes.get(p.name, {})),  # type: ignore[call-overload]
-            )
-            for field, p in zip(self.names, named, strict=True)
+            field: _field(p, notes.get(p.name)) for field, p in zip(self.names, named, strict=True)
         }
         config = ConfigDict(extra="allow" if self.open else "forbid", arbitrary_types_allowed=declared)
         self.arguments: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
@@ -83,6 +81,7 @@ class _Function:
         def called() -> Any:
             try:
                 result = self.function(*positional, **named)
+                result = _collected(result) if isinstance(result, AsyncIterator) else result
                 return result if inspect.isawaitable(result) else _as_json(result)
             except BaseException as error:
                 raise _failure(error) from None
@@ -91,6 +90,10 @@ class _Function:
         if inspect.isawaitable(result):
             return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_awaited(result), _tool_loop()))
         return result
+
+
+async def _collected(items: AsyncIterator[Any]) -> list[Any]:
+    return [item async for item in items]
 
 
 async def _awaited(result: typing.Awaitable[Any]) -> Json:
@@ -111,10 +114,27 @@ def _tool_loop() -> asyncio.AbstractEventLoop:
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:
-    try:
-        return inspect.signature(function, eval_str=True)
-    except NameError:  # an annotation that only type checkers import
-        return inspect.signature(function)
+    """With annotations evaluated. One that only type checkers can resolve counts as any."""
+    names = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
+
+    def resolved(annotation: Any) -> Any:
+        try:
+            return eval(annotation, names) if isinstance(annotation, str) else annotation
+        except (NameError, AttributeError):
+            return Any
+
+    signature = inspect.signature(function)
+    parameters = [p.replace(annotation=resolved(p.annotation)) for p in signature.parameters.values()]
+    return signature.replace(parameters=parameters, return_annotation=resolved(signature.return_annotation))
+
+
+def _field(parameter: inspect.Parameter, note: str | None) -> Any:
+    kind: Any = Any if parameter.annotation is parameter.empty else parameter.annotation
+    own = Field(alias=parameter.name, description=note) if note else Field(alias=parameter.name)
+    if isinstance(parameter.default, FieldInfo):
+        return Annotated[kind, own, parameter.default]
+    default = ... if parameter.default is parameter.empty else parameter.default
+    return Annotated[kind | None if default is None else kind, own], default
 
 
 def _inlined(schema: dict[str, Json]) -> dict[str, Json]:
@@ -134,22 +154,20 @@ def _inlined(schema: dict[str, Json]) -> dict[str, Json]:
     return dict(resolved(schema, frozenset()))
 
 
-def _as_json(result: Any) -> Json:
-    def other(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else str(value)
-
+def _as_json(value: Any, depth: int = 0) -> Json:
+    """The call did happen, so an odd part is shown as text and is no failure. A generator's own error is one."""
+    if depth > MAX_NESTING // 2:
+        return "…"
+    if isinstance(value, Mapping):
+        return {to_text(_as_json(key, depth + 1)): _as_json(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple | range | Set | ValuesView | Iterator):
+        return [_as_json(item, depth + 1) for item in value]
     try:
-        return from_json(to_json(_finite(to_jsonable_python(result, fallback=other))))
-    except (PydanticSerializationError, ValueError):  # the call did happen, so this is no failure
-        return result if isinstance(result, str) else repr(result)
-
-
-def _finite(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and value - value != 0 else value
+        return plain(
+            to_jsonable_python(value, fallback=lambda odd: odd.tolist() if hasattr(odd, "tolist") else str(odd))
+        )
+    except (PydanticSerializationError, ValueError):
+        return well_formed(value if isinstance(value, str) else repr(value))
 
 
 def _failure(error: BaseException) -> ToolError:
