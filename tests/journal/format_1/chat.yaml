@@ -1,0 +1,4 @@
+name: chat
+inputs: {say: string}
+nodes:
+  reply: {prompt: "{{ inputs.say }}", history: main}

@@ -1,0 +1,46 @@
+"""`format_1/` is a project as its first format left it. It is never regenerated: every release has to open it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import runner
+from tests.cli.command import cli
+from tests.project import KEY, observed
+
+
+@pytest.fixture(autouse=True)
+def format_1(project):
+    shutil.copytree(Path(__file__).with_name("format_1"), project.folder, dirs_exist_ok=True)
+    (project.folder / ".runner").mkdir()
+    (project.folder / "journal.db").rename(project.folder / ".runner" / "journal.db")
+
+
+def test_its_runs_can_be_read():
+    runs = cli("runs", "--json").json
+    assert [(run["status"], run["output"]) for run in runs] == [
+        ("paused", None),
+        ("done", "Noted: [secret:OPENAI_API_KEY]"),
+        ("done", "안녕하세요"),
+    ]
+    assert all(cli(command, run["run"]).code == 0 for run in runs for command in ("show", "logs"))
+
+
+def test_its_paused_run_goes_on_and_repeats_nothing(project, model):
+    model.says("Settled.")
+    (item,) = runner.pending()
+    assert (item.args, item.reason) == ({"to": "bo", "amount": 50}, "Both are owed.")
+
+    result = runner.resume(runner.approve(item.id))
+
+    assert (result.output, project.effects) == ([7, "failed", "yes", "Settled."], ["pay bo 50"])
+    assert [observed(body) for body in model.requests] == [["paid ann 5", "paid bo 50"]]
+    assert (result.usage.model_calls, result.usage.tool_calls) == (4, 2)
+
+
+def test_its_thread_goes_on(model):
+    model.says("Goodbye.")
+    assert runner.run("chat.yaml", {"say": "Bye."}, thread="t1").output == "Goodbye."
+    sent = [message["content"] for message in model.requests[0]["messages"]]
+    assert sent == ["안녕", "안녕하세요", "Note my key.", f"Noted: {KEY}", "Bye."]
