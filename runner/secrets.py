@@ -18,6 +18,7 @@ _SECRET_NAME = re.compile(r"KEY(?!BOARD|MAP|RING)|TOKEN(?!S|IZ)|SECRET|PASSWORD|
 _URL_PASSWORD = re.compile(r"\w://[^/:@\s]*:([^/\s]+)@")
 _OPENING = "[secret:"
 _ESCAPED = "[secret::"
+_AS_NUMBER = " in a number]"
 _MARKER = re.compile(r"\[secret::|\[secret:[^\]]+\]")
 
 
@@ -47,12 +48,7 @@ class Secrets:
         self._values: dict[str, str] = {}
         for name, value in sorted(found.items()):
             if len(value) >= SHORTEST:
-                forms = {
-                    "": value,
-                    " in JSON": json.dumps(value)[1:-1],
-                    " in a URL": quote(value, "", errors="replace"),
-                }
-                self._values |= {f"{_OPENING}{name}{form}]": text for form, text in forms.items()}
+                self._values |= {f"{_OPENING}{name}{form}]": text for form, text in _forms(value).items()}
         self._markers = {text: marker for marker, text in reversed(self._values.items())}
         texts = sorted(self._markers, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, texts)) or r"(?!)")
@@ -74,7 +70,11 @@ class Secrets:
                 missing.add(match[0][len(_OPENING) : -1].partition(" in ")[0])
             return _OPENING if match[0] == _ESCAPED else self._values.get(match[0], match[0])
 
-        return _each_text(value, lambda text: _MARKER.sub(restored, text))
+        def whole(text: str) -> Json:
+            digits = self._values.get(text.replace(_AS_NUMBER, "]"), "") if text.endswith(_AS_NUMBER) else ""
+            return int(digits) if digits.isdecimal() else _MARKER.sub(restored, text)
+
+        return _each_text(value, whole)
 
     def unfinished(self, text: str) -> int:
         """Where the end of `text` starts that more text could turn into a secret."""
@@ -86,9 +86,21 @@ class Secrets:
         return len(text)
 
 
-def _each_text(value: Json, change: Callable[[str], str]) -> Json:
+def _forms(secret: str) -> dict[str, str]:
+    return {
+        "": secret,
+        " in JSON": json.dumps(secret, ensure_ascii=False)[1:-1],
+        " in ASCII JSON": json.dumps(secret)[1:-1],
+        " in a URL": quote(secret, "", errors="replace"),
+    }
+
+
+def _each_text(value: Json, change: Callable[[str], Json]) -> Json:
     if isinstance(value, str):
         return change(value)
+    if type(value) is int and value >= 10 ** (SHORTEST - 1):  # a PIN may travel as a number
+        masked = change(digits := str(value))
+        return masked[:-1] + _AS_NUMBER if masked != digits and _MARKER.fullmatch(masked) else value
     if isinstance(value, dict):
         return {change(key): _each_text(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple):

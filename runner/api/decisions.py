@@ -1,17 +1,18 @@
 """A person's answers to what waits."""
 
 import getpass
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
 from runner.api.results import Pending
 from runner.control.approvals import decide
 from runner.data import Json, brief
-from runner.errors import InvalidError
+from runner.errors import InvalidError, listed
 from runner.journal.events import Event
 from runner.journal.record import Record
 from runner.journal.sqlite import Store, default_home
-from runner.journal.writer import Journal, unsealed
+from runner.journal.writer import Journal, Listener, unsealed
 from runner.language.values import Schema, read_as
 from runner.secrets import SECRETS
 
@@ -42,7 +43,14 @@ def pending() -> list[Pending]:
 
 
 def record_decision(
-    id: str, decision: str, *, args: Json = None, value: Json = NOTHING, note: str | None = None, by: str | None = None
+    id: str,
+    decision: str,
+    *,
+    args: Json = None,
+    value: Json = NOTHING,
+    note: str | None = None,
+    by: str | None = None,
+    listeners: Sequence[Listener] = (),
 ) -> str:
     """Gives the id of the run. Raises `InvalidError`, with nothing recorded, where the decision cannot be made."""
     SECRETS.refresh()
@@ -51,15 +59,17 @@ def record_decision(
         record = Record(unsealed(store.events(run, _ABOUT_DECISIONS), strict=False) if run.isalnum() else ())
         request = next((request for request in record.requests.values() if request["id"] == id), None)
         if request is None:
-            raise InvalidError(f"nothing waits under the id `{id}` in {store.home}; `runner pending` lists the ids")
-        journal = Journal(store, run, record)
+            ids = [item.id for item in pending() if id in ("last", item.run)]
+            mend = f"did you mean {listed(ids[-3:])}?" if ids else "`runner pending` lists the ids"
+            raise InvalidError(f"nothing waits under the id `{id}` in {store.home}; {mend}")
+        journal = Journal(store, run, record, listeners)
         if id not in record.decisions:
             if request not in record.pending():
                 raise InvalidError(f"the run has gone past `{id}`; `runner pending` lists what waits now")
             answer = _answer(request, args, value) if decision == "approved" else {}
             if decide(journal, request, decision, by or _user(), note, **answer):
                 return run
-            journal.fetch_decisions()
+            Journal(store, run, record).fetch_decisions()
         earlier = record.decisions[id]
         raise InvalidError(f"`{id}` was already {earlier['decision']} by {earlier['by']}, and a decision is made once")
 

@@ -10,7 +10,7 @@ from runner.data import Json, from_json
 from runner.errors import InvalidError, suggest
 from runner.language.inputs import with_paths_from
 from runner.language.reader import decoded, read_text, read_yaml
-from runner.language.sandbox import MAX_RENDERED
+from runner.language.settling import MAX_RENDERED
 from runner.language.source import Fault, FileError, Source
 from runner.language.values import FILE_FORMAT, as_written, certain, read_as
 from runner.language.workflow import Workflow
@@ -50,7 +50,7 @@ def _typed(name: str, text: str, field: Json, stdin: Callable[[], bytes]) -> Jso
     elif text == "@-":
         text = decoded(stdin(), "standard input")
     elif text.startswith("@"):
-        if not (path := Path(os.path.expanduser(text[1:]))).exists():
+        if not os.access(path := Path(os.path.expanduser(text[1:])), os.F_OK):
             raise InvalidError(
                 f"the input `{name}`: there is no file `{text[1:]}`; a text that starts with @ is `@{text}`"
             )

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from runner.api.results import Result, Usage, result_of
-from runner.data import Json
+from runner.data import Json, well_formed
 from runner.errors import InvalidError, suggest
 from runner.journal.events import Event, now, seconds_between
 from runner.journal.histories import lineage, stored_turns
@@ -57,10 +57,24 @@ def events(run: str) -> Iterator[Event]:
         yield from store.events(store.find(run).id)
 
 
+def interrupted_runs() -> list[str]:
+    with _opened() as store:
+        return [row.id for row in store.newest(statuses=("running", "interrupted")) if not store.has_owner(row.id)]
+
+
+def unsettled_writes(run: str) -> list[Event]:
+    """The intents of writes that may have happened, and that the run is not asking anybody about."""
+    kinds = ("run.finished", "tool.called", "tool.returned", "tool.failed", "approval.requested")
+    with _opened() as store:
+        record = Record(() if store.has_owner(run) else store.events(run, kinds))
+    asked = {(request["path"], request.get("call")) for request in record.pending()}
+    return [site.fired[-1] for key, site in record.sites.items() if site.in_doubt and key not in asked]
+
+
 def threads(thread: str | None = None) -> list[dict[str, Json]]:
     """One entry for each thread and workflow. For a given thread, with its histories."""
     with _opened() as store:
-        heads = store.thread_heads(thread)
+        heads = store.thread_heads(thread and well_formed(thread))
         if thread is not None and not heads:
             known = {str(head.thread) for head in store.thread_heads()}
             raise InvalidError(f"no run has finished in a thread `{thread}`; {suggest(thread, sorted(known))}")
@@ -83,7 +97,7 @@ def prune(older_than: float, *, unfinished: bool = False, dry_run: bool = False)
             if row.id in old and row.status in _UNFINISHED and (not unfinished or store.has_owner(row.id)):
                 old.remove(row.id)
         for row in rows:
-            if row.thread and row.id not in old:
+            if row.id not in old and (row.thread or row.status != "done"):
                 start = next(store.events(row.id, ["run.started"]))
                 for earlier, _ in lineage(store, start["continues"]):
                     if earlier not in old:

@@ -49,7 +49,7 @@ def _level(approve: str) -> Risk:
     for risk in RISKS:
         if risk == approve:
             return risk
-    raise InvalidError(f"`{approve}` is no risk level; {suggest(approve, RISKS[:-1])}")
+    raise InvalidError(f"`{approve}` is no risk level; {suggest(str(approve), RISKS[:-1])}")
 
 
 def _limit(key: str, value: float | str) -> float:

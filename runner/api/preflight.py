@@ -60,9 +60,9 @@ def _variables(workflow: Workflow) -> set[str]:
     for file in workflow.family():
         nodes = list(file.walk())
         specs += file.tools_of(nodes).values()
-        specs += (
-            file.models[node.model] for node in nodes if isinstance(node, PromptNode) and node.model in file.models
-        )
+        used = {node.model for node in nodes if isinstance(node, PromptNode)}
+        aliases = {other for alias in used for other in file.model_chain(alias)}
+        specs += (model for alias, model in file.models.items() if alias in aliases)
     return {name for spec in specs for template in spec.templates() for name in variables_of(template)}
 
 
@@ -95,6 +95,6 @@ def _depends_on_caller(endpoints: Endpoints, alias: str) -> bool:
     """The inputs of a called file are not known yet."""
     if endpoints.caller is None:
         return False
-    specs = (endpoints.workflow.models.get(other) for other in endpoints.aliases(alias))
+    specs = (endpoints.workflow.models.get(other) for other in endpoints.workflow.model_chain(alias))
     reads_inputs = any("inputs" in template.names for spec in specs if spec for template in spec.templates())
     return reads_inputs or _depends_on_caller(endpoints.caller, "default")

@@ -41,6 +41,8 @@ class Pending(_Keyed):
     reason: str | None = None
     warning: str | None = None
     """Why this call may repeat a write."""
+    params: Json = None
+    """The JSON Schema of the arguments that can be edited."""
     question: str | None = None
     choices: list[Json] | None = None
     returns: Json = None

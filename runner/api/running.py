@@ -11,7 +11,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from runner.api.options import Limits, Models, Options
 from runner.api.results import Result, result_of
 from runner.api.session import Observers, Script, Session
-from runner.data import Json
+from runner.data import Json, to_json, well_formed
 from runner.errors import InvalidError, NodeError
 from runner.journal.histories import digests_of, histories_after
 from runner.journal.record import Record
@@ -41,6 +41,7 @@ async def start_run(
     given = _checked(loaded, inputs or {})
     if thread is not None and not thread.strip():
         raise InvalidError("a thread needs a name, such as `--thread support-42`")
+    thread = thread and well_formed(thread)
     with closing(Store(default_home())) as store:
         options = replace(options, reuse=store.find(reuse).id if reuse else None)
         file = portable(loaded.workflow.path, store.home)
@@ -96,11 +97,20 @@ class RunningError(InvalidError):
 def _checked(loaded: Loaded, inputs: Mapping[str, object]) -> Json:
     try:
         checked = checked_inputs(loaded.workflow, to_jsonable_python(dict(inputs)), Path.cwd())
+        for name, value in checked.items():
+            _check_finite(name, value)
         for path in files_in(loaded.workflow, checked):
             read_attachment(Path(path))
     except (NodeError, PydanticSerializationError, UnicodeError) as error:
         raise InvalidError(str(error)) from None
     return checked
+
+
+def _check_finite(name: str, value: Json) -> None:
+    try:
+        to_json(value)
+    except ValueError:
+        raise InvalidError(f"the input `{name}` holds NaN or an infinity, which JSON lacks; give None") from None
 
 
 def _checked_again(loaded: Loaded, inputs: Json) -> Json:

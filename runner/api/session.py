@@ -151,6 +151,10 @@ class Session:
                     if answered():
                         return True
                 asking.result()
+            except asyncio.CancelledError:
+                self._begin(None)
+                self._finish("interrupted")
+                raise
             finally:
                 asking.cancel()
                 await asyncio.wait([asking])

@@ -67,7 +67,23 @@ def main() -> None:
         code = _refuse(str(error))
     except (click.Abort, KeyboardInterrupt):
         code = 130
+    except Exception:
+        code = _report_bug()
+    if (streams := sys.modules.get("runner.cli.streams")) and (cause := streams.lost_output()):
+        streams.print_error(f"cannot write to standard output ({cause}); `runner resume RUN` prints a result again")
+        code = 1
     sys.exit(code)
+
+
+def _report_bug() -> int:
+    import traceback
+
+    from runner.cli.streams import tell
+
+    tell(
+        f"{traceback.format_exc()}This is a fault of the runner itself. What it had recorded is safe; please report it."
+    )
+    return 1
 
 
 def _refuse(message: str) -> int:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from runner.api.decisions import NOTHING, Typed, record_decision
+from runner.api.decisions import NOTHING, Typed
 from runner.cli import deciding
 from runner.cli.driving import Display, display_options
 from runner.data import from_json
@@ -33,5 +33,5 @@ def command(
         raise InvalidError(f"""`--args` is not valid JSON ({error}); write it as in '{{"amount": 20}}'""") from None
     if args is not None and edited is None:
         raise InvalidError("`--args` has to be a JSON object, not null")
-    run = record_decision(id, "approved", args=edited, value=NOTHING if value is None else Typed(value), note=note)
-    return deciding.after_decision(run, Display(as_json, quiet, log), resumes=not no_resume)
+    answer = {"args": edited, "value": NOTHING if value is None else Typed(value), "note": note}
+    return deciding.decide_and_go_on(id, "approved", Display(as_json, quiet, log), resumes=not no_resume, **answer)

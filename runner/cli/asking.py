@@ -8,11 +8,11 @@ from dataclasses import asdict
 from runner.api.decisions import Typed, record_decision
 from runner.api.results import Pending
 from runner.cli.streams import ERR, tell
-from runner.data import Json, from_json
+from runner.data import Json, to_text
 from runner.errors import InvalidError
 from runner.language.values import read_as
 from runner.report.progress import Progress
-from runner.report.waiting import describe
+from runner.report.waiting import describe, labelled
 from runner.report.words import exactly
 from runner.threads import in_thread
 
@@ -49,12 +49,15 @@ async def _decide(item: Pending) -> None:
         word = await _line(", ".join(f"[{key}] {meaning}" for key, meaning in ways.items()) + ": ")
         key = _KEYS.get(word.lower(), word.lower() * word.isalpha())
         try:
-            if item.choices and word.isdecimal() and 1 <= int(word) <= len(item.choices):
-                record_decision(item.id, "approved", value=item.choices[int(word) - 1])
+            if word in (choices := _choices(item)):
+                record_decision(item.id, "approved", value=choices[word])
+            elif key not in ways and word and _takes_one_value(item):
+                record_decision(item.id, "approved", value=Typed(word))
             elif key not in ways:
+                tell(f"Type one of {', '.join(ways)}, and Enter.")
                 continue
             elif key == "e":
-                edited = await _edited(item.args if edited is None else edited)
+                edited = await _edited(item, item.args if edited is None else edited)
                 continue
             else:
                 await _act(item, key, edited)
@@ -64,13 +67,23 @@ async def _decide(item: Pending) -> None:
             edited = None
 
 
+def _choices(item: Pending) -> dict[str, Json]:
+    """By what a person may type. A choice's own text wins, even `no`."""
+    return labelled(item.choices) | {to_text(choice): choice for choice in item.choices or ()}
+
+
+def _takes_one_value(item: Pending) -> bool:
+    return item.kind == "ask" and item.returns is not None and not item.choices and "properties" not in item.returns
+
+
 def _ways(item: Pending) -> dict[str, str]:
     if item.kind == "tool":
         ways = {"y": "approve", "e": "edit", "n": "deny"}
     elif item.kind == "in_doubt":
         ways = {"h": "it did happen", "r": "call it again", "n": "count it as failed"}
     else:
-        ways = {f"1-{len(item.choices)}": "choose"} if item.choices else {"y": "answer" if item.returns else "go on"}
+        labels = list(labelled(item.choices))
+        ways = {f"{labels[0]}-{labels[-1]}": "choose"} if labels else {"y": "answer" if item.returns else "go on"}
         ways |= {"n": "deny"}
     return ways | {"l": "later"}
 
@@ -89,20 +102,19 @@ async def _act(item: Pending, key: str, edited: Json) -> None:
         }
         record_decision(item.id, "approved", value=value)
     elif item.kind == "ask" and item.returns is not None:
-        record_decision(item.id, "approved", value=Typed(await _line("Your answer: ")))
+        record_decision(
+            item.id, "approved", value=Typed(await _line(f"Your answer ({item.returns.get('type', 'any')}): "))
+        )
     else:
         record_decision(item.id, "approved", args=edited)
 
 
-async def _edited(args: dict[str, Json]) -> dict[str, Json]:
+async def _edited(item: Pending, args: dict[str, Json]) -> dict[str, Json]:
     tell("Type a new value, or press Enter to keep it.")
     edited = dict(args)
-    for name, value in args.items():
-        if text := await _line(f"  {exactly(name)[1:-1]} [{exactly(value)}]: "):
-            try:
-                edited[name] = text if isinstance(value, str) and not text.startswith('"') else from_json(text)
-            except ValueError:
-                edited[name] = text
+    for name, field in (item.params.get("properties") or {name: {} for name in args}).items():
+        if text := await _line(f"  {exactly(name)[1:-1]} [{exactly(args.get(name, field.get('default')))}]: "):
+            edited[name] = read_as(text, field)
     return edited
 
 

@@ -1,20 +1,24 @@
 """What `approve` and `deny` share."""
 
 import time
+from typing import Any
 
 import click
 
+from runner.api.decisions import record_decision
 from runner.api.history import past_run
 from runner.api.running import RunningError
-from runner.cli.driving import Display, resume
-from runner.cli.streams import print_data, tell
+from runner.cli.driving import Display, logging_to, resume
+from runner.cli.streams import print_masked, tell
 from runner.errors import InvalidError
 
 no_resume = click.option("--no-resume", is_flag=True, help="Only record the decision.")
 note = click.option("--note", metavar="TEXT", help="Say why. After a denial, the model or the error gets this.")
 
 
-def after_decision(run: str, display: Display, *, resumes: bool) -> int:
+def decide_and_go_on(id: str, decision: str, display: Display, *, resumes: bool, **answer: Any) -> int:
+    with logging_to(display.log, tell) as listeners:
+        run = record_decision(id, decision, listeners=listeners, **answer)
     deadline = time.monotonic() + 10
     while resumes:
         try:
@@ -25,7 +29,7 @@ def after_decision(run: str, display: Display, *, resumes: bool) -> int:
         except InvalidError as error:
             raise InvalidError(f"{error}\nThe decision is recorded. After a mend: runner resume {run}") from None
     if display.as_json:
-        print_data(past_run(run).result.to_json())
+        print_masked(past_run(run).result.to_json())
     tell(
         f"Recorded. Run {run} goes on in its own process." if resumes else f"Recorded. Go on with: runner resume {run}"
     )

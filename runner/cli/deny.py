@@ -2,7 +2,6 @@ from pathlib import Path
 
 import click
 
-from runner.api.decisions import record_decision
 from runner.cli import deciding
 from runner.cli.driving import Display, display_options
 
@@ -14,5 +13,4 @@ from runner.cli.driving import Display, display_options
 @display_options
 def command(id: str, note: str | None, no_resume: bool, as_json: bool, quiet: bool, log: Path | None) -> int:
     """A write in doubt then counts as failed."""
-    run = record_decision(id, "denied", note=note)
-    return deciding.after_decision(run, Display(as_json, quiet, log), resumes=not no_resume)
+    return deciding.decide_and_go_on(id, "denied", Display(as_json, quiet, log), resumes=not no_resume, note=note)

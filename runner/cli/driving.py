@@ -4,27 +4,28 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from runner.api.history import events, past_run
+from runner.api.history import events, past_run, unsettled_writes
 from runner.api.results import Result
 from runner.api.running import resume_run
 from runner.api.session import Observers
 from runner.cli import streams
-from runner.cli.streams import ERR, print_data, print_error, print_text, tell
-from runner.errors import InvalidError
+from runner.cli.streams import ERR, print_data, print_error, print_masked, print_text, tell
+from runner.errors import InvalidError, JournalError
 from runner.journal.events import Event
 from runner.journal.writer import Listener
 from runner.models.endpoints import EVERY_ALIAS
 from runner.report.progress import Progress
-from runner.report.waiting import commands_for, describe
+from runner.report.waiting import commands_for, describe, unsettled
 from runner.report.words import spend
+from runner.secrets import SECRETS
 
 EXIT_CODES = {"done": 0, "failed": 1, "invalid": 2, "paused": 3, "limit": 4, "interrupted": 130}
 
@@ -86,11 +87,7 @@ def drive(work: Callable[[Observers], Awaitable[Result]], display: Display, resu
 
         on_pause = Asker(progress).ask
     with ExitStack() as stack:
-        listeners: list[Listener] = [last.update, progress.on_event]
-        if display.log:
-            from runner.report.json_log import json_log
-
-            listeners.append(stack.enter_context(json_log(display.log, progress.say)))
+        listeners = [last.update, progress.on_event, *stack.enter_context(logging_to(display.log, progress.say))]
         stack.enter_context(progress.shown())
         stack.enter_context(streams.stray_output(progress.say))
         observers = Observers(listeners, on_token, lambda notice: print(notice, file=sys.stderr), on_pause)
@@ -98,6 +95,17 @@ def drive(work: Callable[[Observers], Awaitable[Result]], display: Display, resu
     result = result or (past_run(last["run"]).result if last else Result(None, "interrupted"))
     report(result, display, limit=last.get("key"))
     return EXIT_CODES[result.status]
+
+
+@contextmanager
+def logging_to(file: Path | None, warn: Callable[[str], None]) -> Iterator[list[Listener]]:
+    if file is None:
+        yield []
+        return
+    from runner.report.json_log import json_log
+
+    with json_log(file, warn) as listener:
+        yield [listener]
 
 
 async def _until_signal(work: Awaitable[Result]) -> Result | None:
@@ -121,13 +129,16 @@ async def _until_signal(work: Awaitable[Result]) -> Result | None:
 
 def report(result: Result, display: Display, limit: str | None = None) -> None:
     if display.as_json:
-        print_data(result.to_json())
+        print_masked(result.to_json() | {"output": SECRETS.hide(result.output)})
     elif result.status == "done" or result.output is not None:
         print_text(result.output) if isinstance(result.output, str) else print_data(result.output)
     if result.error:
         print_error(result.error) if result.status == "failed" else tell(f"stopped: {result.error}")
     for item in map(asdict, result.pending):
         tell("\n".join(["", *describe(item), "Answer with one of:", *commands_for(item), ""]))
+    with suppress(JournalError):  # which the error above has reported
+        for write in unsettled_writes(result.run) if result.run and result.usage.tool_calls else ():
+            tell(unsettled(write))
     if result.run and not (display.quiet and result.status == "done"):
         tell(f"{'mock ' * result.mock}run {result.run} {result.status}: {spend(asdict(result.usage))}")
     if result.run and result.status in ("failed", "limit", "interrupted"):

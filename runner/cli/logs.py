@@ -1,7 +1,7 @@
 import click
 
 from runner.api.history import events
-from runner.cli.streams import as_json, print_data, print_text
+from runner.cli.streams import as_json, print_masked, print_text
 from runner.report.lines import log_line
 
 
@@ -11,4 +11,4 @@ from runner.report.lines import log_line
 def command(run: str, as_json: bool) -> None:
     """RUN is an id, a unique start of one, or `last`. With --json, one object a line."""
     for event in events(run):
-        print_data(event, indent=None) if as_json else print_text(log_line(event))
+        print_masked(event, indent=None) if as_json else print_text(log_line(event))

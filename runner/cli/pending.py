@@ -3,8 +3,9 @@ from dataclasses import asdict
 import click
 
 from runner.api.decisions import pending
-from runner.cli.streams import as_json, print_data, print_text, tell
-from runner.report.waiting import commands_for, describe
+from runner.api.history import interrupted_runs, unsettled_writes
+from runner.cli.streams import as_json, print_masked, print_text, tell
+from runner.report.waiting import commands_for, describe, unsettled
 
 
 @click.command()
@@ -12,10 +13,13 @@ from runner.report.waiting import commands_for, describe
 def command(as_json: bool) -> None:
     items = [asdict(item) for item in pending()]
     if as_json:
-        print_data(items)
+        print_masked(items)
     elif items:
         print_text(
             "\n\n".join("\n".join([*describe(item), "Answer with one of:", *commands_for(item)]) for item in items)
         )
     else:
         tell("Nothing waits.")
+    for run in interrupted_runs():
+        for write in unsettled_writes(run):
+            tell(f"{unsettled(write)} To settle it: runner resume {run}")

@@ -3,7 +3,7 @@ from datetime import datetime
 import click
 
 from runner.api.history import PastRun, past_runs
-from runner.cli.streams import as_json, print_data, print_table, tell
+from runner.cli.streams import as_json, print_masked, print_table, tell
 from runner.report.words import dollars, duration, one_line
 
 _SHOWN = 20
@@ -16,7 +16,7 @@ _SHOWN = 20
 @as_json
 def command(limit: int | None, as_json: bool) -> None:
     if as_json:
-        print_data([run.to_json() for run in past_runs(limit or -1)])
+        print_masked([run.to_json() for run in past_runs(limit or -1)])
         return
     most = limit or _SHOWN
     if runs := past_runs(most + 1):

@@ -2,10 +2,10 @@ from dataclasses import asdict
 
 import click
 
-from runner.api.history import events, past_run
-from runner.cli.streams import OUT, as_json, print_data, print_text
+from runner.api.history import events, past_run, unsettled_writes
+from runner.cli.streams import OUT, as_json, print_masked, print_text
 from runner.data import to_text
-from runner.report.waiting import commands_for
+from runner.report.waiting import commands_for, unsettled
 from runner.report.words import one_line, printable, spend
 
 
@@ -19,7 +19,7 @@ def command(run: str, as_json: bool) -> None:
     if as_json:
         nodes = {e["path"]: e for e in recorded if e["event"] in ("node.started", "node.finished")}
         calls = [e for e in recorded if "tool" in e]
-        print_data(past.to_json() | {"inputs": recorded[0]["inputs"], "nodes": list(nodes.values()), "calls": calls})
+        print_masked(past.to_json() | {"inputs": recorded[0]["inputs"], "nodes": list(nodes.values()), "calls": calls})
         return
     from rich.console import Console
 
@@ -41,5 +41,7 @@ def command(run: str, as_json: bool) -> None:
     for title, value in (("error", result.error), ("output", result.output)):
         if value is not None:
             print_text(f"\n{title}:\n{printable(to_text(value))}")
+    for write in unsettled_writes(str(result.run)):
+        print_text(f"\n{unsettled(write)}")
     for item in result.pending:
         print_text("\n".join([f"\n{item.path} waits:", *commands_for(asdict(item))]))

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import click
 
@@ -17,21 +18,37 @@ from runner.report.words import printable
 from runner.secrets import SECRETS, MaskedStream
 
 
-class _Stream(io.TextIOWrapper):
-    """A reader that has gone away, as `head` does, is no reason to stop a run."""
+class _Raw(io.FileIO):
+    """A full disk, or a reader that has gone away as `head` does, is no reason to stop a run."""
 
-    def write(self, text: str) -> int:
-        with suppress(BrokenPipeError):
-            super().write(text)
-        return len(text)
+    fault: OSError | None = None
+
+    def write(self, content: Any, /) -> int:
+        try:
+            return super().write(content) or 0
+        except OSError as error:
+            self.fault = self.fault or error
+            return memoryview(content).nbytes
 
 
-def _own_copy(descriptor: int) -> _Stream:
-    raw = io.FileIO(os.dup(descriptor), "w")
-    return _Stream(io.BufferedWriter(raw), "utf-8", "replace", line_buffering=True)
+def _own_copies() -> Iterator[_Raw]:
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:  # fills in for any standard stream that is closed
+        pass
+    os.close(spare)
+    return (_Raw(os.dup(descriptor), "w") for descriptor in (1, 2))
 
 
-OUT, ERR = _own_copy(1), _own_copy(2)
+_RAW_OUT, _RAW_ERR = _own_copies()
+OUT, ERR = (
+    io.TextIOWrapper(io.BufferedWriter(raw), "utf-8", "replace", line_buffering=True) for raw in (_RAW_OUT, _RAW_ERR)
+)
+
+
+def lost_output() -> str | None:
+    """Why standard output could not be written, unless its reader just had enough."""
+    fault = _RAW_OUT.fault
+    return fault.strerror if fault and not isinstance(fault, BrokenPipeError) else None
+
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -41,8 +58,13 @@ def print_text(text: str) -> None:
     OUT.write((printable(text) if OUT.isatty() else text) + ("" if text.endswith("\n") else "\n"))
 
 
-def print_data(value: Json, *, indent: int | None = 2) -> None:
-    OUT.write(printable(json.dumps(SECRETS.hide(value), ensure_ascii=False, indent=indent)) + "\n")
+def print_data(value: Json) -> None:
+    print_masked(SECRETS.hide(value))
+
+
+def print_masked(value: Json, *, indent: int | None = 2) -> None:
+    """For data whose secrets are masked already. Its own keys stay, whatever a weak password may spell."""
+    OUT.write(printable(json.dumps(value, ensure_ascii=False, indent=indent)) + "\n")
 
 
 def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
@@ -72,8 +94,7 @@ def stray_output(say: Callable[[str], None]) -> Iterator[None]:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)
-            os.dup2(sink, stream.fileno())
-    os.close(sink)
+    _redirect(sink)
     (reader := threading.Thread(target=_relay, args=(source, say), daemon=True)).start()
     try:
         yield
@@ -81,9 +102,14 @@ def stray_output(say: Callable[[str], None]) -> Iterator[None]:
         for stream in (sys.__stdout__, sys.__stderr__):
             with suppress(OSError, ValueError):
                 stream.flush() if stream else None
-        for descriptor in (1, 2):  # a tool that was abandoned may still print
-            os.dup2(ERR.fileno(), descriptor)
+        _redirect(os.open(os.devnull, os.O_WRONLY))  # an abandoned tool may still print, with nobody left to mask it
         reader.join(0.5)  # a child process may still hold the pipe
+
+
+def _redirect(sink: int) -> None:
+    for descriptor in (1, 2):
+        os.dup2(sink, descriptor)
+    os.close(sink)
 
 
 def _relay(source: int, say: Callable[[str], None]) -> None:

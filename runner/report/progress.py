@@ -6,6 +6,7 @@ from typing import TextIO
 
 from runner.journal.events import Event
 from runner.report.lines import progress_line
+from runner.secrets import SECRETS
 
 
 class Progress:
@@ -19,7 +20,7 @@ class Progress:
             self.say(line)
 
     def say(self, line: str) -> None:
-        self.stream.write(line + "\n")
+        self.stream.write(SECRETS.hide(line) + "\n")
 
     @contextmanager
     def shown(self) -> Iterator[None]:

@@ -102,6 +102,8 @@ class RunTree:
         row.kind, row.label = "call", call_of(event, self.width)
         if kind == "approval.requested":
             row.status, row.facts = "paused", f"{event['risk']}, waits as {event['id']}"
+            if why := "it may or may not have happened" if event["kind"] == "in_doubt" else event.get("warning"):
+                row.notes.append((one_line(why, self.width), "yellow"))
         elif kind == "approval.decided":
             row.facts = row.facts.partition(",")[0]
             row.notes.append((decision_of(event, self.width), "yellow"))

@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 
-from runner.data import Json
-from runner.report.words import exactly, one_line, printable
+from runner.data import Json, to_text
+from runner.report.words import call_of, exactly, one_line, printable
+
+
+def labelled(choices: list[Json] | None) -> dict[str, Json]:
+    """By the number to type for each, with a letter before it where a number could be taken for a choice itself."""
+    numeric = any(to_text(choice).isdecimal() for choice in choices or ())
+    return {f"{'c' * numeric}{number}": choice for number, choice in enumerate(choices or (), 1)}
 
 
 def describe(item: Mapping[str, Json]) -> list[str]:
     if item["kind"] == "ask":
         lines = [f"{item['path']} asks:", *(f"  {line}" for line in printable(item["question"]).split("\n"))]
-        return lines + [
-            f"  {number}) {one_line(choice, None)}" for number, choice in enumerate(item["choices"] or (), 1)
-        ]
+        return lines + [f"  {label}) {one_line(choice, None)}" for label, choice in labelled(item["choices"]).items()]
     if item["kind"] == "in_doubt":
         lines = [f"{item['path']}: this call of `{item['tool']}` may or may not have happened (risk: {item['risk']})"]
     else:
@@ -19,6 +23,10 @@ def describe(item: Mapping[str, Json]) -> list[str]:
     lines += [f"  {exactly(name)[1:-1]}: {exactly(value)}" for name, value in item["args"].items()]
     lines += [f"The model's reason: {one_line(item['reason'], None)}"] if item["reason"] else []
     return lines + ([f"Take care: {one_line(item['warning'], None)}"] if item["warning"] else [])
+
+
+def unsettled(write: Mapping[str, Json]) -> str:
+    return f"Take care: {call_of(write)} at {write['path']} of run {write['run']} may or may not have happened."
 
 
 def commands_for(item: Mapping[str, Json]) -> list[str]:

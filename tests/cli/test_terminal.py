@@ -57,6 +57,7 @@ def test_a_person_sees_the_exact_call_and_approves_edits_and_denies(project, mod
         terminal.type("e\n")
         terminal.type("\n", after='["bob"]: ')
         terminal.type(f"{amount}\n", after="[5]: ")
+        terminal.type("\n", after="[0]: ")
         terminal.type("y\n")
     terminal.type("n\n")
     terminal.type("not cy\n", after="(optional): ")
@@ -104,7 +105,7 @@ def test_ctrl_c_at_a_question_is_an_interruption_that_decides_nothing(project):
     terminal = Terminal(project, flow({"a": pay("ann")}))
     terminal.type("")
     terminal.process.send_signal(2)
-    assert (terminal.end()[0] in (3, 130), len(runner.pending()), project.effects) == (True, 1, [])
+    assert (terminal.end()[0], len(runner.pending()), project.effects) == (130, 1, [])
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])
