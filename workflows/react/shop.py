@@ -9,8 +9,8 @@ def price(product: str) -> str:
     Args:
         product: The product's name.
     """
-    words = product.casefold().split()
-    found = [name for name in PRICES if words and all(word in name.casefold() for word in words)]
+    words = set(product.casefold().split())
+    found = [name for name in PRICES if words <= (own := set(name.casefold().split())) or own <= words]
     if not found:
-        raise LookupError(f"we sell no {product}; we sell {', '.join(PRICES)}")
+        return f"we sell no {product}; we sell {', '.join(PRICES)}"
     return "; ".join(f"{name} costs ${PRICES[name]} in our shop" for name in found)

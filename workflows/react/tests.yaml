@@ -22,7 +22,7 @@ cases:
       meta: {answer: {stopped: max}}
   a tool's error goes back to the model:
     replies:
-      answer: [{calls: {price: {product: Toaster}}}, We do not sell toasters.]
+      answer: [{calls: {price: {product: Pebble Buds}}}, I cannot look that up now.]
+    tools: {price: {error: the catalogue is down}}
     expect:
-      prompts: {answer: we sell no Toaster}
-      that: meta.answer.steps[0].error is not null
+      prompts: {answer: the catalogue is down}

@@ -1,0 +1,1 @@
+"""Scores variants of a workflow on a data set, and compares them."""
