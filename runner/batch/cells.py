@@ -1,0 +1,100 @@
+"""One cell, read as the type that its field declares."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Mapping
+from pathlib import Path
+
+from runner.batch.records import Cell, Doubtful, Typed
+from runner.data import Json, brief
+from runner.language.reader import plain
+from runner.language.values import FILE_FORMAT, Schema, as_written, certain, read_as, rebuilt
+
+_FLAGS = {"yes": True, "no": False, "1": True, "0": False}
+_DECIMAL = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+)")
+_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
+_MENDS = {
+    "number": "is not a plain number; write it like 1234.5, with a point for decimals and no separator or unit",
+    "integer": "is not a whole number; write it like 1234, with no separator or unit",
+    "boolean": "is not a boolean; write `true` or `false`",
+    "array": 'is not a list; write it as JSON, such as ["a", "b"]',
+    "object": 'is not an object; write it as JSON, such as {"key": "value"}',
+}
+
+
+class CellError(Exception):
+    """The value, the cause and the mend."""
+
+
+def untyped(cell: Cell) -> Json:
+    """The cell of a column that passes through. A code such as `007` keeps its zeros."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, Doubtful) and cell.value is None:
+        raise CellError(f"the cell {cell.cause}")
+    if isinstance(cell, Typed) and cell.text and re.match("0[0-9]|[0-9]+[ -]", cell.text):
+        return cell.text
+    return plain(cell.value)
+
+
+class Field:
+    def __init__(self, schema: Mapping[str, Json], folder: Path) -> None:
+        self._schema, self._folder = Schema(schema), folder
+        self._kind = certain(schema).get("type")
+        self._choices = certain(schema).get("enum", ())
+        self._has_files = FILE_FORMAT in str(schema)
+
+    def read(self, cell: Cell) -> Json:
+        """Raises `CellError`."""
+        meant = self._meant(cell)
+        value, faults = self._schema.conform(meant)
+        if not faults:
+            return value
+        if isinstance(self._kind, str) and self._kind in _MENDS and Schema({"type": self._kind}).conform(meant)[1]:
+            raise CellError(f"{brief(meant)} {_MENDS[self._kind]}")
+        raise CellError(f"{'; '.join(faults[:3])}; change the cell, or the declared type")
+
+    def located(self, value: Json) -> Json:
+        """`value` with the paths of its files made absolute. Raises `CellError`."""
+
+        def absolute(value: Json, schema: Mapping[str, Json]) -> Json:
+            if not isinstance(value, str) or schema.get("format") != FILE_FORMAT:
+                return value
+            for written in (value, value.strip().replace("\\", "/")):
+                if "\0" not in written and os.path.isfile(path := self._folder / os.path.expanduser(written)):  # noqa: PTH113 (pathlib raises at a long name)
+                    return str(path)
+            raise CellError(f"there is no file {brief(value, 200)}; give its path from `{self._folder}`")
+
+        return rebuilt(value, self._schema.json, absolute) if self._has_files else value
+
+    def _meant(self, cell: Cell) -> Json:
+        if isinstance(cell, Doubtful):
+            if not cell.kinds or self._kind in cell.kinds:
+                raise CellError(f"{'the cell' if cell.value is None else brief(cell.value)} {cell.cause}")
+            return self._from_text(cell.value) if isinstance(cell.value, str) else cell.value
+        if isinstance(cell, str):
+            return self._from_text(cell)
+        if cell.text is not None and (self._kind in ("string", "boolean") or cell.text in self._choices):
+            return self._from_text(cell.text)
+        if isinstance(cell.value, str) and (self._choices or isinstance(self._kind, str)):
+            return self._from_text(cell.value)
+        return as_written(cell.value, self._schema.json)
+
+    def _from_text(self, text: str) -> Json:
+        word = text.strip()
+        if self._choices and text not in self._choices:
+            alike = [one for one in self._choices if isinstance(one, str) and _folded(one) == _folded(word)]
+            if len(alike) == 1:
+                return alike[0]
+        if self._kind == "boolean" and word.lower() in _FLAGS:
+            return _FLAGS[word.lower()]
+        if self._kind == "integer" and _GROUPED.fullmatch(word):  # 1.000 may be one or a thousand
+            return text
+        if self._kind == "number" and len(word) < 300 and _DECIMAL.fullmatch(word):
+            return float(word)
+        return read_as(text, self._schema.json)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
