@@ -17,7 +17,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 ifeq ($(shell uname),Linux)
 	$(PIP) '$(TORCH)+cpu' 2>/dev/null || $(PIP) --no-deps --index-url https://download.pytorch.org/whl/cpu '$(TORCH)+cpu'
 endif
-	$(PIP) --editable '.[local,postgres,dev]'
+	$(PIP) --editable '.[local,postgres,otel,ui,dev]'
 	touch $@
 
 demo: install
@@ -35,6 +35,7 @@ lint: install
 schemas: install
 	$(BIN)/runner schema > schemas/workflow.json
 	$(BIN)/runner schema tests > schemas/tests.json
+	$(BIN)/runner schema suite > schemas/suite.json
 
 lock: install
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt

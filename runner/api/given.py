@@ -16,10 +16,7 @@ from runner.language.values import FILE_FORMAT, as_written, certain, read_as
 from runner.language.workflow import Workflow
 
 
-def inputs_from(
-    workflow: Workflow, typed: Sequence[tuple[str, str]], file: Path | None, stdin: Callable[[], bytes]
-) -> dict[str, Json]:
-    """What is typed wins over what the file says."""
+def typed_inputs(workflow: Workflow, typed: Sequence[tuple[str, str]], stdin: Callable[[], bytes]) -> dict[str, Json]:
     fields, own = workflow.inputs.fields, dict[str, Json]()
     spellings = {unicodedata.normalize("NFC", name): name for name in fields}
     for written, text in typed:
@@ -29,7 +26,15 @@ def inputs_from(
         if name in own:
             raise InvalidError(f'the input `{name}` is given twice; a list is written as JSON, such as ["a", "b"]')
         own[name] = _typed(name, text, fields[name], stdin)
-    inputs = (_saved(workflow, file) if file else {}) | own
+    return own
+
+
+def inputs_from(
+    workflow: Workflow, typed: Sequence[tuple[str, str]], file: Path | None, stdin: Callable[[], bytes]
+) -> dict[str, Json]:
+    """What is typed wins over what the file says."""
+    fields = workflow.inputs.fields
+    inputs = (_saved(workflow, file) if file else {}) | typed_inputs(workflow, typed, stdin)
     if missing := [
         name for name in workflow.inputs.json["required"] if name not in inputs and inputs.keys() <= fields.keys()
     ]:

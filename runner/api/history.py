@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 
 from runner.api.results import Result, Usage, result_of
 from runner.data import Json, well_formed
@@ -11,6 +12,8 @@ from runner.journal.events import Event, now, seconds_between
 from runner.journal.histories import lineage, stored_turns
 from runner.journal.record import Record
 from runner.journal.sqlite import RunRow, Store, default_home
+from runner.language.loader import load
+from runner.language.workflow import Workflow
 
 _UNFINISHED = ("running", "paused", "limit", "interrupted")
 
@@ -30,7 +33,7 @@ def _opened() -> closing[Store]:
     return closing(Store(default_home(), create=False))
 
 
-def _past(store: Store, row: RunRow) -> PastRun:
+def past_of(store: Store, row: RunRow) -> PastRun:
     if row.status in ("done", "failed", "limit"):
         end = row.last
         result = Result(row.id, row.status, end["output"], end["error"], [], Usage(**end["usage"]), end["mock"])
@@ -41,20 +44,48 @@ def _past(store: Store, row: RunRow) -> PastRun:
     return PastRun(result, row.workflow, row.thread, row.started)
 
 
-def past_runs(limit: int = -1) -> list[PastRun]:
-    """Newest first."""
+def past_runs(
+    limit: int = -1, *, status: str | None = None, workflow: str | None = None, before: str | None = None
+) -> list[PastRun]:
+    """Newest first. `before` is the id of the last run of the page before."""
+    stored = {None: (), "interrupted": ("interrupted", "running")}.get(status, (str(status),))
+    found: list[PastRun] = []
     with _opened() as store:
-        return [_past(store, row) for row in store.newest(limit)]
+        while rows := store.newest(limit, stored, workflow=workflow, before=before):
+            # A run that is stored as running may have lost its process.
+            found += (run for run in (past_of(store, row) for row in rows) if status in (None, run.result.status))
+            if limit < 0 or len(found) >= limit:
+                break
+            before = rows[-1].id
+    return found if limit < 0 else found[:limit]
+
+
+def past_workflows() -> list[str]:
+    with _opened() as store:
+        return store.workflows()
 
 
 def past_run(run: str) -> PastRun:
     with _opened() as store:
-        return _past(store, store.find(run))
+        return past_of(store, store.find(run))
 
 
-def events(run: str) -> Iterator[Event]:
+def events(run: str, skip: int = 0) -> Iterator[Event]:
     with _opened() as store:
-        yield from store.events(store.find(run).id)
+        yield from store.events(store.find(run).id, skip=skip)
+
+
+def file_of(run: str) -> Path:
+    """The file that a resume of the run reads."""
+    with _opened() as store:
+        return store.home.parent / str(next(store.events(store.find(run).id, ["run.started"]))["file"])
+
+
+def recorded_workflow(run: str) -> Workflow:
+    """As it was when the run last started, whatever has become of its files."""
+    with _opened() as store:
+        texts = Record(store.events(store.find(run).id, ["run.started", "run.resumed"])).texts
+    return load(file_of(run), texts, as_recorded=True).workflow
 
 
 def interrupted_runs() -> list[str]:

@@ -35,7 +35,7 @@ class Options:
             self,
             models=models if EVERY_ALIAS in models else self.models | models,
             default_model=self.default_model or default_model(),
-            budget=self.budget | {key: _limit(key, value) for key, value in (budget or {}).items()},
+            budget=self.budget | checked_limits(budget),
             approve=_level(approve) if approve is not None else self.approve,
         )
 
@@ -50,6 +50,10 @@ def _level(approve: str) -> Risk:
         if risk == approve:
             return risk
     raise InvalidError(f"`{approve}` is no risk level; {suggest(str(approve), RISKS[:-1])}")
+
+
+def checked_limits(budget: Limits) -> dict[str, float]:
+    return {key: _limit(key, value) for key, value in (budget or {}).items()}
 
 
 def _limit(key: str, value: float | str) -> float:

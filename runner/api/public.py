@@ -12,7 +12,7 @@ from runner.api.decisions import NOTHING, record_decision
 from runner.api.options import Limits, Models
 from runner.api.results import Result
 from runner.api.running import resume_run, start_run
-from runner.api.session import Observers
+from runner.api.workshop import Observers
 from runner.errors import InvalidError, JournalError
 from runner.language import loader
 from runner.secrets import SECRETS

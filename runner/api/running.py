@@ -1,8 +1,8 @@
 """Starting and resuming runs."""
 
 import uuid
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,9 +10,10 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from runner.api.options import Limits, Models, Options
 from runner.api.results import Result, result_of
-from runner.api.session import Observers, Script, Session
+from runner.api.session import Job, Session
+from runner.api.workshop import Observers, Script, Workshop
 from runner.data import Json, to_json, well_formed
-from runner.errors import InvalidError, NodeError
+from runner.errors import InvalidError, JournalError, NodeError
 from runner.journal.histories import digests_of, histories_after
 from runner.journal.record import Record
 from runner.journal.sqlite import Store, default_home, portable
@@ -38,28 +39,27 @@ async def start_run(
     """Raises `InvalidError` or `JournalError` where no run can start."""
     SECRETS.refresh()
     options = Options(mock=mock).changed(model, budget, approve)
-    given = _checked(loaded, inputs or {})
+    given = checked_values(loaded, inputs or {})
     if thread is not None and not thread.strip():
         raise InvalidError("a thread needs a name, such as `--thread support-42`")
-    thread = thread and well_formed(thread)
     with closing(Store(default_home())) as store:
-        options = replace(options, reuse=store.find(reuse).id if reuse else None)
-        file = portable(loaded.workflow.path, store.home)
-        name = loaded.workflow.name or file
-        heads = (
-            [head.id for head in store.thread_heads(thread) if head.workflow == SECRETS.seal(name)] if thread else []
-        )
-        continues = heads[0] if heads else None
-        histories = histories_after(store, continues)
-        journal = Journal(store, uuid.uuid4().hex[:12], Record((), digests_of(histories)), observers.on_event)
-        session = Session(journal, loaded, given, options, histories, _reusable(store, options), observers, script)
-        start = {"workflow": name, "file": file, "inputs": given, "mock": mock}
-        start |= {"thread": None if mock else thread, "continues": continues}  # made-up turns stay out of a thread
-        try:
-            with store.owning(journal.run):
-                return await session.run(start)
-        finally:
-            _tidy(journal)
+        job = Job(loaded, given, replace(options, reuse=store.find(reuse).id if reuse else None))
+        async with Workshop(store, observers, mock=mock, script=script) as shop:
+            return await begin(shop, uuid.uuid4().hex[:12], job, thread and well_formed(thread))
+
+
+async def begin(shop: Workshop, run: str, job: Job, thread: str | None = None) -> Result:
+    store, workflow, mock = shop.store, job.loaded.workflow, job.options.mock
+    file = portable(workflow.path, store.home)
+    name = workflow.name or file
+    heads = store.thread_heads(thread) if thread else []
+    continues = next((head.id for head in heads if head.workflow == SECRETS.seal(name)), None)
+    histories = histories_after(store, continues)
+    journal = Journal(store, run, Record((), digests_of(histories)), shop.observers.on_event)
+    start = {"workflow": name, "file": file, "inputs": job.inputs, "mock": mock}
+    start |= {"thread": None if mock else thread, "continues": continues}  # made-up turns stay out of a thread
+    with _owned(store, run):
+        return await Session(shop, journal, job, histories).run(start)
 
 
 async def resume_run(
@@ -69,32 +69,42 @@ async def resume_run(
     SECRETS.refresh()
     with closing(Store(default_home(), create=False)) as store:
         run = store.find(run).id
-        with store.owning(run) as owned:
-            if not owned:
-                raise RunningError(f"run {run} is still going on in another process; wait for it, or stop that one")
-            if store.find(run).status == "done":
-                store.retire(run)
-                return result_of(Record(unsealed(store.events(run), strict=False)))
-            opening = Record(unsealed(store.events(run, ["run.started", "run.resumed"]), strict=False))
-            loaded = load(store.home.parent / opening.start["file"], opening.texts)
-            histories = histories_after(store, opening.start["continues"])
-            journal = Journal(
-                store, run, Record(unsealed(store.events(run)), digests_of(histories)), observers.on_event
-            )
-            options = Options(**journal.record.options).changed(model, budget, approve)
-            inputs = _checked_again(loaded, journal.record.start["inputs"])
-            result = await Session(
-                journal, loaded, inputs, options, histories, _reusable(store, options), observers
-            ).run(None)
-        _tidy(journal)
-        return result
+        mock = Record(store.events(run, ["run.started"])).options["mock"]
+        async with Workshop(store, observers, mock=mock) as shop:
+            return await go_on(shop, run, lambda options: options.changed(model, budget, approve))
+
+
+async def go_on(shop: Workshop, run: str, change: Callable[[Options], Options], loaded: Loaded | None = None) -> Result:
+    store = shop.store
+    with _owned(store, run):
+        if store.find(run).status == "done":
+            return result_of(Record(unsealed(store.events(run), strict=False)))
+        opening = Record(unsealed(store.events(run, ["run.started", "run.resumed"]), strict=False))
+        loaded = loaded or load(store.home.parent / opening.start["file"], opening.texts)
+        histories = histories_after(store, opening.start["continues"])
+        record = Record(unsealed(store.events(run)), digests_of(histories))
+        job = Job(loaded, _checked_again(loaded, record.start["inputs"]), change(Options(**record.options)))
+        return await Session(shop, Journal(store, run, record, shop.observers.on_event), job, histories).run(None)
+
+
+@contextmanager
+def _owned(store: Store, run: str) -> Iterator[None]:
+    with store.owning(run) as owned:
+        if not owned:
+            raise RunningError(f"run {run} is still going on in another process; wait for it, or stop that one")
+        try:
+            yield
+        finally:
+            with suppress(JournalError):
+                if store.status_of(run) in (None, "done"):
+                    store.retire(run)
 
 
 class RunningError(InvalidError):
     """The run has a live owner."""
 
 
-def _checked(loaded: Loaded, inputs: Mapping[str, object]) -> Json:
+def checked_values(loaded: Loaded, inputs: Mapping[str, object]) -> Json:
     try:
         checked = checked_inputs(loaded.workflow, to_jsonable_python(dict(inputs)), Path.cwd())
         for name, value in checked.items():
@@ -122,14 +132,3 @@ def _checked_again(loaded: Loaded, inputs: Json) -> Json:
         raise InvalidError(
             f"after the edit of {loaded.workflow.path.name}, {error}; give a new input a `default`"
         ) from None
-
-
-def _reusable(store: Store, options: Options) -> Record | None:
-    record = Record(unsealed(store.events(options.reuse))) if options.reuse else None
-    return record if record and record.start and not record.options["mock"] else None
-
-
-def _tidy(journal: Journal) -> None:
-    record = journal.record
-    if not record.start or (record.end and record.end["status"] == "done"):
-        journal.store.retire(journal.run)

@@ -2,14 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol
 
 from runner.api.options import Options
 from runner.api.preflight import check_before_run
-from runner.api.results import Pending, Result, Usage, result_of
+from runner.api.results import Result, Usage, result_of
+from runner.api.workshop import Workshop
 from runner.control.spot import Spot
 from runner.control.stops import Limit, Paused
 from runner.data import Json
@@ -20,97 +19,82 @@ from runner.errors import JournalError, NodeError
 from runner.journal.events import Event
 from runner.journal.histories import Histories, turns_added
 from runner.journal.record import Record
-from runner.journal.writer import Journal, Listener
+from runner.journal.writer import Journal, unsealed
 from runner.language.loader import Loaded
-from runner.models.backends import Backends
 from runner.models.endpoints import Choice, Endpoints
-from runner.models.gateway import ModelGateway, OnToken
-from runner.models.protocol import Backend
+from runner.models.gateway import ModelGateway
 from runner.tools.gateway import ToolGateway
-from runner.tools.protocol import Host, StandIn
-from runner.tools.toolbox import Opener
 
 
 @dataclass(frozen=True)
-class Observers:
-    on_event: Sequence[Listener] = ()
-    on_token: OnToken | None = None
-    on_notice: Callable[[str], None] | None = None
-    on_pause: Callable[[list[Pending]], Awaitable[None]] | None = None
-    """May have a person decide. The run goes on, with its tools still open, where anything was decided."""
+class Job:
+    """What a run is to do."""
 
+    loaded: Loaded
+    inputs: Json
+    options: Options
 
-class Script(Backend, StandIn, Protocol):
-    """Plays every model, and some tools."""
+    @property
+    def limits(self) -> dict[str, float]:
+        budget = self.loaded.workflow.budget
+        return (budget.limits if budget else {}) | self.options.budget
+
+    def endpoints(self, shop: Workshop) -> Endpoints:
+        choice = Choice(self.options.models, self.options.default_model, mock=not shop.has_real_models)
+        return Endpoints(self.loaded.workflow, self.inputs, choice)
+
+    async def check(self, shop: Workshop, *, models_ready: bool) -> None:
+        """Raises `InvalidError`."""
+        limits = {**(shop.budget.limits if shop.budget else {}), **self.limits}
+        backends = shop.backends if models_ready else None
+        await check_before_run(self.endpoints(shop), self.inputs, limits, shop.opener, backends)
 
 
 class Session:
-    def __init__(
-        self,
-        journal: Journal,
-        loaded: Loaded,
-        inputs: Json,
-        options: Options,
-        histories: Histories,
-        reusable: Record | None,
-        observers: Observers,
-        script: Script | None = None,
-    ) -> None:
-        self.journal, self.loaded, self.inputs, self.options = journal, loaded, inputs, options
-        self.histories, self.reusable, self.observers = histories, reusable, observers
-        budget = loaded.workflow.budget
-        self.limits = (budget.limits if budget else {}) | options.budget
-        self.endpoints = Endpoints(
-            loaded.workflow, inputs, Choice(options.models, options.default_model, options.mock or bool(script))
-        )
-        self.backends, self.script = Backends(self._notify, script), script
-        self._told: set[str] = set()
-
-    def _notify(self, notice: str) -> None:
-        if self.observers.on_notice and notice not in self._told:
-            self._told.add(notice)
-            self.observers.on_notice(notice)
+    def __init__(self, shop: Workshop, journal: Journal, job: Job, histories: Histories) -> None:
+        self.shop, self.journal, self.job, self.histories = shop, journal, job, histories
+        self.options, self.observers = job.options, shop.observers
+        reused = Record(unsealed(shop.store.events(job.options.reuse))) if job.options.reuse else None
+        self.reusable = reused if reused and reused.start and not reused.options["mock"] else None
+        journal.record.shared = shop.budget.spent if shop.budget else None
 
     async def run(self, start: Event | None) -> Result:
         """`start` has the fields of a new run's first event. Raises `InvalidError` before anything is recorded."""
-        async with AsyncExitStack() as exits:
-            exits.push_async_callback(self.backends.close)
-            host = Host(self.loaded.workflow.path.parent, self.journal.store.home, exits, self._notify)
-            opener = Opener(host, self.script, mock=self.options.mock)
-            await check_before_run(self.endpoints, self.inputs, self.limits, opener, self.backends if start else None)
-            models = ModelGateway(self.journal, self.backends, self.observers.on_token, self.reusable)
-            self._begin(start)
-            try:
-                await self._walk(models, opener)
-                while await self._was_answered():
-                    self._begin(None)
-                    await self._walk(models, opener)
-            except JournalError as error:
-                with suppress(JournalError):
-                    self._finish("failed", error=str(error))
-                return Result(self.journal.run, "failed", error=str(error), usage=Usage(**self.journal.record.usage()))
+        await self.job.check(self.shop, models_ready=start is not None)
+        self._begin(start)
+        try:
+            await self._walk()
+            while await self._was_answered():
+                self._begin(None)
+                await self._walk()
+        except JournalError as error:
+            with suppress(JournalError):
+                self._finish("failed", error=str(error))
+            return Result(self.journal.run, "failed", error=str(error), usage=Usage(**self.journal.record.usage()))
         return result_of(self.journal.record)
 
     def _begin(self, start: Event | None) -> None:
         record = self.journal.record
-        edited = {name: text for name, text in self.loaded.texts.items() if record.texts.get(name) != text}
+        edited = {name: text for name, text in self.job.loaded.texts.items() if record.texts.get(name) != text}
         fields = (start or {}) | {"options": self.options.to_json(), "texts": edited}
         self.journal.write("run.started" if start else "run.resumed", fields)
         self._began, self._seconds_before = time.monotonic(), record.spent[""].seconds
 
-    async def _walk(self, models: ModelGateway, opener: Opener) -> None:
-        journal, options, histories = self.journal, self.options, dict(self.histories)
-        tools = ToolGateway(journal, options.approve, mock=options.mock, reusable=self.reusable)
-        walk = Walk(journal, models, tools, opener, options.mock, run_block)
+    async def _walk(self) -> None:
+        journal, job, shop, histories = self.journal, self.job, self.shop, dict(self.histories)
+        models = ModelGateway(journal, shop.backends, self.observers.on_token, self.reusable)
+        tools = ToolGateway(journal, job.options.approve, mock=job.options.mock, reusable=self.reusable)
+        walk = Walk(journal, models, tools, shop.opener, job.options.mock, run_block)
+        spot = Spot(allowances=(shop.budget,) if shop.budget else ()).under(job.limits, journal.record)
         try:
-            output = await run_file(
-                walk, self.endpoints, self.inputs, Spot().under(self.limits, journal.record), histories
-            )
+            output = await run_file(walk, job.endpoints(shop), job.inputs, spot, histories)
         except NodeError as error:
             self._finish("failed", error=str(error))
         except Paused as pause:
             self._finish("paused", pending=pause.ids)
         except Limit as limit:
+            if shop.budget and limit.path == shop.budget.path:
+                shop.budget.reached = limit
             self._finish("limit", output=limit.so_far.value if limit.so_far else None, error=str(limit), key=limit.key)
         except asyncio.CancelledError:
             with suppress(JournalError):

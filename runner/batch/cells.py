@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from runner.batch.records import Cell, Doubtful, Typed
@@ -14,6 +15,8 @@ from runner.language.values import FILE_FORMAT, Schema, as_written, certain, rea
 _FLAGS = {"yes": True, "no": False, "1": True, "0": False}
 _DECIMAL = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+)")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
+_AS_ASCII = {0x2212: "-"} | {ord(mark) + 0xFEE0: mark for mark in "0123456789+-."}
+"""The typographic minus, and the full-width digits of East Asian keyboards."""
 _MENDS = {
     "number": "is not a plain number; write it like 1234.5, with a point for decimals and no separator or unit",
     "integer": "is not a whole number; write it like 1234, with no separator or unit",
@@ -62,8 +65,9 @@ class Field:
             if not isinstance(value, str) or schema.get("format") != FILE_FORMAT:
                 return value
             for written in (value, value.strip().replace("\\", "/")):
-                if "\0" not in written and os.path.isfile(path := self._folder / os.path.expanduser(written)):  # noqa: PTH113 (pathlib raises at a long name)
-                    return str(path)
+                with suppress(OSError, ValueError):
+                    if (path := self._folder / os.path.expanduser(written)).is_file():
+                        return str(path)
             raise CellError(f"there is no file {brief(value, 200)}; give its path from `{self._folder}`")
 
         return rebuilt(value, self._schema.json, absolute) if self._has_files else value
@@ -82,6 +86,7 @@ class Field:
         return as_written(cell.value, self._schema.json)
 
     def _from_text(self, text: str) -> Json:
+        text = text.translate(_AS_ASCII) if self._kind in ("number", "integer") else text
         word = text.strip()
         if self._choices and text not in self._choices:
             alike = [one for one in self._choices if isinstance(one, str) and _folded(one) == _folded(word)]

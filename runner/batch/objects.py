@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -24,15 +25,15 @@ _SHAPE = 'write one object for each row, such as {"name": "value"}, one to a lin
 def _float(text: str) -> float:
     """Keeps the spelling, so that `1.10` in a string field is those four characters."""
     if not math.isfinite(number := Float(text)):
-        raise ValueError(f"{text} is not a JSON number")
+        raise ValueError(f"{text} is not a JSON number; write a number, or `null` for none")
     number.written = text
     return number
 
 
 def _object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
     if len(value := dict(pairs)) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise ValueError(f"the key `{next(key for key in keys if keys.count(key) > 1)}` is there twice")
+        keys = Counter(key for key, _ in pairs)
+        raise ValueError(f"the key `{keys.most_common(1)[0][0]}` is there twice; rename or delete one")
     return value
 
 
@@ -71,7 +72,7 @@ class _Scanner:
                     raise UnreadableError(f"line {line}: this is not valid JSON ({cause}); {_SHAPE}") from None
             except (ValueError, RecursionError) as error:
                 cause = str(error) if isinstance(error, ValueError) else "it is nested too deeply"
-                raise UnreadableError(f"line {self.line}: {cause}; mend this row") from None
+                raise UnreadableError(f"line {self.line}: {cause}") from None
 
     def _move(self, to: int) -> None:
         self.line += self._text.count("\n", self._at, to)

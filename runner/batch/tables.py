@@ -1,7 +1,7 @@
 """Rows under a header, as text files and sheets have them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from runner.batch.headers import Headers, trimmed
@@ -41,11 +41,14 @@ def find_header(lines: Iterable[Line], headers: Headers, at: int | None) -> Head
             best = header
         if best.matches == len(headers.fields) and best.fit[1] > 1:
             break
-    if best and best.matches == 1 < best.fit[1]:  # one word in a data row may happen to be a field's name
-        above = next((other for other in seen if other.at == best.at - 1), None)
-        if above and above.fit[1] >= best.fit[1]:
-            return Header(best.at, best.texts, best.matches, above.at)
-    return best
+    return best and replace(best, rival=next((other.at for other in seen if _rivals(other, best)), None))
+
+
+def _rivals(above: Header, best: Header) -> bool:
+    """Words in a data row may happen to be names of fields, and the rows above it must not be lost for that."""
+    if above.at >= best.at or not 1 < best.fit[1] <= above.fit[1]:
+        return False
+    return above.matches > 0 or (best.matches == 1 and above.at == best.at - 1)
 
 
 def _header(line: Line, headers: Headers) -> Header:

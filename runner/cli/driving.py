@@ -15,7 +15,7 @@ import click
 from runner.api.history import events, past_run, unsettled_writes
 from runner.api.results import Result
 from runner.api.running import resume_run
-from runner.api.session import Observers
+from runner.api.workshop import Observers
 from runner.cli import streams
 from runner.cli.streams import ERR, print_data, print_error, print_masked, print_text, tell
 from runner.errors import InvalidError, JournalError
@@ -29,6 +29,7 @@ from runner.secrets import SECRETS
 
 EXIT_CODES = {"done": 0, "failed": 1, "invalid": 2, "paused": 3, "limit": 4, "interrupted": 130}
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -91,7 +92,7 @@ def drive(work: Callable[[Observers], Awaitable[Result]], display: Display, resu
         stack.enter_context(progress.shown())
         stack.enter_context(streams.stray_output(progress.say))
         observers = Observers(listeners, on_token, lambda notice: print(notice, file=sys.stderr), on_pause)
-        result = asyncio.run(_until_signal(work(observers)))
+        result = asyncio.run(until_signal(work(observers)))
     result = result or (past_run(last["run"]).result if last else Result(None, "interrupted"))
     report(result, display, limit=last.get("key"))
     return EXIT_CODES[result.status]
@@ -108,7 +109,8 @@ def logging_to(file: Path | None, warn: Callable[[str], None]) -> Iterator[list[
         yield [listener]
 
 
-async def _until_signal(work: Awaitable[Result]) -> Result | None:
+async def until_signal(work: Awaitable[T]) -> T | None:
+    """None where a signal ended it."""
     task, loop = asyncio.ensure_future(work), asyncio.get_running_loop()
 
     def interrupt(*_: object) -> None:

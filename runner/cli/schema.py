@@ -4,10 +4,15 @@ import click
 
 from runner.cli.streams import as_json, print_data
 from runner.data import Json
+from runner.evals.suite import Suite
 from runner.language.json_schema import schema_of, workflow_schema
 from runner.testing.cases import Cases
 
-SCHEMAS: dict[str, Callable[[], Json]] = {"workflow": workflow_schema, "tests": lambda: schema_of(Cases)}
+SCHEMAS: dict[str, Callable[[], Json]] = {
+    "workflow": workflow_schema,
+    "tests": lambda: schema_of(Cases),
+    "suite": lambda: schema_of(Suite),
+}
 
 
 @click.command()

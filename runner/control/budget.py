@@ -39,6 +39,8 @@ class Allowance:
         self.deadline = time.monotonic() + limits.get("time", math.inf) - spent.seconds
         self.held = {"model_calls": 0.0, "tokens": 0.0, "usd": 0.0}
         self.in_flight = 0
+        self.reached: Limit | None = None
+        """Set once it has stopped a run."""
         self.waiting: list[asyncio.Future[None]] = []
 
     @property

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from runner.data import Json
 
+BATCH = "*"
+"""In place of a path, for the budget that the runs of a batch share."""
+
 
 class Stop(Exception):
     status = "stopped"
@@ -33,7 +36,7 @@ class Limit(Stop):
     status = "limit"
 
     def __init__(self, path: str, key: str, amount: float) -> None:
-        owner = f"`{path}`" if path else "the run"
+        owner = {"": "the run", BATCH: "the batch"}.get(path, f"`{path}`")
         super().__init__(f"{owner} reached its budget of {key}={amount:.10g}{'s' * (key == 'time')}")
         self.path = path
         self.key = key

@@ -33,6 +33,6 @@ class Trial:
     model_calls: int
     seconds: float
     rounds: list[AfterRound] = field(default_factory=list)
-    """One for each round that finished. Empty where there is no loop, or the run failed before its first round ended."""
+    """One for each round that finished. Empty where there is no loop, or no round of it ended."""
     scorer_errors: dict[str, str] = field(default_factory=dict)
     """By scorer. Such a score counts as 0."""

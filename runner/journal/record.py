@@ -9,6 +9,8 @@ from runner.errors import JournalError
 from runner.journal.events import Event, enclosing, seconds_between
 from runner.language.risk import changes_world
 
+_COUNTS = ("model_calls", "tool_calls", "input_tokens", "output_tokens")
+
 
 @dataclass(slots=True)
 class Spend:
@@ -20,8 +22,14 @@ class Spend:
     unpriced: bool = False
     seconds: float = 0.0
 
+    def add(self, other: "Spend") -> None:
+        """All but the time, since runs overlap."""
+        for key in (*_COUNTS, "usd"):
+            setattr(self, key, getattr(self, key) + getattr(other, key))
+        self.unpriced |= other.unpriced
+
     def usage(self) -> dict[str, Json]:
-        counts = {key: getattr(self, key) for key in ("model_calls", "tool_calls", "input_tokens", "output_tokens")}
+        counts = {key: getattr(self, key) for key in _COUNTS}
         return counts | {"usd": None if self.unpriced else round(self.usd, 10), "seconds": round(self.seconds, 3)}
 
 
@@ -55,6 +63,8 @@ class Record:
         """The `run.finished` that is the last word, if there is one."""
         self.spent: defaultdict[str, Spend] = defaultdict(Spend)
         """By path, with all that lies inside it."""
+        self.shared: Spend | None = None
+        """The spend of a whole batch, which is charged too from the moment that it is set."""
         self.nodes: dict[str, Event] = {}
         self.entered: set[str] = set()
         """The rounds, items and files in which a node has started."""
@@ -159,9 +169,11 @@ class Record:
         if "input_tokens" in event:  # an empty reply is billed too
             self._charge(event, replies=0)
 
+    def _spends(self, event: Event) -> list[Spend]:
+        return [self.spent[path] for path in enclosing(event["path"])] + ([self.shared] if self.shared else [])
+
     def _charge(self, event: Event, replies: int) -> None:
-        for path in enclosing(event["path"]):
-            spend = self.spent[path]
+        for spend in self._spends(event):
             spend.model_calls += replies
             spend.input_tokens += event["input_tokens"]
             spend.output_tokens += event["output_tokens"]
@@ -176,8 +188,8 @@ class Record:
             site.fired.append(event)
             site.in_doubt = True
         if event["attempt"] == 1:
-            for path in enclosing(event["path"]):
-                self.spent[path].tool_calls += 1
+            for spend in self._spends(event):
+                spend.tool_calls += 1
 
     def _on_tool_returned(self, event: Event) -> None:
         site = self.sites[event["path"], event["call"]]

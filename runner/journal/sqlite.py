@@ -29,6 +29,7 @@ _TABLES = (
     "create table runs (number integer primary key, id text not null unique, workflow text not null, thread text,"
     " status text not null, started text not null, changed integer not null)",
     "create index runs_by_status on runs (status)",
+    "create index runs_of_workflow on runs (workflow)",
     "create index runs_of_thread on runs (thread, workflow, changed) where thread is not null",
     f"pragma user_version = {FORMAT}",
 )
@@ -157,11 +158,11 @@ class Store:
             values = (event.get("status", "running"), number, event["run"])
             self._db.execute("update runs set status = ?, changed = ? where id = ?", values)
 
-    def events(self, run: str, kinds: Sequence[str] = ()) -> Iterator[Event]:
+    def events(self, run: str, kinds: Sequence[str] = (), skip: int = 0) -> Iterator[Event]:
         only = f"and event in ({', '.join('?' * len(kinds))})" if kinds else ""
         with self._guarded():
             for (data,) in self._db.execute(
-                f"select data from events where run = ? {only} order by number", (run, *kinds)
+                f"select data from events where run = ? {only} order by number limit -1 offset ?", (run, *kinds, skip)
             ):
                 yield json.loads(data)
 
@@ -171,9 +172,19 @@ class Store:
         with self._guarded():
             return [RunRow(*row[:-1], last=json.loads(row[-1])) for row in rows]  # type: ignore[misc]
 
-    def newest(self, limit: int = -1, statuses: Sequence[str] = ()) -> list[RunRow]:
-        only = f"status in ({', '.join('?' * len(statuses))})" if statuses else "true"
-        return self._runs(f"{only} order by runs.number desc limit ?", *statuses, limit)
+    def newest(
+        self, limit: int = -1, statuses: Sequence[str] = (), *, workflow: str | None = None, before: str | None = None
+    ) -> list[RunRow]:
+        """`before` is the id of a run that started later."""
+        only = [f"status in ({', '.join('?' * len(statuses))})" if statuses else "true"]
+        only += ["workflow = ?"] * bool(workflow) + ["runs.number < (select number from runs where id = ?)"] * bool(
+            before
+        )
+        values = [*statuses, *filter(None, (workflow, before))]
+        return self._runs(f"{' and '.join(only)} order by runs.number desc limit ?", *values, limit)
+
+    def workflows(self) -> list[str]:
+        return [name for (name,) in self._rows("select distinct workflow from runs order by workflow")]
 
     def find(self, run: str) -> RunRow:
         """By an id, a unique start of one, or `last`."""
@@ -187,6 +198,9 @@ class Store:
         if len(found) > 1:
             raise InvalidError(f"several runs start with `{run}`, such as {found[0].id} and {found[1].id}; type more")
         return found[0]
+
+    def status_of(self, run: str) -> str | None:
+        return next((str(status) for (status,) in self._rows("select status from runs where id = ?", run)), None)
 
     def thread_heads(self, thread: str | None = None) -> list[RunRow]:
         """The last finished run of each thread and workflow."""

@@ -24,12 +24,17 @@ class Loaded:
     warnings: list[Fault]
 
 
-def load(file: str | os.PathLike[str], recorded: Mapping[str, str] | None = None) -> Loaded:
-    """Raises `InvalidError`. A file that is gone is taken from `recorded`, the `texts` of an earlier load."""
+def load(
+    file: str | os.PathLike[str], recorded: Mapping[str, str] | None = None, *, as_recorded: bool = False
+) -> Loaded:
+    """Raises `InvalidError`.
+
+    `recorded` has the `texts` of an earlier load. They stand in for files that are gone or, `as_recorded`, for all.
+    """
     path = Path(file)
     if path.is_dir():
         path /= "workflow.yaml"
-    loader = _Loader(_absolute(path).parent, recorded or {})
+    loader = _Loader(_absolute(path).parent, recorded or {}, as_recorded)
     workflow = loader.workflow(path)
     if workflow:
         loader.faults.extend(check_run(workflow))
@@ -52,9 +57,10 @@ def _absolute(path: Path) -> Path:
 
 
 class _Loader:
-    def __init__(self, root: Path, recorded: Mapping[str, str]) -> None:
+    def __init__(self, root: Path, recorded: Mapping[str, str], as_recorded: bool = False) -> None:
         self.root = root
         self.recorded = recorded
+        self.as_recorded = as_recorded
         self.texts: dict[str, str] = {}
         self.faults: list[Fault] = []
         self.done: dict[Path, Workflow | None] = {}
@@ -63,8 +69,8 @@ class _Loader:
 
     def source(self, path: Path) -> Source:
         key, name = Path(os.path.relpath(path, self.root)).as_posix(), os.path.normpath(path)
-        gone = key in self.recorded and not path.exists()
-        self.texts[key] = self.recorded[key] if gone else read_text(Path(name), name)
+        is_kept = key in self.recorded and (self.as_recorded or not path.exists())
+        self.texts[key] = self.recorded[key] if is_kept else read_text(Path(name), name)
         return Source(name, self.texts[key])
 
     def workflow(self, path: Path) -> Workflow | None:

@@ -35,6 +35,12 @@ class Template:
     def is_expression(self) -> bool:
         return isinstance(self.tree, nodes.Expr)
 
+    @property
+    def free_names(self) -> frozenset[str]:
+        """Those that it reads, and that neither it nor the language defines."""
+        found = self.tree.find_all(nodes.Name) if self.tree else ()
+        return self.names - {name.name for name in found if name.ctx != "load"} - {"loop", *ENVIRONMENT.globals}
+
     def _compile(self, bare: bool) -> None:
         try:
             parsed = _parse_expression(self.text) if bare else _sole_expression(ENVIRONMENT.parse(self.text))

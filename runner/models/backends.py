@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from runner.models.endpoints import EMBEDDED, MOCK, Endpoint
+from runner.models.pace import Pace
 from runner.models.protocol import Backend
 
 _TINY = (
@@ -17,6 +18,7 @@ class Backends:
         self._notify = notify
         self._made: dict[str, Backend] = {MOCK: scripted} if scripted else {}
         self._ready: set[object] = set()
+        self._paces: dict[object, Pace] = {}
         self._preparing = asyncio.Lock()
 
     async def ready(self, endpoint: Endpoint) -> Backend:
@@ -32,6 +34,12 @@ class Backends:
                     await self._made[kind].prepare(model)
                 self._ready.add(key)
         return self._made[kind]
+
+    def pace(self, endpoint: Endpoint) -> Pace:
+        spec = endpoint.spec
+        at_once = 1 if endpoint.backend == "local" else spec.concurrency  # queueing there would eat the time-out
+        key = (endpoint.model.name, endpoint.model.base_url, at_once, spec.rpm)
+        return self._paces.get(key) or self._paces.setdefault(key, Pace(at_once, spec.rpm))
 
     def _make(self, kind: str) -> Backend:
         if kind == "direct":

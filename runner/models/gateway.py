@@ -18,7 +18,6 @@ from runner.messages import Message, ToolCall
 from runner.models.backends import Backends
 from runner.models.endpoints import Endpoint
 from runner.models.estimate import message_tokens, request_tokens
-from runner.models.pace import Pace
 from runner.models.prices import output_limit
 from runner.models.protocol import Backend, ModelError, Reply, Request, Tokens
 from runner.secrets import MaskedStream
@@ -63,7 +62,6 @@ class ModelGateway:
         self, journal: Journal, backends: Backends, on_token: OnToken | None = None, reusable: Record | None = None
     ) -> None:
         self.journal, self.backends, self.on_token, self.reusable = journal, backends, on_token, reusable
-        self._paces: dict[object, Pace] = {}
 
     async def reply(self, question: Question, chain: Sequence[Endpoint], *, afresh: bool = False) -> Message:
         """With `afresh`, a recorded reply is not taken."""
@@ -104,12 +102,6 @@ class ModelGateway:
                 faults.append(f"{endpoint.model.name} failed{tries}: {error}")
         raise NodeError("\nand then ".join(faults))
 
-    def pace(self, endpoint: Endpoint) -> Pace:
-        spec = endpoint.spec
-        at_once = 1 if endpoint.backend == "local" else spec.concurrency  # queueing there would eat the time-out
-        key = (endpoint.model.name, endpoint.model.base_url, at_once, spec.rpm)
-        return self._paces.get(key) or self._paces.setdefault(key, Pace(at_once, spec.rpm))
-
 
 class _Call:
     """One question put to one model, until it is answered or the attempts are used up."""
@@ -142,7 +134,7 @@ class _Call:
     async def attempt(self, backend: Backend, attempt: int) -> Event:
         spot, request = self.question.spot, self.question.shortened(self.left_out)
         share = self.share_of(request)
-        async with self.gateway.pace(self.endpoint).turn(), reserved(spot.allowances, share) as grant:
+        async with self.gateway.backends.pace(self.endpoint).turn(), reserved(spot.allowances, share) as grant:
             spot.halt.check()
             request = replace(request, max_tokens=grant.output_tokens or None, path=spot.path)
             self.requests += 1

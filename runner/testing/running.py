@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from runner.api.results import Result
 from runner.api.running import start_run
-from runner.api.session import Observers
+from runner.api.workshop import Observers
 from runner.errors import InvalidError
 from runner.journal.events import Event
 from runner.language.inputs import with_paths_from

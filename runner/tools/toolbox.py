@@ -1,5 +1,6 @@
 """The tools of one file, opened and ready to call."""
 
+import asyncio
 import os
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -64,22 +65,24 @@ class OpenTool:
 
 
 class Opener:
-    """Opens each tool once a run, however often its file is run."""
+    """Opens each tool once, however often its file is run."""
 
     def __init__(self, host: Host, stand_in: StandIn | None = None, *, mock: bool) -> None:
         self.host, self.stand_in, self.mock = host, stand_in, mock
         self._opened: dict[object, list[OpenTool] | ToolError] = {}
+        self._opening = asyncio.Lock()
 
     async def open(self, name: str, spec: Tool, workflow: Workflow, scope: Scope) -> list[OpenTool] | ToolError:
         settings = spec.mcp if isinstance(spec, McpTool) else getattr(spec, "with_", None)
         by_inputs = settings and any("inputs" in template.names for template in settings.templates())
         key = (id(spec), digest(scope["inputs"]) if by_inputs else "")
-        if key not in self._opened:
-            try:
-                actions = await self._actions(name, spec, self._host_of(workflow), scope)
-                self._opened.setdefault(key, [OpenTool(spec, action) for action in actions])
-            except ToolError as error:
-                self._opened.setdefault(key, error)
+        async with self._opening:
+            if key not in self._opened:
+                try:
+                    actions = await self._actions(name, spec, self._host_of(workflow), scope)
+                    self._opened[key] = [OpenTool(spec, action) for action in actions]
+                except ToolError as error:
+                    self._opened[key] = error
         return self._opened[key]
 
     def _host_of(self, workflow: Workflow) -> Host:

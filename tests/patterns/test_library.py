@@ -30,9 +30,11 @@ def test_pattern_has_no_warning_and_runs_as_a_mock_on_its_example_inputs(project
 def test_the_kept_schema_is_current_and_fits_every_pattern(kind):
     schema = json.loads((ROOT / "schemas" / f"{kind}.json").read_text(encoding="utf-8"))
     assert schema == SCHEMAS[kind](), "run `make schemas`"
-    for name in patterns():
-        data = plain(read_yaml(Source(name, (LIBRARY / name / f"{kind}.yaml").read_text(encoding="utf-8")), []))
-        assert Schema(schema).conform(data)[1] == [], name
+    files = list(LIBRARY.glob("*/eval.yaml" if kind == "suite" else f"*/{kind}.yaml"))
+    assert len(files) == (2 if kind == "suite" else len(patterns()))
+    for file in files:
+        data = plain(read_yaml(Source(file.name, file.read_text(encoding="utf-8")), []))
+        assert Schema(schema).conform(data)[1] == [], file
     assert Schema(schema).conform({"nodes": {"a": {"promt": 1}}, "cases": 1})[1]
 
 

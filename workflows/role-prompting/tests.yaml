@@ -10,10 +10,10 @@ cases:
       output: {plain: "41", persona: "42", persona_with_reasoning: forty-two}
       prompts: {persona: You are an accountant., reasoned: [You are an accountant., step by step]}
       that: ["'accountant' not in sent.plain[0]", "'step by step' not in sent.persona[0]"]
-  a budget too small for all three gives no comparison:
+  a budget too small for all three gives those that finished:
     budget: {model_calls: 2}
     replies: {plain: {answer: a}, persona: {answer: b}}
-    expect: {status: limit, output: null}
+    expect: {status: limit, output: {plain: a, persona: b, persona_with_reasoning: null}}
   one failed variant fails the comparison:
     replies: {plain: {answer: a}, persona: {answer: b}, reasoned: {fails: the server is down}}
     expect: {status: failed, error: the server is down}

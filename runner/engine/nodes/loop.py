@@ -39,10 +39,11 @@ async def run(node: LoopNode, context: Context, meta: Meta) -> Json:
             if limit.path != path or kept is None:
                 raise
             break
-        finished = _judged(loop, frame, number, inside)
+        finished = _judged(loop, frame, number)
         kept = finished if finished.beats(kept, loop) else kept
         assert kept is not None
         meta |= {"rounds": number, "kept": kept.number}
+        _record(finished, kept, inside)
         earlier.append({**frame.results, "meta": frame.metas})
         if frame.broke or finished.passed:
             meta["stopped"] = "break" if frame.broke else "until"
@@ -57,7 +58,7 @@ async def run(node: LoopNode, context: Context, meta: Meta) -> Json:
     return kept.result
 
 
-def _judged(loop: Loop, frame: Frame, number: int, context: Context) -> _Round:
+def _judged(loop: Loop, frame: Frame, number: int) -> _Round:
     passed, score = False, None
     excused = (NodeError,) if frame.broke else ()  # `break` may have left the judges out
     with suppress(*excused):
@@ -68,8 +69,12 @@ def _judged(loop: Loop, frame: Frame, number: int, context: Context) -> _Round:
         if loop.best and not isinstance(value, int | float):
             raise NodeError(f"{loop.best.place}: `best` has to give a number, not {brief(value)}")
         score = value
-    journal, verdict = context.walk.journal, {"round": number, "score": score, "passed": passed}
-    finished = _Round(number, frame.output(), score, passed)
+    return _Round(number, frame.output(), score, passed)
+
+
+def _record(finished: _Round, kept: _Round, context: Context) -> None:
+    journal = context.walk.journal
+    verdict = {"round": finished.number, "score": finished.score, "passed": finished.passed}
+    verdict |= {"result": finished.result, "kept": kept.number}
     if not verdict.items() <= journal.record.rounds.get(context.spot.path, {}).items():
         journal.write("round.finished", context.spot.place | verdict)
-    return finished

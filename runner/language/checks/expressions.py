@@ -210,7 +210,7 @@ def _unguarded(template: Template, scope: Mapping[str, Shape]) -> set[str]:
 
 def arguments_of(prompt: Template) -> set[str]:
     """What a shared prompt cannot do without."""
-    free = prompt.names - Inspection(prompt, []).own - {"inputs", "run", "prompts", *ENVIRONMENT.globals}
+    free = prompt.free_names - Inspection(prompt, []).own - {"inputs", "run", "prompts"}
     return _unguarded(prompt, dict.fromkeys(free, ANY.unless("it is not passed")))
 
 

@@ -1,0 +1,79 @@
+"""A batch from a file of rows to a file of results."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import tee
+from pathlib import Path
+
+from runner.api.options import Limits, Options
+from runner.api.results import Result
+from runner.api.running import checked_values
+from runner.api.session import Job
+from runner.batch.results import check_target, write_results
+from runner.batch.rows import Layout, Row, Rows
+from runner.batch.running import Batch, Tally, Task, identified, opened_batch
+from runner.data import Json
+from runner.errors import InvalidError
+from runner.journal.record import Record
+from runner.journal.sqlite import default_home, portable
+from runner.language.loader import Loaded
+
+
+@dataclass(frozen=True)
+class FileBatch:
+    loaded: Loaded
+    source: Path
+    layout: Layout
+    target: Path
+    common: Mapping[str, Json]
+    """Inputs that are the same for every row."""
+    options: Options
+
+    async def run(self, tally: Tally, notify: Callable[[str], None], *, budget: Limits, concurrency: int) -> None:
+        """The results are written however it ends, once anything has started."""
+        check_target(self.target)
+        if self.target.resolve() == self.source.resolve():
+            raise InvalidError(f"`--out` would overwrite the rows in `{self.source}`; name another file")
+        rows = Rows(self.source, self.loaded.workflow.inputs.without(self.common), self.layout)
+        rows.check()
+        places = [
+            portable(path.resolve(), default_home().resolve()) for path in (self.loaded.workflow.path, self.target)
+        ]
+        key = [places, self.options.mock]
+
+        def tasks() -> Iterator[tuple[Row, Task]]:
+            ours, theirs = tee(rows)
+            return zip(ours, identified(key, map(self._job, theirs)), strict=True)
+
+        async with opened_batch(
+            key, tally, notify, budget=budget, concurrency=concurrency, mock=self.options.mock
+        ) as batch:
+            await batch.admit(task for _, task in tasks())
+            if tally.earlier:
+                notify(
+                    self._about_earlier(
+                        batch, tally, next(t for _, t in tasks() if batch.store.status_of(t.run) == "done")
+                    )
+                )
+            try:
+                await batch.run(task for _, task in tasks())
+            finally:
+
+                def lines() -> Iterator[tuple[Row, Result]]:
+                    return ((row, batch.result_of(task)) for row, task in tasks())
+
+                write_results(self.target, lines)
+
+    def _job(self, row: Row) -> Job:
+        try:
+            return Job(self.loaded, checked_values(self.loaded, {**row.values, **self.common}), self.options)
+        except InvalidError as error:
+            raise InvalidError(f"{self.source}, data row {row.number}: {error}") from None
+
+    def _about_earlier(self, batch: Batch, tally: Tally, done: Task) -> str:
+        then = Record(batch.store.events(done.run, ["run.started", "run.resumed"]))
+        models = [then.options["models"], then.options["default_model"]]
+        same = then.texts == self.loaded.texts and models == [self.options.models, self.options.default_model]
+        changed = "" if same else ", although the workflow or the model has changed since"
+        count = f"{tally.earlier:,} of {tally.total:,} rows"
+        return f"{count} are done already{changed}. To run them anew, name another --out."

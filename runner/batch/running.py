@@ -1,0 +1,147 @@
+"""Many runs that share one budget, and that the same command picks up again.
+
+A task's run has an id that follows from what it is to do. So the journal alone says what is finished, and no list of
+runs is kept in memory or beside it.
+"""
+
+import asyncio
+import sqlite3
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from runner.api.history import past_of
+from runner.api.options import Limits, checked_limits
+from runner.api.results import Result
+from runner.api.running import RunningError, begin, go_on
+from runner.api.session import Job
+from runner.api.workshop import Observers, Workshop
+from runner.control.budget import Allowance
+from runner.control.stops import BATCH, Limit
+from runner.data import Json, digest
+from runner.engine.together import together
+from runner.errors import InvalidError
+from runner.journal.record import Record, Spend
+from runner.journal.sqlite import Store, default_home
+from runner.secrets import SECRETS
+
+T = TypeVar("T")
+_CHARGES = ("model.replied", "model.failed", "tool.called")
+
+
+@dataclass(frozen=True)
+class Task:
+    run: str
+    job: Job
+
+
+class Tally:
+    """How far a batch has come."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self.earlier = 0
+        """Runs that were done before this command."""
+        self.statuses: Counter[str] = Counter()
+        self.spend = Spend()
+
+
+def identified(key: Json, jobs: Iterable[Job]) -> Iterator[Task]:
+    """A task is known by its inputs and not by its position, so that adding or sorting rows repeats no other."""
+    with closing(sqlite3.connect("")) as seen:  # a temporary file, which keeps memory flat
+        seen.execute("create table seen (inputs text primary key, times integer) without rowid")
+        count = "insert into seen values (?, 1) on conflict do update set times = times + 1 returning times"
+        for job in jobs:
+            (times,) = seen.execute(count, (inputs := digest(job.inputs),)).fetchone()
+            yield Task(digest(key, inputs, times)[:16], job)
+
+
+class Batch:
+    def __init__(self, shop: Workshop, tally: Tally, concurrency: int) -> None:
+        self.shop, self.store, self.tally, self.concurrency = shop, shop.store, tally, concurrency
+        self._refused: dict[str, str] = {}
+        self._extras: set[str] = set()
+
+    async def admit(self, tasks: Iterable[Task]) -> None:
+        """Checks every task before anything is spent, and counts what earlier commands spent on them."""
+        for task in tasks:
+            status = self.store.status_of(task.run)
+            self.tally.total += 1
+            self.tally.earlier += status == "done"
+            if status:
+                self._count_spend(task)
+            if status != "done":
+                await task.job.check(self.shop, models_ready=True)
+            await asyncio.sleep(0)  # lets Ctrl-C in
+
+    async def each(self, items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> None:
+        waiting = iter(items)
+
+        async def lane() -> None:
+            for item in waiting:
+                await work(item)
+                await asyncio.sleep(0)
+
+        await together([lane() for _ in range(self.concurrency)])
+
+    async def run(self, tasks: Iterable[Task], *, retry_failed: bool = True) -> None:
+        async def count(task: Task) -> None:
+            status = await self._advance(task, retry_failed)
+            self.tally.statuses[status] += 1
+
+        await self.each(tasks, count)
+
+    async def advance_extra(self, task: Task) -> None:
+        """A run that was not known beforehand, such as a judge's. It counts against the budget, and not as a row."""
+        if task.run not in self._extras:
+            self._extras.add(task.run)
+            self._count_spend(task)
+            await self._advance(task, retry_failed=True)
+
+    @property
+    def stopped_by_budget(self) -> Limit | None:
+        return self.shop.budget.reached if self.shop.budget else None
+
+    def _count_spend(self, task: Task) -> None:
+        self.tally.spend.add(Record(self.store.events(task.run, _CHARGES)).spent[""])
+
+    async def _advance(self, task: Task, retry_failed: bool) -> str:
+        status, job = self.store.status_of(task.run), task.job
+        if status == "done" or (status == "failed" and not retry_failed):
+            return status
+        try:
+            if status:  # it may finish on what is recorded, even where the budget is used up
+                return (await go_on(self.shop, task.run, lambda options: job.options, job.loaded)).status
+            return "limit" if self.stopped_by_budget else (await begin(self.shop, task.run, job)).status
+        except RunningError:
+            return "running"
+        except InvalidError as error:
+            self._refused[task.run] = str(SECRETS.hide(str(error)))
+            return "invalid"
+
+    def result_of(self, task: Task) -> Result:
+        """As the journal has it now."""
+        known = self.store.status_of(task.run)
+        result = past_of(self.store, self.store.find(task.run)).result if known else Result(None, "interrupted")
+        if task.run in self._refused:
+            return replace(result, status="invalid", error=self._refused[task.run])
+        if not known and self.stopped_by_budget:
+            return Result(None, "limit", error=f"not started: {self.stopped_by_budget}")
+        return result
+
+
+@asynccontextmanager
+async def opened_batch(
+    key: Json, tally: Tally, notify: Callable[[str], None], *, budget: Limits, concurrency: int, mock: bool
+) -> AsyncIterator[Batch]:
+    """`key` tells one batch from another. Raises `InvalidError` where the same one is under way."""
+    SECRETS.refresh()
+    limits = checked_limits(budget)
+    with closing(Store(default_home())) as store, store.owning(f"batch-{digest(key)}") as owned:
+        if not owned:
+            raise InvalidError("the same command is still going on in another process; wait for it, or stop that one")
+        async with Workshop(store, Observers(on_notice=notify), mock=mock) as shop:
+            shop.budget = Allowance(BATCH, limits, tally.spend)
+            yield Batch(shop, tally, concurrency)

@@ -1,0 +1,71 @@
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from runner.api.given import typed_inputs
+from runner.api.options import Options
+from runner.batch.files import FileBatch
+from runner.batch.rows import Layout
+from runner.batch.running import Tally
+from runner.cli.driving import EXIT_CODES, control_options, pairs
+from runner.cli.many import drive_many, exit_code, many_options, state_of
+from runner.cli.streams import as_json, print_masked, tell
+from runner.language.loader import load
+from runner.report.words import counted, duration
+
+
+@click.command()
+@click.argument("file", type=Path)
+@click.argument("rows", type=Path)
+@click.option("--out", required=True, type=Path, metavar="RESULTS", help="A .jsonl, .csv or .xlsx file.")
+@click.option("--input", "-i", "typed", multiple=True, metavar="NAME=VALUE", help="An input that all rows share.")
+@control_options
+@many_options
+@click.option("--encoding", help="Of ROWS, where it is not clear, such as cp949.")
+@click.option("--delimiter", help="Of ROWS, where it is not clear.")
+@click.option("--sheet", help="The sheet of an xlsx file.")
+@click.option("--header-row", type=click.IntRange(1), help="The row that holds the column names.")
+@as_json
+def command(
+    file: Path,
+    rows: Path,
+    out: Path,
+    typed: list[str],
+    model: dict[str, str],
+    budget: dict[str, str],
+    approve: str | None,
+    concurrency: int,
+    mock: bool,
+    quiet: bool,
+    as_json: bool,
+    **layout: Any,
+) -> int:
+    """ROWS is CSV, TSV, JSON Lines, JSON or xlsx. --budget covers all rows together.
+
+    The same command goes on after any stop, and runs no finished row again.
+    """
+    loaded, tally, started = load(file), Tally(), time.monotonic()
+    common = typed_inputs(loaded.workflow, pairs(typed, "-i tone=dry"), lambda: sys.stdin.buffer.read())
+    batch = FileBatch(loaded, rows, Layout(**layout), out, common, Options(mock=mock).changed(model, None, approve))
+
+    async def work(notify: Callable[[str], None]) -> int:
+        await batch.run(tally, notify, budget=budget, concurrency=concurrency)
+        return exit_code(tally)
+
+    code = drive_many(work, tally, quiet=quiet)
+    code = EXIT_CODES["interrupted"] if code is None else code
+    tally.spend.seconds = time.monotonic() - started
+    if as_json:
+        status = next(status for status, known in EXIT_CODES.items() if known == code)
+        summary = {"status": status, "rows": tally.total, "statuses": dict(tally.statuses), "out": str(out)}
+        print_masked(summary | {"usage": tally.spend.usage()})
+    tell(f"{counted(tally.total, 'row')}: {state_of(tally)}, {duration(tally.spend.seconds)}. Results: {out}")
+    if tally.statuses["paused"]:
+        tell("`runner pending` lists what waits. Decide with --no-resume, so that the batch's budget holds.")
+    if code:
+        tell(f"The same command{', with a higher --budget,' * bool(tally.statuses['limit'])} goes on with the rest.")
+    return code

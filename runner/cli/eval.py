@@ -1,0 +1,75 @@
+from pathlib import Path
+
+import click
+
+from runner.batch.running import Tally
+from runner.cli.driving import EXIT_CODES, control_options
+from runner.cli.many import drive_many, many_options, state_of
+from runner.cli.streams import as_json, print_masked, print_text, tell
+from runner.errors import InvalidError
+from runner.evals.page import html
+from runner.evals.running import Evaluation
+from runner.evals.summary import Summary
+from runner.evals.table import lines
+
+
+@click.command()
+@click.argument("suite", type=Path)
+@click.option("--rows", type=click.IntRange(1), metavar="N", help="Use a random sample of N rows, the same each time.")
+@click.option("--html", "page", type=Path, metavar="FILE", help="Also write the report as one self-contained page.")
+@click.option(
+    "--fail-under", type=click.FloatRange(0, 1), metavar="SCORE", help="Exit with 1 if any score is below it."
+)
+@click.option("--seed", default="", metavar="WORD", help="Make new runs, in place of those in the journal.")
+@control_options
+@many_options
+@as_json
+def command(
+    suite: Path,
+    rows: int | None,
+    page: Path | None,
+    fail_under: float | None,
+    seed: str,
+    model: dict[str, str],
+    budget: dict[str, str],
+    approve: str | None,
+    concurrency: int,
+    mock: bool,
+    quiet: bool,
+    as_json: bool,
+) -> int:
+    """--budget covers all runs together. The same command goes on after any stop, and pays for no call again."""
+    if page and (page.is_dir() or not page.parent.is_dir()):
+        raise InvalidError(f"cannot write `{page}`; name a file in a folder that exists")
+    evaluation, tally = Evaluation(suite, model=model, approve=approve, mock=mock, rows=rows, seed=seed), Tally()
+    summary = drive_many(
+        lambda notify: evaluation.run(tally, notify, budget=budget, concurrency=concurrency), tally, quiet=quiet
+    )
+    tell(f"{tally.total:,} runs: {state_of(tally)}")
+    if summary is None:
+        return _unfinished(tally, as_json)
+    print_masked({"status": "done", **summary.to_json()}) if as_json else print_text("\n".join(lines(summary)))
+    if page:
+        try:
+            page.write_text(html(summary), encoding="utf-8")
+        except OSError as error:
+            raise InvalidError(f"cannot write `{page}`: {error.strerror}") from None
+    return 0 if fail_under is None else _verdict(summary, evaluation, fail_under)
+
+
+def _unfinished(tally: Tally, as_json: bool) -> int:
+    waits = tally.statuses["paused"] or tally.statuses["running"]
+    status = "interrupted" if tally.statuses.total() < tally.total else "paused" if waits else "limit"
+    first = {"limit": "Raise --budget", "paused": "Decide what `runner pending` lists", "interrupted": "When you like"}
+    if as_json:
+        print_masked({"status": status, "statuses": dict(tally.statuses), "usage": tally.spend.usage()})
+    tell(f"There is no report until every run has ended. {first[status]}: the same command goes on.")
+    return EXIT_CODES[status]
+
+
+def _verdict(summary: Summary, evaluation: Evaluation, least: float) -> int:
+    pairs = [(variant, scorer) for variant in evaluation.variants for scorer in evaluation.suite.scorers]
+    low = [pair for pair in pairs if summary.score(*pair) < least]
+    for variant, scorer in low:
+        tell(f"`{variant}` scores {summary.score(variant, scorer):.3f} on `{scorer}`, which is under {least:g}")
+    return int(bool(low))

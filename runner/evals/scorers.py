@@ -1,0 +1,116 @@
+"""From an output to a score between 0 and 1."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+
+from runner.api.options import Options
+from runner.api.running import checked_values
+from runner.api.session import Job
+from runner.batch.running import Batch, Task
+from runner.data import Json, brief, digest, from_json, to_json
+from runner.errors import InvalidError, NodeError
+from runner.evals.suite import SCORERS_SEE, Scorer, Tests
+from runner.language.builtins import RunTests
+from runner.language.loader import load
+from runner.language.settling import MADE_UP
+from runner.language.values import Schema
+from runner.threads import in_thread
+from runner.tools.importing import imported
+
+Score = Callable[[Mapping[str, Json]], Awaitable[Json]]
+"""Gets `output`, `inputs` and `row`. Raises `NodeError` where it can give no score."""
+
+
+class UnfinishedError(Exception):
+    """A judge waits for a person or for a higher budget."""
+
+
+async def opened(scorer: Scorer, folder: Path, batch: Batch, options: Options) -> Score:
+    """Raises `InvalidError` where the scorer cannot work, before anything is spent."""
+    if scorer.tests:
+        return await _tests(scorer.tests, batch)
+    if scorer.python:
+        return _function(scorer, scorer.python, folder)
+    if scorer.judge:
+        return await _judge(scorer, folder / scorer.judge, batch, options)
+
+    async def expression(seen: Mapping[str, Json]) -> Json:
+        return scorer.expression.value(seen) if scorer.expression else None
+
+    return expression
+
+
+def as_score(value: Json) -> float:
+    if value == MADE_UP:
+        return 0
+    if not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise NodeError(f"a score is a boolean or a number from 0 to 1, not {brief(value)}")
+    return float(value)
+
+
+def _function(scorer: Scorer, target: str, folder: Path) -> Score:
+    try:
+        function = imported(target, folder)
+        names = [name for name in inspect.signature(function).parameters if name in SCORERS_SEE]
+        inspect.signature(function).bind(**dict.fromkeys(names))
+    except Exception as error:
+        message = f"cannot use `{target}` ({type(error).__name__}: {error}); it may take `output`, `inputs` and `row`"
+        raise InvalidError(f"{scorer.at('python')}: {message}") from None
+
+    async def score(seen: Mapping[str, Json]) -> Json:
+        copies = from_json(to_json({name: seen[name] for name in names}))
+        try:
+            value = await in_thread(lambda: function(**copies))
+            value = await value if inspect.isawaitable(value) else value
+            return from_json(to_json(value.item() if hasattr(value, "item") else value))
+        except Exception as error:
+            raise NodeError(f"{type(error).__name__}: {error}") from None
+
+    return score
+
+
+async def _tests(tests: Tests, batch: Batch) -> Score:
+    from runner.tools.builtin.run_tests import open_call
+
+    run = await open_call(RunTests.model_construct(with_=tests), batch.shop.opener.host, {})
+
+    async def score(seen: Mapping[str, Json]) -> Json:
+        listed = tests.tests.value(seen)
+        cases = listed if isinstance(listed, list) else [listed]
+        if not cases or not all(isinstance(case, str) for case in cases):
+            raise NodeError(f"`tests` has to give Python source or a list of that, not {brief(listed)}")
+        return (await run({"args": {"code": tests.code.render(seen), "tests": cases}}))["passed"]
+
+    return score
+
+
+async def _judge(scorer: Scorer, file: Path, batch: Batch, options: Options) -> Score:
+    loaded = load(file)
+    options = options.changed(scorer.model, None, None)
+    given = scorer.with_.root if scorer.with_ else {}
+    if isinstance(given, dict):
+        wanted = loaded.workflow.inputs
+        names_only = {"properties": dict.fromkeys(wanted.fields, True), "required": wanted.json["required"]}
+        if faults := Schema(dict(wanted.json) | names_only).conform(dict.fromkeys(given))[1]:
+            raise InvalidError(f"{scorer.at('with')}: the judge's inputs do not fit: {'; '.join(faults)}")
+    locks: dict[str, asyncio.Lock] = {}
+
+    async def score(seen: Mapping[str, Json]) -> Json:
+        """Equal outputs share one run, so the judge's own noise makes no difference between them."""
+        try:
+            job = Job(loaded, checked_values(loaded, scorer.with_.value(seen) if scorer.with_ else {}), options)
+        except InvalidError as error:
+            raise NodeError(str(error)) from None
+        task = Task(digest("judge", loaded.workflow.definition, options.to_json(), job.inputs)[:16], job)
+        async with locks.setdefault(task.run, asyncio.Lock()):
+            await batch.advance_extra(task)
+        result = batch.result_of(task)
+        if result.status in ("failed", "invalid"):
+            raise NodeError(f"the judge failed: {result.error}")
+        if result.status != "done":
+            raise UnfinishedError(result.status)
+        return result.output.get("score") if isinstance(result.output, dict) else result.output
+
+    return score

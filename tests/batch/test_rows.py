@@ -1,0 +1,283 @@
+import csv
+import datetime
+import io
+import json
+import random
+import tracemalloc
+import unicodedata
+
+import openpyxl
+import pytest
+
+from runner.batch import objects
+from runner.batch.rows import Layout, Row, Rows
+from runner.errors import InvalidError
+from runner.language.values import FILE_FORMAT, Schema
+
+TEXT, WHOLE, NUMBER = {"type": "string"}, {"type": "integer"}, {"type": "number"}
+TONE = {"type": "string", "default": "dry"}
+
+
+def schema(**fields):
+    required = [name for name, field in fields.items() if "default" not in field]
+    return Schema({"type": "object", "properties": fields, "required": required, "additionalProperties": False})
+
+
+ORDER = schema(code=TEXT, 수량=WHOLE, tone=TONE)
+CLEAN = 'code,수량,tone,note\n007,2,,"비가, 와요\n많이"\nA1,-3,warm,010\n'
+ROWS = [
+    Row(1, {"code": "007", "수량": 2}, {"code": "007", "수량": 2, "tone": None, "note": "비가, 와요\n많이"}),
+    Row(2, {"code": "A1", "수량": -3, "tone": "warm"}, {"code": "A1", "수량": -3, "tone": "warm", "note": "010"}),
+]
+
+
+def table(rows, **dialect):
+    csv.writer(text := io.StringIO(), **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def respelled(**dialect):
+    return table(csv.reader(io.StringIO(CLEAN)), **dialect)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, wanted=ORDER, name="rows.csv", **layout):
+        if isinstance(content, openpyxl.Workbook):
+            content.save(path := tmp_path / "rows.xlsx")
+        else:
+            (path := tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        rows = Rows(path, wanted, Layout(**layout))
+        count, found = rows.check(), list(rows)
+        assert (count, list(rows)) == (len(found), found)
+        assert all(list(row.cells) == rows.columns for row in found)
+        return found
+
+    return read
+
+
+@pytest.fixture
+def refusal(read):
+    def refusal(*args, **options):
+        with pytest.raises(InvalidError) as caught:
+            read(*args, **options)
+        return str(caught.value)
+
+    return refusal
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+SAVED = {
+    "clean": CLEAN,
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp949")},
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "semicolons": respelled(delimiter=";"),
+    "tabs": respelled(delimiter="\t"),
+    "declared": "sep=;\n" + respelled(delimiter=";"),
+    "quoted": respelled(quoting=csv.QUOTE_ALL),
+    "padded": 'code, 수량, tone, note\n007, 2, , "비가, 와요\n많이"\nA1, -3, warm, 010\n',
+    "empty rows": "\n" + CLEAN.replace("\nA1", "\n,,,\n\nA1") + " \n",
+    "empty columns": table(["", *row, ""] for row in csv.reader(io.StringIO(CLEAN))),
+    "titles": '"Orders" of May\nSaved:,today\n\n' + CLEAN,
+    "headers": CLEAN.replace("code,수량,tone,note", unicodedata.normalize("NFD", " CODE ,수량 ,Tone, note ")),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_file_reads_the_same_however_it_was_saved(read, way):
+    assert read(SAVED[way]) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("", "it is empty"),
+        ("code,수량\n\n", "it has no rows"),
+        ("cdoe,수량\na,1\n", "line 1: the column `code` is missing; did you mean `cdoe`?"),
+        ("code,수량,Code\na,1,b\n", "the column `code` is there 2 times"),
+        ("code,수량,tones\na,1,b\n", "`tones` looks like the optional `tone`"),
+        ("a,b\n1,2\n", "`--header-row`, `--delimiter`"),
+        ("code,수량\n ,1\n", "line 2, column `code`: it is empty"),
+        ('code,수량\n"a\nb",1\n\nc,x\n', 'line 5, column `수량`: "x" is not a whole number'),
+        ("code,수량\na,1.000\n", '"1.000" is not a whole number'),
+        ("code,수량\na,1,234\n", "line 2: it has 3 cells, but the header names 2"),
+        ("code,수량,tone\na,1\n", "line 2: it has 2 cells"),
+        ("code,수량,tone\na,1,\nb,1,234,\n", "line 3: it has 4 cells, but line 2 has 3"),
+        ('code,수량\n"a,1\nb,2\n', "line 2: a cell starts with a quote"),
+        ("code,수량\na,1\ncode,수량\nb,2\n", "line 3: the header is repeated"),
+        ("code,수량\na,1\nb,2\nTotal,3\n", "line 4 looks like a row of totals"),
+        ("code,수량\na,1\n합계,\n", "line 3 looks like a row of totals"),
+        (b"\xd0\xcf\x11\xe0", "old .xls"),
+        (b"PK\x03\x04 cut short", "no readable workbook"),
+    ],
+)
+def test_a_doubtful_file_is_refused_with_place_and_cause(refusal, content, said):
+    assert said in refusal(content)
+
+
+def test_total_may_be_a_word_in_the_data(read):
+    assert read("code,수량\na,1\nb,2\ntotal,9\n")[2].values == {"code": "total", "수량": 9}
+
+
+def test_only_the_first_faults_are_listed(refusal):
+    lines = refusal("code,수량\n" + "a,x\n" * 50).splitlines()
+    assert len(lines) == 11
+    assert "line 11," in lines[9]
+
+
+def test_a_file_with_no_wanted_column_is_refused_though_all_are_optional(refusal):
+    assert "none of the columns `tone`" in refusal("a,b\n1,2\n", schema(tone=TONE))
+
+
+def test_a_data_row_is_not_taken_for_the_header(read, refusal):
+    content = "wrod,kind\ncat,noun\nword,noun\ndog,noun\n"
+    assert "`--header-row`" in refusal(content, schema(word=TEXT))
+    assert "`--header-row`" in refusal("word,kind\na,b\nword,tone\nc,d\n", schema(word=TEXT, tone=TONE))
+    assert [row.values for row in read(content, schema(word=TEXT), header_row=3)] == [{"word": "dog"}]
+
+
+def test_an_uncertain_encoding_has_to_be_named(read, refusal):
+    content, wanted = "word\nGröße\n".encode("cp1252"), schema(word=TEXT)
+    assert '`--encoding cp1252` (Western European) reads "Größe"' in refusal(content, wanted)
+    assert read(content, wanted, encoding="cp1252")[0].values == {"word": "Größe"}
+    assert "line 2 is not valid utf-8" in refusal(content, wanted, encoding="utf-8")
+    assert "`--encoding elvish` is unknown" in refusal(content, wanted, encoding="elvish")
+    assert "`--encoding`" in refusal("word\n今天天气很好我们去公园\n".encode("gbk"), wanted)
+
+
+@pytest.mark.parametrize("cell", ["1,234", "1.234,5", "1,5", "1.234", "50%", "NaN"])
+def test_a_number_is_never_guessed(refusal, cell):
+    assert f'line 2, column `price`: "{cell}"' in refusal(f"id;price\na;{cell}\n", schema(price=NUMBER))
+
+
+@pytest.mark.parametrize(
+    ("field", "cell", "value"),
+    [
+        (NUMBER, " .5 ", 0.5),
+        (NUMBER, "1.234", 1.234),
+        (WHOLE, "7.0", 7),
+        (WHOLE, "\u2212\uff14", -4),
+        ({"type": "boolean"}, "TRUE", True),
+        ({"type": "boolean"}, "no", False),
+        ({"enum": ["low", "high"]}, " High", "high"),
+        ({"type": "array", "items": WHOLE}, "[1, 2]", [1, 2]),
+        ({"type": "object"}, '{"a": null}', {"a": None}),
+        pytest.param(TEXT, "  indented " * 30_000, "  indented " * 30_000, id="long"),
+    ],
+)
+def test_a_cell_is_read_as_its_type(read, field, cell, value):
+    assert repr(read(table([["x"], [cell]]), schema(x=field))[0].values) == repr({"x": value})
+
+
+def test_files_are_found_beside_the_rows(read, refusal, tmp_path):
+    (tmp_path / "a.png").touch()
+    wanted = schema(photo={"type": "string", "format": FILE_FORMAT})
+    assert read("photo\na.png\n", wanted) == [Row(1, {"photo": str(tmp_path / "a.png")}, {"photo": "a.png"})]
+    assert 'there is no file "b.png"' in refusal("photo\nb.png\n", wanted)
+
+
+def test_a_column_without_a_header_passes_through(read):
+    assert read(",code,수량\n0,a,1\n")[0].cells == {"column 1": "0", "code": "a", "수량": 1}
+
+
+def test_what_is_no_rows_file_is_refused(tmp_path, refusal):
+    for path in (tmp_path, tmp_path / "absent.csv"):
+        with pytest.raises(InvalidError):
+            Rows(path, ORDER).check()
+    assert "its ending" in refusal(CLEAN, name="rows.pdf")
+    assert "`--sheet` does not apply" in refusal(CLEAN, sheet="one")
+
+
+def test_json_keeps_spellings_and_may_leave_keys_out(read):
+    first, second = read(
+        '{"Code": 1.10, "수량": "2"}\n\n{"code": "", "수량": 3.0, "tone": null, "n": [1]}', name="a.jsonl"
+    )
+    assert first == Row(1, {"code": "1.10", "수량": 2}, {"code": "1.10", "수량": 2, "tone": None, "n": None})
+    assert second == Row(2, {"code": "", "수량": 3}, {"code": "", "수량": 3, "tone": None, "n": [1]})
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ('{"code": "a", "수량": 1}\n{"code": a}\n', "line 2: this is not valid JSON"),
+        ('{"code": "a", "code": "b"}', "the key `code` is there twice"),
+        ('{"code": "a", "수량": NaN}', "NaN is not a JSON number"),
+        ('[{"code": "a", "수량": 1},\n 3]', "line 2, item 2: 3 is not an object"),
+        ('[{"code": "a", "수량": 1}', "the list is not closed"),
+        ('{"data": [{"code": "a", "수량": 1}]}', "inside another object"),
+        ("[]", "it has no rows"),
+        pytest.param("[" * 5000, "nested too deeply", id="deep"),
+    ],
+)
+def test_faulty_json_is_refused(refusal, content, said):
+    assert said in refusal(content, name="rows.json")
+
+
+def test_a_sheet_gives_text_as_it_shows_it(read):
+    cells = [7, 7.0, 1234567, datetime.date(2024, 2, 1), datetime.datetime(2024, 2, 1, 9, 30), 0.1 + 0.2, "a_x000D_\nb"]
+    book = workbook(notes=[["Read me"]], data=[["Orders"], [], [None, "Code", "n"], *([None, x, 5] for x in cells)])
+    book["data"]["B4"].number_format = book["data"]["C4"].number_format = "000"
+    book["data"]["B6"].number_format = "000\\-0000"
+    rows = read(book, schema(code=TEXT))
+    expected = ["007", "7", "123-4567", "2024-02-01", "2024-02-01T09:30:00", "0.3", "a\nb"]
+    assert [row.values["code"] for row in rows] == expected
+    assert [row.cells["n"] for row in rows[:2]] == ["005", 5]
+
+
+def test_one_of_several_sheets_has_to_be_chosen(read, refusal):
+    book = workbook(May=[["code", "수량"], ["a", 1]], June=[["code", "수량"], ["b", 2]])
+    assert "`May`, `June` could each hold the rows; choose one with `--sheet`" in refusal(book)
+    assert read(book, sheet="june")[0].values == {"code": "b", "수량": 2}
+    assert "did you mean `June`?" in refusal(book, sheet="Juen")
+
+
+@pytest.mark.parametrize(
+    ("cell", "said"), [("=A2", "no saved result"), ("#N/A", "an error"), (12345678901234567, "more digits")]
+)
+def test_a_cell_that_lost_its_value_is_refused(refusal, cell, said):
+    message = refusal(workbook(one=[["code", "수량", "tone"], ["a", 1, cell]]))
+    assert "row 2, column `tone`" in message
+    assert said in message
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_rows_come_back_as_they_were_written(read, monkeypatch, seed):
+    monkeypatch.setattr(objects, "_PIECE", 7)
+    chance = random.Random(seed)
+
+    def text():
+        return "".join(chance.choices(["0", "7", "é", "한", "😀", *" ,;|\t\n\"'\\{]"], k=chance.randrange(9))) + "x"
+
+    wanted = schema(a=TEXT, b=WHOLE, c=NUMBER, d={"type": "array", "items": TEXT})
+    rows = [
+        {"a": text(), "b": chance.randint(-(10**9), 10**9), "c": chance.randint(-999, 999) / 4, "d": [text()]}
+        for _ in range(chance.randint(1, 20))
+    ]
+    grid = [list("abcd"), *([row["a"], row["b"], row["c"], json.dumps(row["d"])] for row in rows)]
+    for name, content in {
+        "rows.csv": table(grid, delimiter=chance.choice(",;\t|")).encode(chance.choice(["utf-8", "utf-16"])),
+        "rows.json": json.dumps(rows, indent=chance.choice([None, 2])),
+        "rows.jsonl": "\n".join(json.dumps(row, ensure_ascii=False) for row in rows),
+        "rows.xlsx": workbook(one=grid),
+    }.items():
+        assert [row.values for row in read(content, wanted, name)] == rows, name
+
+
+def test_a_json_list_is_not_held_in_memory(tmp_path):
+    (path := tmp_path / "rows.json").write_text(json.dumps([{"code": "x" * 4000}] * 1000))
+    tracemalloc.start()
+    try:
+        assert Rows(path, schema(code=TEXT)).check() == 1000
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000
+    finally:
+        tracemalloc.stop()

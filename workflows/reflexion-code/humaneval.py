@@ -1,0 +1,8 @@
+"""The 164 problems of HumanEval (Chen et al. 2021), read from the `human-eval` package."""
+
+
+def problems():
+    from human_eval.data import read_problems
+
+    for problem in read_problems().values():
+        yield {"task": problem["prompt"], "hidden_tests": f"{problem['test']}\ncheck({problem['entry_point']})"}

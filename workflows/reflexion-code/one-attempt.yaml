@@ -1,0 +1,12 @@
+# yaml-language-server: $schema=../../schemas/workflow.json
+description: The baseline of eval.yaml, which asks for the code as the first round of workflow.yaml does.
+inputs: {task: string}
+budget: {model_calls: 1, time: 15m}
+nodes:
+  reply:
+    system: Write the whole function, with its signature and imports, in one Python code block.
+    examples:
+      - user: "def add(a: int, b: int) -> int:\n    \"\"\"Return the sum.\"\"\""
+        assistant: "```python\ndef add(a: int, b: int) -> int:\n    return a + b\n```"
+    prompt: "{{ inputs.task }}"
+output: {code: "{{ reply | code }}"}
