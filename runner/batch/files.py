@@ -29,7 +29,9 @@ class FileBatch:
     """Inputs that are the same for every row."""
     options: Options
 
-    async def run(self, tally: Tally, notify: Callable[[str], None], *, budget: Limits, concurrency: int) -> None:
+    async def run(
+        self, tally: Tally, notify: Callable[[str], None], *, budget: Limits, concurrency: int | None
+    ) -> None:
         """The results are written however it ends, once anything has started."""
         check_target(self.target)
         if self.target.resolve() == self.source.resolve():

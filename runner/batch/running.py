@@ -59,7 +59,7 @@ def identified(key: Json, jobs: Iterable[Job]) -> Iterator[Task]:
 
 
 class Batch:
-    def __init__(self, shop: Workshop, tally: Tally, concurrency: int) -> None:
+    def __init__(self, shop: Workshop, tally: Tally, concurrency: int | None) -> None:
         self.shop, self.store, self.tally, self.concurrency = shop, shop.store, tally, concurrency
         self._refused: dict[str, str] = {}
         self._extras: set[str] = set()
@@ -84,7 +84,8 @@ class Batch:
                 await work(item)
                 await asyncio.sleep(0)
 
-        await together([lane() for _ in range(self.concurrency)])
+        usual = 1 if self.shop.backends.has_local else 8  # to queue for that model would use up a run's time
+        await together([lane() for _ in range(self.concurrency or usual)])
 
     async def run(self, tasks: Iterable[Task], *, retry_failed: bool = True) -> None:
         async def count(task: Task) -> None:
@@ -134,7 +135,7 @@ class Batch:
 
 @asynccontextmanager
 async def opened_batch(
-    key: Json, tally: Tally, notify: Callable[[str], None], *, budget: Limits, concurrency: int, mock: bool
+    key: Json, tally: Tally, notify: Callable[[str], None], *, budget: Limits, concurrency: int | None, mock: bool
 ) -> AsyncIterator[Batch]:
     """`key` tells one batch from another. Raises `InvalidError` where the same one is under way."""
     SECRETS.refresh()

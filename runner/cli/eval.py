@@ -33,7 +33,7 @@ def command(
     model: dict[str, str],
     budget: dict[str, str],
     approve: str | None,
-    concurrency: int,
+    concurrency: int | None,
     mock: bool,
     quiet: bool,
     as_json: bool,

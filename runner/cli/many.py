@@ -24,7 +24,7 @@ _PLAIN_EVERY = 10
 
 def many_options(command: F) -> F:
     concurrency = click.option(
-        "--concurrency", type=click.IntRange(1, 10_000), default=8, show_default=True, help="Runs at once."
+        "--concurrency", type=click.IntRange(1, 10_000), help="Runs at once: 8, or 1 on the embedded model."
     )
     mock = click.option("--mock", is_flag=True, help="Make up replies and results, and call no model or tool.")
     quiet = click.option("--quiet", "-q", is_flag=True, help="Show no progress.")

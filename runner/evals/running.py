@@ -76,7 +76,7 @@ class Evaluation:
         return sorted(planned, key=lambda plan: (plan.repeat, plan.row))  # so that all variants meet the same load
 
     async def run(
-        self, tally: Tally, notify: Callable[[str], None], *, budget: Limits, concurrency: int
+        self, tally: Tally, notify: Callable[[str], None], *, budget: Limits, concurrency: int | None
     ) -> Summary | None:
         """None where runs are left that wait for a person or for a higher budget: a part of them would mislead."""
         with data_file(self.suite, self.folder) as data:

@@ -35,6 +35,10 @@ class Backends:
                 self._ready.add(key)
         return self._made[kind]
 
+    @property
+    def has_local(self) -> bool:
+        return "local" in self._made
+
     def pace(self, endpoint: Endpoint) -> Pace:
         spec = endpoint.spec
         at_once = 1 if endpoint.backend == "local" else spec.concurrency  # queueing there would eat the time-out
