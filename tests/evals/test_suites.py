@@ -1,0 +1,199 @@
+import json
+import os
+import shutil
+
+import pytest
+from human_eval.data import read_problems
+
+import runner
+from runner.api.patterns import LIBRARY
+from tests.cli.command import cli
+from tests.models.providers import Answer
+from tests.project import KEY, said
+
+ASK = """
+inputs: {question: string, style: {type: string, default: plain}}
+nodes:
+  reply: {prompt: "{{ inputs.style }} {{ inputs.question }}"}
+"""
+SUITE = """
+data: ./rows.csv
+hidden: [answer]
+variants:
+  plain: {}
+  wise: {inputs: {style: wise}}
+scorers:
+  right: output == row.answer
+"""
+
+
+@pytest.fixture
+def evaluate(project, model):
+    """`wise` knows every answer, and `plain` only the first two."""
+    project.write("rows.csv", "question,answer\n" + "".join(f"q{n},hidden-{n}\n" for n in range(10)))
+
+    def reply(body):
+        style, _, number = said(body).partition(" q")
+        return f"hidden-{number}" if style == "wise" or int(number) < 2 else "no idea"
+
+    def evaluate(suite=SUITE, *options, workflow=ASK):
+        project.write("workflow.yaml", workflow)
+        return cli("eval", project.write("eval.yaml", suite), *options)
+
+    model.answers(reply)
+    return evaluate
+
+
+def scores(ended, scorer):
+    return [variant["scores"][scorer]["mean"] for variant in ended.json["variants"]]
+
+
+def test_variants_are_compared_and_no_hidden_column_reaches_a_prompt(evaluate, model):
+    ended = evaluate(SUITE + "repeats: 2", "--json")
+    against = ended.json["variants"][1]["against_baseline"]["scores"]["right"]
+    assert (ended.code, scores(ended, "right"), len(model.requests)) == (0, [0.2, 1.0], 40)
+    assert [against[key] for key in ("won", "lost", "tied", "verdict")] == [8, 0, 2, "better"]
+    assert "hidden-" not in json.dumps(model.requests)
+
+
+def test_a_hidden_column_cannot_be_an_input(evaluate, model):
+    ended = evaluate(workflow=ASK.replace("{question:", "{Answer: {type: string, default: ''}, question:"))
+    assert (ended.code, model.requests) == (2, [])
+    assert "the column `answer` is for scorers" in ended.err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("row.answer", "row.question", "`row` has only the hidden columns"),
+        ("output ==", "outptu ==", "did you mean `output`?"),
+        ("style: wise", "stile: wise", "did you mean `style`?"),
+        ("variants", "varaints", "did you mean `variants`?"),
+        ("./rows.csv", "./gone.csv", "gone.csv"),
+        ("./rows.csv", "{python: ./shop.py:look}", "the rows cannot be had"),
+        ("output == row.answer", "{python: ./shop.py:look}", "it may take `output`"),
+        ("output == row.answer", "{judge: ./workflow.yaml}", "the judge's inputs do not fit"),
+    ],
+)
+def test_a_faulty_suite_costs_nothing(evaluate, model, old, new, message):
+    ended = evaluate(SUITE.replace(old, new))
+    assert (ended.code, model.requests) == (2, [])
+    assert message in ended.err
+
+
+def test_failed_runs_count_as_zero_and_are_not_tried_until_they_pass(evaluate, model):
+    model.answers(lambda body: Answer([b"{}"], 400) if said(body) < "wise q5" else f"hidden-{said(body)[-1]}")
+    for _ in range(2):
+        ended = evaluate(SUITE, "--json")
+        assert (scores(ended, "right"), len(model.requests)) == ([0, 0.5], 20)
+    assert ended.json["variants"][1]["statuses"] == {"failed": 5, "done": 5}
+    evaluate(SUITE, "--seed", "again")
+    assert len(model.requests) == 40
+
+
+def test_an_edited_workflow_or_another_model_is_run_anew(evaluate, model):
+    evaluate(SUITE, "--rows", "2")
+    evaluate(SUITE, "--rows", "3")
+    assert len(model.requests) == 6
+    evaluate(SUITE, "--rows", "3", "--model", "openai/other")
+    evaluate(SUITE, "--rows", "3", workflow=ASK.replace("{prompt", "{system: Think., prompt"))
+    assert len(model.requests) == 18
+
+
+def test_a_budget_gives_no_partial_report(evaluate, model):
+    ended = evaluate(SUITE + "budget: {model_calls: 7}")
+    assert (ended.code, ended.out, len(model.requests)) == (4, "", 7)
+    assert (evaluate(SUITE, "--budget", "model_calls=20").code, len(model.requests)) == (0, 20)
+
+
+def test_a_gate_pauses_the_evaluation(evaluate):
+    gated = ASK.replace("nodes:", "nodes:\n  sure: {ask: Go?}")
+    assert evaluate(SUITE, "--rows", "1", workflow=gated).code == 3
+    for item in runner.pending():
+        runner.approve(item.id)
+    assert evaluate(SUITE, "--rows", "1", workflow=gated).code == 0
+
+
+def test_fail_under(evaluate):
+    assert evaluate(SUITE, "--fail-under", "0.2").code == 0
+    ended = evaluate(SUITE, "--fail-under", "0.21")
+    assert (ended.code, "`plain` scores 0.200 on `right`" in ended.err) == (1, True)
+
+
+def test_every_kind_of_scorer(evaluate, project, model):
+    project.write("marks.py", "def length(output, row):\n    return 0.5 * (len(output) == len(row['answer']))\n")
+    project.write("judge.yaml", "inputs: {text: string}\nnodes: {v: {value: {score: \"{{ '-' in inputs.text }}\"}}}")
+    ended = evaluate(
+        SUITE
+        + """\
+  function: {python: ./marks.py:length}
+  judged: {judge: ./judge.yaml, with: {text: "{{ output }}"}}
+  tested: {tests: {code: "reply = '{{ output }}'", tests: "assert reply == '{{ row.answer }}'"}}
+  broken: output | length
+""",
+        "--json",
+    )
+    assert [scores(ended, name) for name in ("function", "judged", "tested")] == [[0.1, 0.5], [0.2, 1], [0.2, 1]]
+    assert (scores(ended, "broken"), ended.json["variants"][0]["scorer_errors"]["broken"]) == ([0, 0], 10)
+
+
+def test_the_figures_by_round_equal_those_of_runs_with_that_max(evaluate, model):
+    looping = """
+        inputs: {question: string, most: integer}
+        models: {default: {price: {input: 1000, output: 1000}}}
+        nodes:
+          tries:
+            loop:
+              max: "{{ inputs.most }}"
+              until: guess == "hidden-0"
+              best: guess | length
+              nodes:
+                guess: {prompt: "{{ round }} {{ inputs.question }}"}
+        output: "{{ tries }}"
+    """
+    model.answers(
+        lambda body: f"hidden-{said(body)[-1]}" if int(said(body)[0]) == int(said(body)[-1]) // 2 + 1 else "?"
+    )
+    variants = "".join(f"  max {most}: {{inputs: {{most: {most}}}}}\n" for most in (1, 2, 3))
+    ended = evaluate(
+        SUITE.replace("  plain: {}\n  wise: {inputs: {style: wise}}\n", variants), "--json", workflow=looping
+    )
+    keys = ("scores", "mean_usd", "mean_model_calls")
+    real = [[variant[key] for key in keys] for variant in ended.json["variants"]]
+    assert [[after[key] for key in keys] for after in ended.json["variants"][2]["rounds"]] == real
+    assert scores(ended, "right") == [0.2, 0.4, 0.6]
+
+
+def test_the_page_shows_the_rows_that_differ_as_text(evaluate, project, model):
+    model.answers(lambda body: "hidden-3" if said(body) == "wise q3" else f"<script>alert(1)</script> 비 {KEY}")
+    ended = evaluate(SUITE, "--html", "report.html")
+    page = (project.folder / "report.html").read_text(encoding="utf-8")
+    assert "no evidence of a difference between wise and plain" in ended.out
+    assert "&lt;script&gt;alert(1)&lt;/script&gt; 비 [secret:OPENAI_API_KEY]" in page
+    assert ("<script" in page, "://" in page, "<svg" in page) == (False, False, True)
+
+
+def test_the_role_suite_scores_the_last_number(project, model):
+    model.answers(lambda body: {"reasoning": "…", "answer": "It is 1,000,000."})
+    ended = cli("eval", LIBRARY / "role-prompting/eval.yaml", "--rows", "2", "--json")
+    assert (scores(ended, "right"), len(model.requests)) == ([0, 0, 0], 6)
+    assert [variant["scorer_errors"] for variant in ended.json["variants"]] == [{"right": 0}] * 3
+
+
+@pytest.mark.skipif(not (shutil.which("bwrap") or os.environ.get("CI")), reason="bubblewrap is not installed")
+@pytest.mark.parametrize(("body", "score"), [("canonical_solution", 1), (None, 0)])
+def test_humaneval_passes_its_reference_solutions_and_no_empty_body(project, model, body, score):
+    problems = {problem["prompt"].strip(): problem for problem in read_problems().values()}
+
+    def reply(request):
+        problem = problems[said(request).strip()]
+        return f"```python\n{problem['prompt']}{problem.get(body, '    pass')}\n```"
+
+    model.answers(reply)
+    suite = shutil.copytree(LIBRARY / "reflexion-code", project.folder / "suite") / "eval.yaml"
+    suite.write_text(suite.read_text().replace("  reflexion: {workflow: ./workflow.yaml}\n", ""))
+    ended = cli("eval", suite, "--json")
+    (variant,) = ended.json["variants"]
+    assert (variant["statuses"], variant["scorer_errors"]) == ({"done": 164}, {"passes": 0})
+    assert scores(ended, "passes") == [score]
+    assert "def check(" not in json.dumps(model.requests)
