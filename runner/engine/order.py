@@ -2,29 +2,40 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from runner.engine.context import Context
-from runner.language.nodes import EVERY_NODE, Handler, Node, WorkflowNode
-from runner.tools.toolbox import file_needs_order
+from runner.language.nodes import EVERY_NODE, Block, Handler, Node, WorkflowNode
+from runner.tools.toolbox import Toolbox, file_needs_order
 
 
 def is_barrier(node: Node, context: Context) -> bool:
-    """A barrier waits for everything above it, and holds everything below it."""
-    known, toolbox = context.file.barriers, context.file.toolbox
+    known = context.file.barriers
     if node.name not in known:
-        known[node.name] = (
-            node.kind == "fail"
-            or bool(node.next)
-            or isinstance(node.on_error, Handler)
-            or EVERY_NODE in node.reads
-            or any(
-                inner.kind == "ask"
-                or any(map(toolbox.needs_order, inner.tool_names))
-                or (isinstance(inner, WorkflowNode) and file_needs_order(inner.workflow.workflow, toolbox.policy))
-                for inner in node.walk()
-            )
-        )
+        known[node.name] = stands_alone(node, context.file.toolbox)
     return known[node.name]
+
+
+def stands_alone(node: Node, toolbox: Toolbox) -> bool:
+    """A barrier waits for everything above it, and holds everything below it."""
+    return (
+        node.kind == "fail"
+        or bool(node.next)
+        or isinstance(node.on_error, Handler)
+        or EVERY_NODE in node.reads
+        or any(
+            inner.kind == "ask"
+            or any(map(toolbox.needs_order, inner.tool_names))
+            or (isinstance(inner, WorkflowNode) and file_needs_order(inner.workflow.workflow, toolbox.policy))
+            for inner in node.walk()
+        )
+    )
+
+
+def stretch_at(block: Block, index: int, toolbox: Toolbox) -> list[Node]:
+    """What a run that comes to this position starts together: one barrier, or all up to the next."""
+    rest = block.order[index:]
+    return list(takewhile(lambda node: not stands_alone(node, toolbox), rest)) or rest[:1]
 
 
 def waits_of(nodes: Sequence[Node]) -> Iterator[list[str]]:

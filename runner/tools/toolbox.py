@@ -127,6 +127,11 @@ class Toolbox:
         opened = {name: await opener.open(name, spec, workflow, scope) for name, spec in used.items()}
         return cls(workflow, scope, Policy(workflow.approvals, caller), opened)
 
+    @classmethod
+    def unopened(cls, workflow: Workflow, caller: Policy | None = None) -> "Toolbox":
+        """Knows what the file says of its tools, and can call none."""
+        return cls(workflow, {}, Policy(workflow.approvals, caller), {name: [] for name in workflow.tools})
+
     def one(self, name: str) -> OpenTool:
         """A tool that its server does not offer fails when it is called, so that its fallback can step in."""
         owner = name.partition(".")[0]
