@@ -2,17 +2,20 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from runner.api.results import Pending
 from runner.control.budget import Allowance
+from runner.journal.histories import stored_turns
 from runner.journal.sqlite import Store
 from runner.journal.writer import Listener
 from runner.models.backends import Backends
 from runner.models.gateway import OnToken
 from runner.models.protocol import Backend
+from runner.report.traces import tracing
 from runner.tools.protocol import Host, StandIn
 from runner.tools.toolbox import Opener
 
@@ -41,6 +44,9 @@ class Workshop(AsyncExitStack):
         self.budget: Allowance | None = None
         """Covers all its runs together."""
         self._told: set[str] = set()
+        if script is None and (traces := tracing(store.events, partial(stored_turns, store), self.notify)):
+            self.observers = replace(observers, on_event=[traces.on_event, *observers.on_event])
+            self.push_async_callback(traces.close)
         self.push_async_callback(self.backends.close)
 
     def notify(self, notice: str) -> None:
