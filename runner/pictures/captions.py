@@ -86,7 +86,7 @@ def _gates(tool: Tool, risk: Risk, toolbox: Toolbox) -> Iterator[str]:
 
 
 def _at_most(count: Count, noun: str) -> str:
-    most = f"{count.root:,}" if isinstance(count.root, int) else _expression(count.root)
+    most = f"{count.root:,}" if isinstance(count.root, int) else f"({_expression(count.root)})"
     return f"at most {most} {noun}{'s' * (count.root != 1)}"
 
 

@@ -6,29 +6,16 @@ so that nothing lies over anything else.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
-from statistics import median
+
+from runner.pictures.columns import Slot, spread
 
 Size = tuple[float, float]
 Point = tuple[float, float]
 
-_BESIDE, _BELOW, _BETWEEN_PORTS = 20, 18, 22
+_BELOW, _BETWEEN_PORTS = 18, 22
 _SWEEPS = 12
-
-
-@dataclass(eq=False)
-class Slot:
-    width: float
-    height: float
-    layer: int
-    is_box: bool = False
-    x: float = 0
-    """Of its middle."""
-    y: float = 0
-    """Of its top."""
-    above: list["Slot"] = field(default_factory=list)
-    below: list["Slot"] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -44,14 +31,17 @@ class Layout:
         levels = dict.fromkeys(boxes, 0)
         for upper, lower in sorted(sorted(arrow[:2]) for arrow in arrows if arrow[0] != arrow[1]):
             levels[lower] = max(levels[lower], levels[upper] + 2)
-        self.boxes = {key: Slot(*size, levels[key], is_box=True) for key, size in boxes.items()}
+        self.boxes = {key: Slot(*size, levels[key]) for key, size in boxes.items()}
         self._layers: list[list[Slot]] = [[] for _ in range(max(levels.values()) + 2)]
         for box in self.boxes.values():
             self._layers[box.layer].append(box)
         chains = [self._chain(*arrow) for arrow in arrows]
         self._layers = [layer for layer in self._layers if layer]
         self._untangle()
-        self.width, self.height = self._spread(), self._stack()
+        for layer in self._layers:
+            for index, slot in enumerate(layer):
+                slot.index = index
+        self.width, self.height = spread(self._layers, self._straight(chains, arrows)), self._stack()
         self.lanes = [
             Lane(self._points(chain), chain[1]) if source <= target else Lane(self._points(chain)[::-1], chain[-2])
             for chain, (source, target, _) in zip(chains, arrows, strict=True)
@@ -85,22 +75,21 @@ class Layout:
                 break
         self._layers = min(tried, key=lambda attempt: attempt[0])[1]
 
-    def _spread(self) -> float:
-        for sweep in range(4 * _SWEEPS + 1):
-            for layer in self._layers[:: -1 if sweep % 2 else 1]:
-                _line_up(layer, [median(o.x for o in slot.above + slot.below or [slot]) for slot in layer])
-        slots = [slot for layer in self._layers for slot in layer]
-        left = min(slot.x - slot.width / 2 for slot in slots)
-        for slot in slots:
-            slot.x -= left
-        return max(slot.x + slot.width / 2 for slot in slots)
+    @staticmethod
+    def _straight(chains: list[list[Slot]], arrows: Sequence[tuple[int, int, Size]]) -> list[tuple[Slot, Slot]]:
+        """What should be upright, by rank: each lane in itself, then the short ways down, the middle of a fan first."""
+        down = [chain for chain, (source, target, _) in zip(chains, arrows, strict=True) if source < target]
+        ends = [(len(c), _off_middle(c[1], c[0].below), c[0], c[1]) for c in down]
+        ends += [(len(c), _off_middle(c[-2], c[-1].above), c[-2], c[-1]) for c in down]
+        lanes = [pair for chain in chains for pair in pairwise(chain[1:-1])]
+        return lanes + [(upper, lower) for *_, upper, lower in sorted(ends, key=lambda end: end[:2])]
 
     def _stack(self) -> float:
         self._bands: dict[int, tuple[float, float]] = {}
         bottom = 0.0
         for layer in self._layers:
             reach = max((abs(slot.x - other.x) for slot in layer for other in slot.above), default=0)
-            top = bottom + (_BELOW + min(reach / 12, 24) if self._bands else 0)
+            top = bottom + (_BELOW + min(reach / 10, 24) if self._bands else 0)
             bottom = top + max(slot.height for slot in layer)
             self._bands[layer[0].layer] = top, bottom
             for slot in layer:
@@ -115,7 +104,8 @@ class Layout:
             turn = between[0]
             down = [(x - 6, edge), (x - 6, band), (turn.x - 6, turn.y)]
             return [*down, *((x + 12, y) for x, y in reversed(down))]
-        points = [(x, edge), (x, band), *((slot.x, y) for slot in between for y in self._bands[slot.layer])]
+        crossed = (slot for slot in between if len(set(self._bands[slot.layer])) > 1)  # others hold nothing to avoid
+        points = [(x, edge), (x, band), *((slot.x, y) for slot in crossed for y in self._bands[slot.layer])]
         x = _port(lower, between[-1], lower.above)
         return [*points, (x, self._bands[lower.layer][0]), (x, lower.y)]
 
@@ -129,20 +119,8 @@ def _crossings(layer: list[Slot], place: Mapping[Slot, int]) -> int:
     return found
 
 
-def _line_up(layer: list[Slot], wishes: list[float]) -> None:
-    """As near to their wishes as their order allows: neighbours that would collide move as one."""
-    offsets = [0.0]
-    for left, right in pairwise(layer):
-        offsets.append(offsets[-1] + (left.width + right.width) / 2 + _BESIDE)
-    groups: list[tuple[float, int]] = []
-    for wish, offset in zip(wishes, offsets, strict=True):
-        total, size = wish - offset, 1
-        while groups and groups[-1][0] / groups[-1][1] > total / size:
-            total, size = total + groups[-1][0], size + groups.pop()[1]
-        groups.append((total, size))
-    starts = (total / size for total, size in groups for _ in range(size))
-    for slot, start, offset in zip(layer, starts, offsets, strict=True):
-        slot.x = round(start + offset, 2)
+def _off_middle(slot: Slot, fan: list[Slot]) -> float:
+    return abs(sum(other.index < slot.index for other in fan) - (len(fan) - 1) / 2)
 
 
 def _port(box: Slot, neighbour: Slot, neighbours: list[Slot]) -> float:

@@ -8,14 +8,15 @@ from itertools import pairwise
 from runner.language.workflow import Workflow
 from runner.pictures import colours
 from runner.pictures.captions import Badge
+from runner.pictures.columns import Slot
 from runner.pictures.diagram import Arrow, Diagram, Shape, diagram_of
-from runner.pictures.layout import Layout, Point, Slot
+from runner.pictures.layout import Layout, Point
 from runner.pictures.text import cells, plain, wrapped
 
 _FONT = "ui-monospace, SFMono-Regular, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
 _CELL = 0.61
 """The width of a letter, in units of the font's size. Monospaced fonts agree on it closely enough."""
-_PAD, _COLUMNS = 12, 34
+_PAD, _COLUMNS = 12, 40
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ def wrapped(text: str, width: int, most: int = 4) -> list[str]:
     rest, lines = plain(text), list[str]()
     while rest and len(lines) < most:
         fits = next((end for end in range(1, len(rest)) if cells(rest[: end + 1]) > width), len(rest))
-        if fits < len(rest) and (space := rest.rfind(" ", 0, fits + 1)) > fits // 3:
-            fits = space
+        breaks = (rest.rfind(", ", 0, fits + 1) + 1, rest.rfind(" ", 0, fits + 1)) if fits < len(rest) else ()
+        fits = next((end for end in breaks if end > fits // 3), fits)
         lines.append(rest[:fits])
         rest = rest[fits:].lstrip()
     return [*lines[:-1], lines[-1][: width - 1] + "…"] if rest else lines
