@@ -1,0 +1,23 @@
+"""Pydantic AI: one agent, and plain Python around it. It records nothing."""
+
+import asyncio
+import sys
+
+from pydantic_ai import Agent
+
+agent = Agent("openai-chat:gpt-4o-mini")
+
+
+async def main(work: str, count: int) -> str:
+    if work == "one":
+        return (await agent.run("Say hello.")).output
+    if work == "fan":
+        results = await asyncio.gather(*(agent.run(f"Describe item {item}.") for item in range(count)))
+        return " ".join(result.output for result in results)
+    text = "start"
+    for _ in range(count):
+        text = (await agent.run(f"Go on from {text}.")).output
+    return text
+
+
+print(asyncio.run(main(sys.argv[1], int(sys.argv[2]))))
