@@ -1,0 +1,38 @@
+import asyncio
+from pathlib import Path
+from typing import Any
+
+import click
+
+from runner.api.options import Options
+from runner.cli.driving import EXIT_CODES, control_options, until_signal
+from runner.cli.streams import OUT, stray_output, tell
+from runner.language.checks.safety import NO_BUDGET
+from runner.serve.catalog import catalog
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=Path, metavar="FILE...")
+@click.option(
+    "--files", "folder", type=Path, metavar="DIR", help="Let inputs of the type `file` name the files in DIR."
+)
+@control_options
+def command(files: list[Path], folder: Path | None, **options: Any) -> int:
+    """An MCP client starts this command. The options hold for each run, and the calling agent cannot change them."""
+    Options().changed(**options)
+    tools = catalog(files, folder)
+    for served in tools.values():
+        for warning in served.loaded.warnings:
+            if not (warning.message == NO_BUDGET and options["budget"]):
+                tell(f"{warning.place}: warning: {warning.message}")
+        renamed = f", since `{served.title}` is no valid name for one"
+        tell(f"{served.path} is the tool `{served.name}`" + renamed * (served.name != served.title))
+
+    async def serve_all() -> bool:
+        from runner.serve.server import serve
+
+        await serve(tools, options, OUT, tell)
+        return True
+
+    with stray_output(tell):
+        return 0 if asyncio.run(until_signal(serve_all())) else EXIT_CODES["interrupted"]

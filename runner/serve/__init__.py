@@ -1,0 +1,1 @@
+"""Workflows as the tools of an MCP server."""
