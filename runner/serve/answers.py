@@ -61,5 +61,9 @@ def _message(result: Result) -> list[str]:
 
 def _way_here() -> list[str]:
     """The client has chosen the server's folder and variables, and a person's terminal has others."""
-    home = os.environ.get("RUNNER_HOME")
-    return [f"  cd {shlex.quote(str(Path.cwd()))}", *([f"  export RUNNER_HOME={shlex.quote(home)}"] if home else [])]
+    lines = [f"  cd {shlex.quote(str(Path.cwd()))}"]
+    if home := os.environ.get("RUNNER_HOME"):
+        lines.append(f"  export RUNNER_HOME={shlex.quote(home)}")
+    if os.environ.get("RUNNER_JOURNAL"):  # whose address is not for the agent
+        lines.append("  export RUNNER_JOURNAL=...  # as this server has it")
+    return lines
