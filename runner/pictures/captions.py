@@ -56,7 +56,7 @@ def otherwise(earlier: list[Route]) -> str:
 
 def route_caption(route: Route, earlier: list[Route]) -> str:
     condition = f"when {_expression(route.when)}" if route.when else otherwise(earlier)
-    return ", ".join(filter(None, (condition, route.max and _at_most(route.max, "time"))))
+    return ", ".join(filter(None, (condition, _at_most(route.max, "time") if route.max else "")))
 
 
 def badges_of(node: Node, toolbox: Toolbox) -> Iterator[Badge]:

@@ -25,4 +25,4 @@ def wrapped(text: str, width: int, most: int = 4) -> list[str]:
         fits = next((end for end in breaks if end > fits // 3), fits)
         lines.append(rest[:fits])
         rest = rest[fits:].lstrip()
-    return [*lines[:-1], lines[-1][: width - 1] + "…"] if rest else lines
+    return [*lines[:-1], lines[-1][:-1] + "…"] if rest else lines
