@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import PurePath
 
@@ -17,6 +18,7 @@ _STRICT_KEYWORDS = {
 _STRICT_FORMATS = (None, "date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
 _STRICT_DEPTH = 10
 _STRICT_CHOICES = 250
+_NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
 def request_body(
@@ -34,6 +36,15 @@ def request_body(
         "stream_options": {"include_usage": True} if stream else None,
     }
     return {key: value for key, value in body.items() if value is not None}
+
+
+def for_any_provider(request: Request, *, takes_schema: bool) -> Request:
+    """Anthropic wants tools wherever there are calls. Beside tools, Gemini refuses a schema and others force a call."""
+    names = dict.fromkeys(call.name for message in request.messages for call in message.calls)
+    if names and not request.tools:
+        offers = tuple(Offer(name, "No longer available.", _NO_PARAMETERS) for name in names if name)
+        request = replace(request, tools=offers, may_call=False)
+    return request if takes_schema and not (names or request.tools) else replace(request, schema=None)
 
 
 def with_params(body: Mapping[str, Json], model: Model) -> dict[str, Json]:

@@ -22,6 +22,8 @@ _REASONING = (
 """Fields of a message that a server wants back. Their pieces add up, be they text or lists."""
 _SIGNATURES = ("extra_content", "provider_specific_fields")
 """Fields of a call that a server wants back."""
+_CACHE_READS = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
+_CACHE_WRITES = ("cache_write_tokens", "cache_creation_input_tokens")
 
 
 @dataclass
@@ -148,5 +150,7 @@ def _tokens(usage: Mapping[str, Json]) -> Tokens | None:
     """None for zeros too, which servers send when they do not count. Some count reasoning only in the total."""
     sent = int(usage.get("prompt_tokens") or 0)
     made = max(int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - sent)
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
-    return Tokens(sent, made, min(int(cached or 0), sent)) if sent or made else None
+    counts = {**usage, **{key: count for key, count in (usage.get("prompt_tokens_details") or {}).items() if count}}
+    cached, written = (int(next(filter(None, map(counts.get, keys)), 0)) for keys in (_CACHE_READS, _CACHE_WRITES))
+    cached = min(cached, sent)
+    return Tokens(sent, made, cached, min(written, sent - cached)) if sent or made else None

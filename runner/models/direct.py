@@ -1,16 +1,17 @@
-"""`openai/...` models, spoken to directly: LiteLLM takes 25 times as long to import, and 40 times the CPU a call."""
+"""OpenAI's format, spoken directly: LiteLLM takes 25 times as long to import, and 40 times the CPU a call."""
 
 import ssl
 from base64 import b64encode
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import aiohttp
 from yarl import URL
 
-from runner.data import from_json, to_json
+from runner.data import Json, from_json, to_json
 from runner.models import address
 from runner.models.chat_errors import Server
 from runner.models.chat_format import request_body, with_params
@@ -19,14 +20,35 @@ from runner.models.network import connection_error, proxy_for, tls_context
 from runner.models.protocol import Model, OnText, Reply, Request
 from runner.net import new_session
 
+if TYPE_CHECKING:
+    from runner.models.compatible_format import Dialect
+
+
+class _OpenAI:
+    """An `openai/...` model's address, key and requests. Other providers have a `Dialect`."""
+
+    def __init__(self, model: Model) -> None:
+        self.url = address.openai_url(model)
+        self.key = address.openai_key(model, self.url)
+        self.key_source = address.key_source(model, "OPENAI_API_KEY")
+        self.headers: dict[str, str] = {}
+        self.origin = address.provider_at(self.url)
+        self._is_own = address.is_openai(self.url)
+
+    def body(self, model: Model, request: Request, *, stream: bool) -> dict[str, Json]:
+        if self._is_own and request.tools and request.step > 1:
+            request = replace(request, schema=None)  # OpenAI puts it before the messages, which would void their cache
+        limit_key = "max_completion_tokens" if self._is_own else "max_tokens"
+        body = request_body(model, request, provider=self.origin, stream=stream, limit_key=limit_key)
+        return {"model": model.name.removeprefix("openai/"), **body}
+
 
 @dataclass(frozen=True)
 class _Route:
     """All that is the same for each request to a model."""
 
     server: Server
-    provider: str
-    limit_key: str
+    dialect: "_OpenAI | Dialect"
     url: URL = field(repr=False)
     headers: dict[str, str] = field(repr=False)
     proxy: str | None = field(repr=False)
@@ -43,8 +65,7 @@ class DirectBackend:
 
     async def send(self, model: Model, request: Request, on_text: OnText | None) -> Reply:
         route = self._route(model)
-        body = request_body(model, request, provider=route.provider, stream=bool(on_text), limit_key=route.limit_key)
-        body = with_params({"model": model.name.removeprefix("openai/"), **body}, model)
+        body = with_params(route.dialect.body(model, request, stream=bool(on_text)), model)
         try:
             async with self._open().post(
                 route.url,
@@ -57,7 +78,7 @@ class DirectBackend:
                 if response.status >= 300:
                     text, formatted = await _text(response), "response_format" in body
                     raise route.server.refused(response.status, text, response.headers, formatted=formatted)
-                return await _read(response, Draft(route.server, route.provider, on_text), route.server)
+                return await _read(response, Draft(route.server, route.dialect.origin, on_text), route.server)
         except aiohttp.ClientError as error:
             raise connection_error(error, route.server) from None
 
@@ -77,10 +98,17 @@ class DirectBackend:
         return self._session
 
 
+def _dialect_of(model: Model) -> "_OpenAI | Dialect":
+    if model.name.partition("/")[0] == "openai":
+        return _OpenAI(model)
+    from runner.models.compatible_format import Dialect
+
+    return Dialect(model)
+
+
 def _route_to(model: Model) -> _Route:
-    base = address.openai_url(model)
-    key = address.openai_key(model, base)
-    source = address.key_source(model, "OPENAI_API_KEY")
+    dialect = _dialect_of(model)
+    base, key, source = dialect.url, dialect.key, dialect.key_source
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     if base.username or base.password:
         login = unquote(f"{base.username}:{base.password or ''}")
@@ -90,10 +118,9 @@ def _route_to(model: Model) -> _Route:
     url = base._replace(netloc=address.host_of(base), path=base.path.rstrip("/") + "/chat/completions")
     return _Route(
         Server(name, source),
-        address.provider_at(base),
-        "max_completion_tokens" if address.is_openai(base) else "max_tokens",
+        dialect,
         URL(url.geturl()),
-        headers,
+        dialect.headers | headers,
         proxy.geturl() if proxy else None,
         tls_context() if base.scheme == "https" or (proxy and proxy.scheme == "https") else True,
     )

@@ -11,7 +11,7 @@ from runner.data import Json, digest
 from runner.errors import NodeError
 from runner.language.settings import ModelSpec
 from runner.language.workflow import Workflow
-from runner.models.prices import listed_price
+from runner.models.prices import listed_price, stated_price
 from runner.models.protocol import Model, Price
 from runner.secrets import SECRETS
 
@@ -41,16 +41,22 @@ class Endpoint:
     spec: ModelSpec
     own_price: Price | None
 
-    @property
+    @cached_property
     def backend(self) -> str:
         provider = self.model.name.partition("/")[0]
         if provider in ("local", MOCK):
             return provider
-        return "direct" if provider == "openai" and not self.spec.via else "litellm"
+        if self.spec.via or provider == "openai":
+            return self.spec.via or "direct"
+        from runner.models.compatible import goes_direct
+
+        return "direct" if goes_direct(self.model) else "litellm"
 
     @cached_property
     def price(self) -> Price | None:
-        return self.own_price or (Price(0, 0) if self.backend in ("local", MOCK) else listed_price(self.model.name))
+        if own := self.own_price:
+            return stated_price(self.model.name, own.input, own.output, own.cached)
+        return Price(0, 0) if self.backend in ("local", MOCK) else listed_price(self.model.name)
 
     @cached_property
     def retry(self) -> RetryPolicy:
@@ -117,9 +123,13 @@ def with_folder(name: str, base: Path) -> str:
     return name
 
 
+def named_model() -> str | None:
+    return with_folder(os.environ.get("RUNNER_MODEL", "").strip(), Path.cwd()) or None
+
+
 def default_model() -> str | None:
     from importlib.util import find_spec
 
-    if name := os.environ.get("RUNNER_MODEL", "").strip():
-        return with_folder(name, Path.cwd())
+    if name := named_model():
+        return name
     return EMBEDDED if all(find_spec(library) for library in ("llguidance", "torch", "transformers")) else None

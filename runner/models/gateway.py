@@ -136,7 +136,7 @@ class _Call:
         share = self.share_of(request)
         async with self.gateway.backends.pace(self.endpoint).turn(), reserved(spot.allowances, share) as grant:
             spot.halt.check()
-            request = replace(request, max_tokens=grant.output_tokens or None, path=spot.path)
+            request = replace(request, max_tokens=grant.output_tokens or None, path=spot.path, step=self.question.step)
             self.requests += 1
             messages = self.gateway.journal.compact(self.question.request.messages)
             self.write("model.called", messages=messages, turns_left_out=self.left_out, max_tokens=request.max_tokens)
@@ -162,7 +162,9 @@ class _Call:
         if price is None and any("usd" in allowance.limits for allowance in allowances):
             raise NodeError(no_price(endpoint))
         most = most or min(DEFAULT_MAX_TOKENS, output_limit(endpoint.model.name) or DEFAULT_MAX_TOKENS)
-        return Share(tokens, most, tokens * price.input / 1e6, price.output / 1e6) if price else Share(tokens, most)
+        if price is None:
+            return Share(tokens, most)
+        return Share(tokens, most, tokens * price.dearest_input / 1e6, price.output / 1e6)
 
     async def send(self, backend: Backend, request: Request) -> Reply:
         on_token, path, timeout = self.gateway.on_token, self.question.spot.path, self.endpoint.spec.timeout

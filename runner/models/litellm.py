@@ -1,9 +1,9 @@
-"""Every provider but `openai/...` and `local/...`, through LiteLLM."""
+"""Every provider that has a format of its own, through LiteLLM."""
 
 import os
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from runner.data import Json
@@ -13,7 +13,6 @@ from runner.models import address
 from runner.models.chat_errors import Server
 from runner.models.chat_replies import Draft
 from runner.models.litellm_format import arguments, chunk_of, model_error, with_whole_thoughts
-from runner.models.prices import takes_schema
 from runner.models.protocol import Model, ModelError, OnText, Reply, Request
 from runner.threads import in_thread
 
@@ -37,7 +36,6 @@ class _Route:
 
     server: Server
     provider: str
-    takes_schema: bool
     settings: dict[str, Json] = field(repr=False)
 
 
@@ -51,8 +49,6 @@ class LiteLLMBackend:
     async def send(self, model: Model, request: Request, on_text: OnText | None) -> Reply:
         route = await self._route(model)
         close_with_loop()
-        if not route.takes_schema or request.tools or any(message.calls for message in request.messages):
-            request = replace(request, schema=None)  # beside tools, Gemini refuses one and others force a made-up tool
         body = route.settings | arguments(model, request, provider=route.provider, stream=bool(on_text))
         if model.name.startswith(_SHARED_CLIENT):
             body["client"] = loop_client()
@@ -118,7 +114,7 @@ def _route_to(model: Model) -> _Route:
         load_litellm().model_cost.setdefault(model.name, {"litellm_provider": provider, "mode": "chat"})
     settings = {"model": model.name, "api_base": url and url.geturl(), "api_key": key or None, **_ONE_REQUEST}
     server = Server(address.shown(url) if url else f"the provider `{provider}`", source)
-    return _Route(server, origin, takes_schema(model.name), settings)
+    return _Route(server, origin, settings)
 
 
 def _provider(name: str) -> str:

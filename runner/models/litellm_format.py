@@ -9,18 +9,23 @@ from typing import Any
 import aiohttp
 
 from runner.data import Json, from_json, to_json
+from runner.models.caching import MARKER, marked_messages
 from runner.models.chat_errors import Server, aside
-from runner.models.chat_format import request_body, with_params
+from runner.models.chat_format import for_any_provider, request_body, with_params
 from runner.models.network import connection_error
-from runner.models.protocol import Model, ModelError, Offer, Reply, Request
+from runner.models.prices import takes_schema
+from runner.models.protocol import Model, ModelError, Reply, Request
 
 _SIGNATURE_MARK = "__thought__"
-_NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
 def arguments(model: Model, request: Request, *, provider: str, stream: bool) -> dict[str, Json]:
     """A deep copy, since LiteLLM rewrites schemas and messages in place."""
-    body = request_body(model, _with_earlier_tools(request), provider=provider, stream=stream)
+    fitted = for_any_provider(request, takes_schema=takes_schema(model.name))
+    body = request_body(model, fitted, provider=provider, stream=stream)
+    for index in marked_messages(model, request):
+        message = body["messages"][index]
+        (message if isinstance(message["content"], str) else message["content"][-1]).update(MARKER)
     for message in body["messages"]:
         if signatures := message.pop("thought_signatures", None):
             message["provider_specific_fields"] = {"thought_signatures": signatures}
@@ -34,15 +39,6 @@ def _tame_ids(message: dict[str, Json]) -> None:
     for holder, key in [(message, "tool_call_id"), *((call, "id") for call in message.get("tool_calls", ()))]:
         if key in holder:
             holder[key] = re.sub(r"[^A-Za-z0-9_-]", "_", holder[key])
-
-
-def _with_earlier_tools(request: Request) -> Request:
-    """Anthropic wants tools wherever there are calls, and LiteLLM would make up one that the model may call."""
-    names = dict.fromkeys(call.name for message in request.messages for call in message.calls)
-    if request.tools or not names:
-        return request
-    offers = tuple(Offer(name, "No longer available.", _NO_PARAMETERS) for name in names if name)
-    return replace(request, tools=offers, may_call=False)
 
 
 def chunk_of(response: Any) -> dict[str, Json]:

@@ -11,16 +11,28 @@ from runner.models.protocol import Price
 
 _TABLE = "model_prices_and_context_window_backup.json"
 _SELF_HOSTED = ("ollama", "lemonade")
-_COSTS = ("input_cost_per_token", "output_cost_per_token", "cache_read_input_token_cost")
+_COSTS = (
+    "input_cost_per_token",
+    "output_cost_per_token",
+    "cache_read_input_token_cost",
+    "cache_creation_input_token_cost",
+)
+_CLAUDE_WRITES = 1.25
+"""What it costs to put a token into Claude's cache, in input tokens."""
 
 
 def listed_price(name: str) -> Price | None:
     """None where it is unknown. The table's 0 often stands for that, so it counts only for a self-hosted model."""
     entry = _entry(name)
-    sent, made, cached = (None if entry.get(key) is None else round(entry[key] * 1e6, 9) for key in _COSTS)
+    sent, made, cached, written = (None if entry.get(key) is None else round(entry[key] * 1e6, 9) for key in _COSTS)
     if sent is None or made is None or not (sent or made or entry["litellm_provider"] in _SELF_HOSTED):
         return None
-    return Price(sent, made, cached)
+    return Price(sent, made, cached, written) if written else stated_price(name, sent, made, cached)
+
+
+def stated_price(name: str, sent: float, made: float, cached: float | None) -> Price:
+    """A price that says nothing of writing to a cache."""
+    return Price(sent, made, cached, sent * _CLAUDE_WRITES if "claude" in name else None)
 
 
 def output_limit(name: str) -> int | None:
@@ -34,10 +46,19 @@ def takes_schema(name: str) -> bool:
     return _entry(name).get("supports_response_schema") is True
 
 
+def caches_prompts(name: str) -> bool:
+    return _entry(name).get("supports_prompt_caching") is True
+
+
+def is_chat(name: str) -> bool:
+    """False where LiteLLM would turn to another of the provider's APIs."""
+    return bool(_entry(name).get("mode", "chat") == "chat")
+
+
 @cache
 def _entry(name: str) -> Mapping[str, Json]:
     """The table lists some providers' models without a prefix, and a bare name belongs to just one of them."""
-    table = "" if name == "sample_spec" else _table()  # that entry documents the format
+    table = "" if name == "sample_spec" else litellm_file(_TABLE)  # that entry documents the format
     provider, _, bare = name.partition("/")
     if entry := _find(table, name) or _find(table, f"{_family(provider)}/{bare}"):
         return entry
@@ -50,10 +71,10 @@ def _family(provider: str) -> str:
     return re.sub(r"(_chat|_converse|(?<=^vertex_ai)[-_].*)$", "", provider)
 
 
-def _table() -> str:
+def litellm_file(path: str) -> str:
     package = find_spec("litellm")
     try:
-        return Path(package.origin).with_name(_TABLE).read_bytes().decode() if package and package.origin else ""
+        return (Path(package.origin).parent / path).read_bytes().decode() if package and package.origin else ""
     except OSError:
         return ""
 

@@ -44,6 +44,8 @@ class Request:
     max_tokens: int | None = None
     path: str = ""
     """The place in the run that asks. It is not sent."""
+    step: int = 1
+    """Which of the node's replies it asks for. It is not sent."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Tokens:
     output: int
     """All of them, those spent on reasoning included."""
     cached: int = 0
+    written: int = 0
+    """Those of the input that the provider put into its cache."""
 
 
 @dataclass(frozen=True)
@@ -72,10 +76,17 @@ class Price:
     input: float
     output: float
     cached: float | None = None
+    written: float | None = None
+
+    @property
+    def dearest_input(self) -> float:
+        """What a ceiling has to reckon with, since only the reply says how the input was billed."""
+        return max(self.input, self.cached or 0, self.written or 0)
 
     def of(self, tokens: Tokens) -> float:
+        plain = (tokens.input - tokens.cached - tokens.written) * self.input
         cached = tokens.cached * (self.input if self.cached is None else self.cached)
-        return ((tokens.input - tokens.cached) * self.input + cached + tokens.output * self.output) / 1e6
+        return (plain + cached + tokens.written * (self.written or self.input) + tokens.output * self.output) / 1e6
 
 
 class ModelError(NodeError):

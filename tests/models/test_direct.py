@@ -90,7 +90,8 @@ def test_a_login_in_the_url_is_sent_and_not_shown(server):
     ],
 )
 def test_only_openai_gets_its_newer_name_for_the_limit(url, key):
-    assert direct._route_to(Model("openai/x", url, "sk-own")).limit_key == key
+    model = Model("openai/x", url, "sk-own")
+    assert direct._route_to(model).dialect.body(model, Request((QUESTION,), max_tokens=9), stream=False)[key] == 9
 
 
 @pytest.mark.parametrize(

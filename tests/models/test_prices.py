@@ -9,7 +9,7 @@ import pytest
 from runner.models.prices import listed_price, output_limit, takes_schema
 from runner.models.protocol import Price
 
-MINI, HAIKU = Price(0.15, 0.6, 0.075), Price(1, 5, 0.1)
+MINI, HAIKU = Price(0.15, 0.6, 0.075), Price(1, 5, 0.1, 1.25)
 
 
 @pytest.fixture(scope="module")
