@@ -9,17 +9,21 @@ from typing import Self
 @dataclass(frozen=True)
 class NoBound:
     reasons: frozenset[str] = frozenset()
+    despite_budgets: bool = False
 
     @classmethod
-    def since(cls, reason: str) -> Self:
-        return cls(frozenset([reason]))
+    def since(cls, reason: str, *, despite_budgets: bool = False) -> Self:
+        return cls(frozenset([reason]), despite_budgets)
 
 
 Amount = float | NoBound
 
+_COUNTABLE = 1e200
+
 
 def _either(first: Amount, second: Amount) -> NoBound:
-    return NoBound(frozenset().union(*(one.reasons for one in (first, second) if isinstance(one, NoBound))))
+    both = [one for one in (first, second) if isinstance(one, NoBound)]
+    return NoBound(frozenset().union(*(one.reasons for one in both)), any(one.despite_budgets for one in both))
 
 
 def plus(first: Amount, second: Amount) -> Amount:
@@ -29,7 +33,13 @@ def plus(first: Amount, second: Amount) -> Amount:
 def times(first: Amount, second: Amount) -> Amount:
     if first == 0 or second == 0:
         return 0
-    return _either(first, second) if isinstance(first, NoBound) or isinstance(second, NoBound) else first * second
+    if isinstance(first, NoBound) or isinstance(second, NoBound):
+        return _either(first, second)
+    return (
+        first * second
+        if abs(first) < _COUNTABLE / abs(second)
+        else NoBound.since("the counts are too large to multiply")
+    )
 
 
 def larger(first: Amount, second: Amount) -> Amount:
@@ -81,7 +91,12 @@ class Tally:
         return Tally({**self.figures, (TOTAL, CHAIN): smaller(length, self.get("model_calls"))})
 
     def capped(self, ceilings: Mapping[str, float]) -> "Tally":
-        figures = {key: smaller(amount, ceilings.get(key[1], amount)) for key, amount in self.figures.items()}
+        figures = {
+            key: amount
+            if isinstance(amount, NoBound) and amount.despite_budgets
+            else smaller(amount, ceilings.get(key[1], amount))
+            for key, amount in self.figures.items()
+        }
         return Tally(figures).with_chain(self.get(CHAIN))
 
 

@@ -65,7 +65,8 @@ def _one_request(endpoint: Endpoint, counts_tokens: bool) -> Tally:
 
 def _longest(endpoint: Endpoint, counts_tokens: bool) -> Amount:
     if endpoint.model.params:
-        return NoBound.since(f"the `params` of the model `{endpoint.alias}` can change how much it writes")
+        reason = f"the `params` of the model `{endpoint.alias}` can change how much it writes, whatever a budget says"
+        return NoBound.since(reason, despite_budgets=True)
     if endpoint.spec.max_tokens:
         return endpoint.spec.max_tokens
     listed = output_limit(endpoint.model.name)

@@ -105,7 +105,7 @@ def test_tools_show_their_risk_and_gate_under_the_callers_policy(project):
 
 
 def test_svg_keeps_users_text_as_text(project):
-    text = cli("graph", project.write("flow.yaml", AWKWARD), "--format", "svg").out
+    text = project.cli("graph", project.write("flow.yaml", AWKWARD), "--format", "svg").out
     root = ElementTree.fromstring(text)
     assert {element.tag.partition("}")[2] for element in root.iter()} == {"svg", "g", "rect", "path", "text", "title"}
     assert not [element for element in root.iter() if {"style", "id"} & element.attrib.keys()]
@@ -115,8 +115,8 @@ def test_svg_keeps_users_text_as_text(project):
 
 
 def test_mermaid_is_the_default_and_keeps_users_text_inside_its_quotes(project):
-    chart = cli("graph", project.write("flow.yaml", AWKWARD)).out
-    assert cli("graph", "flow.yaml", "--json").json == {"format": "mermaid", "text": chart}
+    chart = project.cli("graph", project.write("flow.yaml", AWKWARD)).out
+    assert project.cli("graph", "flow.yaml", "--json").json == {"format": "mermaid", "text": chart}
     labels = re.findall(r'"([^"]*)"', chart)
     assert not re.search("[<>`%&]", "".join(labels).replace("<br>", "")) and KEY not in chart
     assert f"when {NASTY}" in [re.sub(r"#(\d+);", lambda code: chr(int(code[1])), label) for label in labels]

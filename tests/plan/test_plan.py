@@ -128,7 +128,14 @@ def test_what_is_not_known_of_a_model_is_said(plan):
     named = {"default": "{{ inputs.m | default('openai/gpt-4o-mini') }}"}
     assert "inputs.m" in plan({"a": ASK}, models=named, inputs={"m": "string"})["unbounded"]["usd"][0]
     loose = {"default": PRICED | {"params": {"max_tokens": 9000}}}
-    assert plan({"a": ASK}, models=loose)["worst_case"]["output_tokens"] is None
+    assert plan({"a": ASK}, "--budget", "tokens=100", models=loose)["ceiling"]["output_tokens"] is None
+
+
+def test_counts_too_large_for_a_float_have_no_bound(plan):
+    vast = "{{ inputs.n }}"
+    inputs = {"n": {"type": "integer", "maximum": 1e150}}
+    found = plan({"a": loop(vast, b=loop(vast, c=loop(vast)))}, inputs=inputs, models={"default": PRICED})
+    assert "too large" in found["unbounded"]["model_calls"][0]
 
 
 def test_the_budget_that_covers_least_of_the_worst_case_binds_first(plan):
