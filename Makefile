@@ -17,7 +17,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 ifeq ($(shell uname),Linux)
 	$(PIP) '$(TORCH)+cpu' 2>/dev/null || $(PIP) --no-deps --index-url https://download.pytorch.org/whl/cpu '$(TORCH)+cpu'
 endif
-	$(PIP) --editable '.[local,postgres,otel,ui,dev]'
+	$(PIP) --editable '.[local,cluster,otel,ui,dev]'
 	touch $@
 
 demo: install

@@ -34,8 +34,7 @@ class Secrets:
             self.refresh()
 
     def declare_password_in(self, name: str, url: str) -> None:
-        if match := _URL_PASSWORD.search(url):
-            self.declare(name, unquote(match[1]))
+        self.declare(name, password_in(url))
 
     def refresh(self) -> None:
         """Reads the environment again."""
@@ -43,8 +42,8 @@ class Secrets:
         for name, value in os.environ.items():
             if _SECRET_NAME.search(name):
                 found[name] = value.strip()
-            elif "@" in value and (match := _URL_PASSWORD.search(value)):
-                found[name] = unquote(match[1])
+            elif password := password_in(value):
+                found[name] = password
         self._values: dict[str, str] = {}
         for name, value in sorted(found.items()):
             if len(value) >= SHORTEST:
@@ -84,6 +83,11 @@ class Secrets:
             if at not in inside and any(s != text[at:] and s.startswith(text[at:]) for s in self._markers):
                 return at
         return len(text)
+
+
+def password_in(url: str) -> str:
+    match = _URL_PASSWORD.search(url) if "@" in url else None
+    return unquote(match[1]) if match else ""
 
 
 def _forms(secret: str) -> dict[str, str]:

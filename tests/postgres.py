@@ -1,12 +1,15 @@
-"""A real PostgreSQL on the loopback address. Import the fixture `postgres`, which gives its URL."""
+"""A real PostgreSQL on the loopback address. The fixture `postgres` gives its URL."""
 
 import os
 import shutil
 import socket
 import subprocess
 import tempfile
+import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
+import psycopg
 import pytest
 
 PASSWORD = "tiger-lily"
@@ -35,25 +38,53 @@ def free_port():
         return probe.getsockname()[1]
 
 
-@pytest.fixture(scope="session")
-def postgres():
-    if not (programs := binaries()):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
-    owner = account()
-    with tempfile.TemporaryDirectory(prefix="postgres-") as folder:  # pytest's own folders are closed to other users
-
-        def run(program, *words):
-            done = subprocess.run([programs / program, "-D", "data", *words], cwd=folder, capture_output=True, **owner)
-            assert done.returncode == 0, done.stderr.decode()
-
+class Postgres:
+    def __init__(self, folder, *, durable):
+        self.folder, self.port, self.durable = folder, free_port(), durable
+        self.url = f"postgresql://runner:{PASSWORD}@127.0.0.1:{self.port}/postgres"
         Path(folder, "password").write_text(PASSWORD)
-        for path in (folder, Path(folder, "password")) if owner else ():
+        for path in (folder, Path(folder, "password")) if (owner := account()) else ():
             os.chown(path, owner["user"], owner["group"])
-        run("initdb", "-U", "runner", "--pwfile=password", "--auth=scram-sha-256", "-E", "UTF8", "--no-locale", "-N")
-        port = free_port()
-        options = f"-p {port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off -c timezone=UTC"
-        run("pg_ctl", "start", "-w", "-l", "log", "-o", options)
+        self._run("initdb", "-Urunner", "--pwfile=password", "--auth=scram-sha-256", "-EUTF8", "--no-locale", "-N")
+
+    def _run(self, program, *words):
+        command = [binaries() / program, "-D", "data", *words]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, **account())
+        assert done.returncode == 0, done.stderr.decode()
+
+    def start(self):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c timezone=UTC"
+        self._run("pg_ctl", "start", "-w", "-l", "log", "-o", f"{options} -c fsync={self.durable}")
+
+    def stop(self):
+        """As a crash would."""
+        self._run("pg_ctl", "stop", "-m", "immediate")
+
+    def new_database(self):
+        with psycopg.connect(self.url, autocommit=True) as db:
+            db.execute(f"create database {(name := f'journal_{uuid.uuid4().hex}')}")
+        return self.url.removesuffix("postgres") + name
+
+
+@contextmanager
+def running_postgres(*, durable=False):
+    with tempfile.TemporaryDirectory(prefix="postgres-") as folder:  # pytest's own folders are closed to other users
+        server = Postgres(folder, durable=durable)
+        server.start()
         try:
-            yield f"postgresql://runner:{PASSWORD}@127.0.0.1:{port}/postgres"
+            yield server
         finally:
-            run("pg_ctl", "stop", "-m", "immediate")
+            server.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not binaries():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres(postgres_server):
+    return postgres_server.url

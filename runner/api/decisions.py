@@ -2,7 +2,6 @@
 
 import getpass
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
 
 from runner.api.results import Pending
@@ -10,8 +9,8 @@ from runner.control.approvals import decide
 from runner.data import Json, brief
 from runner.errors import InvalidError, listed
 from runner.journal.events import Event
+from runner.journal.opening import opened_store
 from runner.journal.record import Record
-from runner.journal.sqlite import Store, default_home
 from runner.journal.writer import Journal, Listener, unsealed
 from runner.language.values import Schema, read_as
 from runner.secrets import SECRETS
@@ -37,8 +36,8 @@ NOTHING = _Nothing()
 
 def pending() -> list[Pending]:
     """All that waits for a person, oldest run first."""
-    with closing(Store(default_home(), create=False)) as store:
-        runs = reversed(store.newest(statuses=("paused", "running", "interrupted")))
+    with opened_store(create=False) as store:
+        runs = reversed(store.newest(statuses=("paused", "queued", "running", "interrupted")))
         return [Pending.of(item) for run in runs for item in Record(store.events(run.id, _ABOUT_DECISIONS)).pending()]
 
 
@@ -54,14 +53,14 @@ def record_decision(
 ) -> str:
     """Gives the id of the run. Raises `InvalidError`, with nothing recorded, where the decision cannot be made."""
     SECRETS.refresh()
-    with closing(Store(default_home(), create=False)) as store:
+    with opened_store(create=False) as store:
         run = id.partition("-")[0]
         record = Record(unsealed(store.events(run, _ABOUT_DECISIONS), strict=False) if run.isalnum() else ())
         request = next((request for request in record.requests.values() if request["id"] == id), None)
         if request is None:
             ids = [item.id for item in pending() if id in ("last", item.run)]
             mend = f"did you mean {listed(ids[-3:])}?" if ids else "`runner pending` lists the ids"
-            raise InvalidError(f"nothing waits under the id `{id}` in {store.home}; {mend}")
+            raise InvalidError(f"nothing waits under the id `{id}` in {store.name}; {mend}")
         journal = Journal(store, run, record, listeners)
         if id not in record.decisions:
             if request not in record.pending():

@@ -10,12 +10,13 @@ from runner.data import Json, well_formed
 from runner.errors import InvalidError, suggest
 from runner.journal.events import Event, now, seconds_between
 from runner.journal.histories import lineage, stored_turns
+from runner.journal.opening import opened_store
 from runner.journal.record import Record
-from runner.journal.sqlite import RunRow, Store, default_home
+from runner.journal.store import RunRow, Store
 from runner.language.loader import load
 from runner.language.workflow import Workflow
 
-_UNFINISHED = ("running", "paused", "limit", "interrupted")
+_UNFINISHED = ("queued", "running", "paused", "limit", "interrupted")
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class PastRun:
 
 
 def _opened() -> closing[Store]:
-    return closing(Store(default_home(), create=False))
+    return opened_store(create=False)
 
 
 def past_of(store: Store, row: RunRow) -> PastRun:
@@ -40,7 +41,7 @@ def past_of(store: Store, row: RunRow) -> PastRun:
     else:
         died = row.status == "running" and not store.has_owner(row.id)
         record = Record(store.events(row.id))
-        result = result_of(record, None if record.end else "interrupted" if died else "running")
+        result = result_of(record, None if record.end else "interrupted" if died else row.status)
     return PastRun(result, row.workflow, row.thread, row.started)
 
 

@@ -1,6 +1,7 @@
 """The options of a run, checked and in the form that the journal keeps."""
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from runner.errors import InvalidError, suggest
 from runner.language.fields import seconds_of
 from runner.language.risk import RISKS, Risk
 from runner.language.settings import Budget
-from runner.models.endpoints import EVERY_ALIAS, default_model, with_folder
+from runner.models.endpoints import EVERY_ALIAS, default_model, named_model, with_folder
 
 Models = str | Mapping[str, str] | None
 Limits = Mapping[str, float | str] | None
@@ -25,6 +26,15 @@ class Options:
     approve: Risk | None = None
     mock: bool = False
     reuse: str | None = None
+    queue: str | None = None
+    """The cluster's queue, for a run that workers take."""
+    pool: str | None = None
+    """The name of its batch's budget there."""
+
+    def on_cluster(self, wanted: bool | None) -> Self:
+        if wanted is None:
+            return self
+        return replace(self, queue=default_queue()) if wanted else replace(self, queue=None, pool=None)
 
     def changed(self, model: Models, budget: Limits, approve: str | None) -> Self:
         given = {EVERY_ALIAS: model} if isinstance(model, str) else dict(model or {})
@@ -34,13 +44,17 @@ class Options:
         return replace(
             self,
             models=models if EVERY_ALIAS in models else self.models | models,
-            default_model=self.default_model or default_model(),
+            default_model=self.default_model or (named_model() if self.queue else default_model()),
             budget=self.budget | checked_limits(budget),
             approve=_level(approve) if approve is not None else self.approve,
         )
 
     def to_json(self) -> dict[str, Json]:
         return asdict(self)
+
+
+def default_queue() -> str:
+    return os.environ.get("RUNNER_QUEUE", "").strip() or "runner"
 
 
 def _level(approve: str) -> Risk:

@@ -51,12 +51,13 @@ async def arun(
     thread: str | None = None,
     mock: bool = False,
     reuse: str | None = None,
+    cluster: bool = False,
     on_event: OnEvent = None,
 ) -> Result:
     """Runs a workflow. However that ends, the result's `status` says so."""
     try:
         loaded = workflow._loaded if isinstance(workflow, Workflow) else loader.load(workflow)
-        options: dict[str, Any] = {"model": model, "budget": budget, "approve": approve}
+        options: dict[str, Any] = {"model": model, "budget": budget, "approve": approve, "cluster": cluster}
         return await start_run(loaded, inputs, _observers(on_event), **options, thread=thread, mock=mock, reuse=reuse)
     except (InvalidError, JournalError) as error:
         return Result(None, "invalid", error=SECRETS.hide(str(error)))
@@ -82,11 +83,12 @@ def run(
     thread: str | None = None,
     mock: bool = False,
     reuse: str | None = None,
+    cluster: bool = False,
     on_event: OnEvent = None,
 ) -> Result:
     """`arun` for code that does not await. It works inside a running event loop too, as in a notebook."""
     options: dict[str, Any] = {"model": model, "budget": budget, "approve": approve, "on_event": on_event}
-    return _wait_for(arun(workflow, inputs, **options, thread=thread, mock=mock, reuse=reuse))
+    return _wait_for(arun(workflow, inputs, **options, thread=thread, mock=mock, reuse=reuse, cluster=cluster))
 
 
 def resume(

@@ -58,7 +58,7 @@ class Result(_Keyed):
     run: str | None
     """None where no run was started."""
     status: str
-    """`done`, `failed`, `invalid`, `paused`, `limit` or `interrupted`. In a listing also `running`."""
+    """`done`, `failed`, `invalid`, `paused`, `limit` or `interrupted`. In a listing also `running` and `queued`."""
     output: Json = None
     error: str | None = None
     pending: list[Pending] = field(default_factory=list)

@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from runner.api.options import Options
+from runner.api.pauses import was_answered
 from runner.api.preflight import check_before_run
 from runner.api.results import Result, Usage, result_of
 from runner.api.workshop import Workshop
 from runner.control.spot import Spot
-from runner.control.stops import Limit, Paused
+from runner.control.stops import Halted, Limit, Paused
 from runner.data import Json
 from runner.engine.blocks import run_block
 from runner.engine.context import Walk
@@ -39,6 +40,11 @@ class Job:
         budget = self.loaded.workflow.budget
         return (budget.limits if budget else {}) | self.options.budget
 
+    def opening(self, record: Record) -> Event:
+        """What a run records each time that it starts."""
+        edited = {name: text for name, text in self.loaded.texts.items() if record.texts.get(name) != text}
+        return {"options": self.options.to_json(), "texts": edited}
+
     def endpoints(self, shop: Workshop) -> Endpoints:
         choice = Choice(self.options.models, self.options.default_model, mock=not shop.has_real_models)
         return Endpoints(self.loaded.workflow, self.inputs, choice)
@@ -56,7 +62,7 @@ class Session:
         self.options, self.observers = job.options, shop.observers
         reused = Record(unsealed(shop.store.events(job.options.reuse))) if job.options.reuse else None
         self.reusable = reused if reused and reused.start and not reused.options["mock"] else None
-        journal.record.shared = shop.budget.spent if shop.budget else None
+        journal.record.shared = shop.budget.charged if shop.budget else None
 
     async def run(self, start: Event | None) -> Result:
         """`start` has the fields of a new run's first event. Raises `InvalidError` before anything is recorded."""
@@ -75,8 +81,7 @@ class Session:
 
     def _begin(self, start: Event | None) -> None:
         record = self.journal.record
-        edited = {name: text for name, text in self.job.loaded.texts.items() if record.texts.get(name) != text}
-        fields = (start or {}) | {"options": self.options.to_json(), "texts": edited}
+        fields = (start or {}) | self.job.opening(record) | ({"worker": self.shop.worker} if self.shop.worker else {})
         self.journal.write("run.started" if start else "run.resumed", fields)
         self._began, self._seconds_before = time.monotonic(), record.spent[""].seconds
 
@@ -85,7 +90,7 @@ class Session:
         models = ModelGateway(journal, shop.backends, self.observers.on_token, self.reusable)
         tools = ToolGateway(journal, job.options.approve, mock=job.options.mock, reusable=self.reusable)
         walk = Walk(journal, models, tools, shop.opener, job.options.mock, run_block)
-        spot = Spot(allowances=(shop.budget,) if shop.budget else ()).under(job.limits, journal.record)
+        spot = Spot(allowances=(shop.budget,) if shop.budget else (), halt=shop.halt).under(job.limits, journal.record)
         try:
             output = await run_file(walk, job.endpoints(shop), job.inputs, spot, histories)
         except NodeError as error:
@@ -95,7 +100,10 @@ class Session:
         except Limit as limit:
             if shop.budget and limit.path == shop.budget.path:
                 shop.budget.reached = limit
-            self._finish("limit", output=limit.so_far.value if limit.so_far else None, error=str(limit), key=limit.key)
+            output = limit.so_far.value if limit.so_far else None
+            self._finish("limit", output=output, error=str(limit), key=limit.key, of=limit.path)
+        except Halted:
+            self._finish("interrupted")
         except asyncio.CancelledError:
             with suppress(JournalError):
                 self._finish("interrupted")
@@ -106,40 +114,12 @@ class Session:
 
     def _finish(self, status: str, **fields: Json) -> None:
         seconds = round(self._seconds_before + time.monotonic() - self._began, 3)
-        usage = self.journal.record.usage() | {"seconds": seconds}
-        end: Event = {
-            "status": status,
-            "output": None,
-            "error": None,
-            "pending": [],
-            "usage": usage,
-            "mock": self.options.mock,
-        }
-        self.journal.write("run.finished", end | fields)
+        self.journal.finish(status, self.journal.record.usage() | {"seconds": seconds}, **fields)
 
     async def _was_answered(self) -> bool:
-        """Whether something that the run has just paused for is decided, here or by another process."""
-        record = self.journal.record
-        waiting = record.end["pending"] if record.end else []
-        if not waiting:
-            return False
-
-        def answered() -> bool:
-            self.journal.fetch_decisions()
-            return not record.decisions.keys().isdisjoint(waiting)
-
-        if self.observers.on_pause and not answered():
-            asking = asyncio.ensure_future(self.observers.on_pause(result_of(record).pending))
-            try:
-                while not (await asyncio.wait([asking], timeout=0.5))[0]:
-                    if answered():
-                        return True
-                asking.result()
-            except asyncio.CancelledError:
-                self._begin(None)
-                self._finish("interrupted")
-                raise
-            finally:
-                asking.cancel()
-                await asyncio.wait([asking])
-        return answered()
+        try:
+            return await was_answered(self.journal.record, self.journal.fetch_decisions, self.observers)
+        except asyncio.CancelledError:
+            self._begin(None)
+            self._finish("interrupted")
+            raise

@@ -3,14 +3,16 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from runner.api.results import Pending
+from runner.cluster import check_cluster
 from runner.control.budget import Allowance
+from runner.control.stops import Halt
 from runner.journal.histories import stored_turns
-from runner.journal.sqlite import Store
+from runner.journal.store import Store
 from runner.journal.writer import Listener
 from runner.models.backends import Backends
 from runner.models.gateway import OnToken
@@ -18,6 +20,9 @@ from runner.models.protocol import Backend
 from runner.report.traces import tracing
 from runner.tools.protocol import Host, StandIn
 from runner.tools.toolbox import Opener
+
+if TYPE_CHECKING:
+    from runner.api.remote import Cluster
 
 
 @dataclass(frozen=True)
@@ -33,21 +38,46 @@ class Script(Backend, StandIn, Protocol):
     """Plays every model, and some tools."""
 
 
+@dataclass(frozen=True)
+class Lent:
+    """What a worker lends to each of its runs."""
+
+    worker: str
+    backends: Backends
+    halt: Halt
+    home: Path
+
+
 class Workshop(AsyncExitStack):
     """Leaving it closes the connections and ends the child processes."""
 
-    def __init__(self, store: Store, observers: Observers, *, mock: bool, script: Script | None = None) -> None:
+    def __init__(
+        self, store: Store, observers: Observers, *, mock: bool, script: Script | None = None, lent: Lent | None = None
+    ) -> None:
         super().__init__()
         self.store, self.observers, self.has_real_models = store, observers, not (mock or script)
-        self.backends = Backends(self.notify, script)
-        self.opener = Opener(Host(Path(), store.home, self, self.notify), script, mock=mock)
+        self.watchers = observers.on_event
+        """Those who asked for events, without the tracing."""
+        self.worker = lent.worker if lent else None
+        self.halt = lent.halt if lent else Halt()
+        self.backends = lent.backends if lent else Backends(self.notify, script)
+        self.opener = Opener(Host(Path(), lent.home if lent else store.home, self, self.notify), script, mock=mock)
         self.budget: Allowance | None = None
         """Covers all its runs together."""
         self._told: set[str] = set()
         if script is None and (traces := tracing(store.events, partial(stored_turns, store), self.notify)):
             self.observers = replace(observers, on_event=[traces.on_event, *observers.on_event])
             self.push_async_callback(traces.close)
-        self.push_async_callback(self.backends.close)
+        if not lent:
+            self.push_async_callback(self.backends.close)
+
+    @cached_property
+    def cluster(self) -> "Cluster":
+        """Raises `InvalidError` where there can be none."""
+        check_cluster()
+        from runner.api.remote import Cluster
+
+        return Cluster(self)
 
     def notify(self, notice: str) -> None:
         if self.observers.on_notice and notice not in self._told:

@@ -6,6 +6,7 @@ from itertools import tee
 from pathlib import Path
 
 from runner.api.options import Limits, Options
+from runner.api.reopening import opening_of
 from runner.api.results import Result
 from runner.api.running import checked_values
 from runner.api.session import Job
@@ -14,8 +15,7 @@ from runner.batch.rows import Layout, Row, Rows
 from runner.batch.running import Batch, Tally, Task, identified, opened_batch
 from runner.data import Json
 from runner.errors import InvalidError
-from runner.journal.record import Record
-from runner.journal.sqlite import default_home, portable
+from runner.journal.opening import opened_store
 from runner.language.loader import Loaded
 
 
@@ -38,25 +38,21 @@ class FileBatch:
             raise InvalidError(f"`--out` would overwrite the rows in `{self.source}`; name another file")
         rows = Rows(self.source, self.loaded.workflow.inputs.without(self.common), self.layout)
         rows.check()
-        places = [
-            portable(path.resolve(), default_home().resolve()) for path in (self.loaded.workflow.path, self.target)
-        ]
-        key = [places, self.options.mock]
+        with opened_store() as store:
+            key = [
+                [store.place_of(path.resolve()) for path in (self.loaded.workflow.path, self.target)],
+                self.options.mock,
+            ]
 
         def tasks() -> Iterator[tuple[Row, Task]]:
             ours, theirs = tee(rows)
             return zip(ours, identified(key, map(self._job, theirs)), strict=True)
 
-        async with opened_batch(
-            key, tally, notify, budget=budget, concurrency=concurrency, mock=self.options.mock
-        ) as batch:
+        async with opened_batch(key, self.options, tally, notify, budget=budget, concurrency=concurrency) as batch:
             await batch.admit(task for _, task in tasks())
             if tally.earlier:
-                notify(
-                    self._about_earlier(
-                        batch, tally, next(t for _, t in tasks() if batch.store.status_of(t.run) == "done")
-                    )
-                )
+                done = next(task for _, task in tasks() if batch.store.status_of(task.run) == "done")
+                notify(self._about_earlier(batch, tally, done))
             try:
                 await batch.run(task for _, task in tasks())
             finally:
@@ -73,9 +69,9 @@ class FileBatch:
             raise InvalidError(f"{self.source}, data row {row.number}: {error}") from None
 
     def _about_earlier(self, batch: Batch, tally: Tally, done: Task) -> str:
-        then = Record(batch.store.events(done.run, ["run.started", "run.resumed"]))
-        models = [then.options["models"], then.options["default_model"]]
-        same = then.texts == self.loaded.texts and models == [self.options.models, self.options.default_model]
+        then = opening_of(batch.store, done.run)
+        same = then.texts == self.loaded.texts and then.options["models"] == self.options.models
+        same &= self.options.default_model in (None, then.options["default_model"])
         changed = "" if same else ", although the workflow or the model has changed since"
         count = f"{tally.earlier:,} of {tally.total:,} rows"
         return f"{count} are done already{changed}. To run them anew, name another --out."

@@ -13,9 +13,10 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from runner.api.history import past_of
-from runner.api.options import Limits, checked_limits
+from runner.api.options import Limits, Options, checked_limits
+from runner.api.owning import RunningError
 from runner.api.results import Result
-from runner.api.running import RunningError, begin, go_on
+from runner.api.running import begin, go_on
 from runner.api.session import Job
 from runner.api.workshop import Observers, Workshop
 from runner.control.budget import Allowance
@@ -23,11 +24,12 @@ from runner.control.stops import BATCH, Limit
 from runner.data import Json, digest
 from runner.engine.together import together
 from runner.errors import InvalidError
+from runner.journal.opening import opened_store
 from runner.journal.record import Record, Spend
-from runner.journal.sqlite import Store, default_home
 from runner.secrets import SECRETS
 
 T = TypeVar("T")
+_FAILURES_TOLD = 3
 _CHARGES = ("model.replied", "model.failed", "tool.called")
 
 
@@ -59,13 +61,16 @@ def identified(key: Json, jobs: Iterable[Job]) -> Iterator[Task]:
 
 
 class Batch:
-    def __init__(self, shop: Workshop, tally: Tally, concurrency: int | None) -> None:
+    def __init__(self, shop: Workshop, tally: Tally, concurrency: int | None, pool: str | None) -> None:
+        """`pool` names the budget of a batch on the cluster."""
+        self.pool, self._failures = pool, set[str]()
         self.shop, self.store, self.tally, self.concurrency = shop, shop.store, tally, concurrency
         self._refused: dict[str, str] = {}
         self._extras: set[str] = set()
 
     async def admit(self, tasks: Iterable[Task]) -> None:
         """Checks every task before anything is spent, and counts what earlier commands spent on them."""
+        shop = self.shop
         for task in tasks:
             status = self.store.status_of(task.run)
             self.tally.total += 1
@@ -73,8 +78,10 @@ class Batch:
             if status:
                 self._count_spend(task)
             if status != "done":
-                await task.job.check(self.shop, models_ready=True)
+                await (shop.cluster.check(task.job.loaded) if self.pool else task.job.check(shop, models_ready=True))
             await asyncio.sleep(0)  # lets Ctrl-C in
+        if self.pool and shop.budget:
+            shop.cluster.share(self.pool, shop.budget)
 
     async def each(self, items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> None:
         waiting = iter(items)
@@ -84,7 +91,8 @@ class Batch:
                 await work(item)
                 await asyncio.sleep(0)
 
-        usual = 1 if self.shop.backends.has_local else 8  # to queue for that model would use up a run's time
+        # To queue for the embedded model would use up a run's time.
+        usual = 64 if self.pool else 1 if self.shop.backends.has_local else 8
         await together([lane() for _ in range(self.concurrency or usual)])
 
     async def run(self, tasks: Iterable[Task], *, retry_failed: bool = True) -> None:
@@ -109,18 +117,30 @@ class Batch:
         self.tally.spend.add(Record(self.store.events(task.run, _CHARGES)).spent[""])
 
     async def _advance(self, task: Task, retry_failed: bool) -> str:
-        status, job = self.store.status_of(task.run), task.job
+        status, options = self.store.status_of(task.run), replace(task.job.options, pool=self.pool)
         if status == "done" or (status == "failed" and not retry_failed):
             return status
+        if not status and self.stopped_by_budget:  # one that has started may still finish on what is recorded
+            return "limit"
         try:
-            if status:  # it may finish on what is recorded, even where the budget is used up
-                return (await go_on(self.shop, task.run, lambda options: job.options, job.loaded)).status
-            return "limit" if self.stopped_by_budget else (await begin(self.shop, task.run, job)).status
+            if status:
+                result = await go_on(self.shop, task.run, lambda _: options, task.job.loaded)
+            else:
+                result = await begin(self.shop, task.run, replace(task.job, options=options))
         except RunningError:
             return "running"
         except InvalidError as error:
             self._refused[task.run] = str(SECRETS.hide(str(error)))
+            self._tell_of(task, str(error))
             return "invalid"
+        if result.status == "failed":
+            self._tell_of(task, str(result.error))
+        return result.status
+
+    def _tell_of(self, task: Task, error: str) -> None:
+        if error not in self._failures and len(self._failures) < _FAILURES_TOLD:
+            self._failures.add(error)
+            self.shop.notify(f"run {task.run} failed: {error}")
 
     def result_of(self, task: Task) -> Result:
         """As the journal has it now."""
@@ -135,14 +155,14 @@ class Batch:
 
 @asynccontextmanager
 async def opened_batch(
-    key: Json, tally: Tally, notify: Callable[[str], None], *, budget: Limits, concurrency: int | None, mock: bool
+    key: Json, options: Options, tally: Tally, notify: Callable[[str], None], *, budget: Limits, concurrency: int | None
 ) -> AsyncIterator[Batch]:
     """`key` tells one batch from another. Raises `InvalidError` where the same one is under way."""
     SECRETS.refresh()
     limits = checked_limits(budget)
-    with closing(Store(default_home())) as store, store.owning(f"batch-{digest(key)}") as owned:
+    with opened_store() as store, store.owning(f"batch-{digest(key)}") as owned:
         if not owned:
             raise InvalidError("the same command is still going on in another process; wait for it, or stop that one")
-        async with Workshop(store, Observers(on_notice=notify), mock=mock) as shop:
+        async with Workshop(store, Observers(on_notice=notify), mock=options.mock) as shop:
             shop.budget = Allowance(BATCH, limits, tally.spend)
-            yield Batch(shop, tally, concurrency)
+            yield Batch(shop, tally, concurrency, options.queue and digest(key))

@@ -27,6 +27,7 @@ _COMMANDS = {
     "thread": "List threads, or print one's histories.",
     "ui": "Serve a web page to watch, start and approve runs.",
     "mcp": "Serve workflows as MCP tools.",
+    "worker": "Take runs from the cluster's queue.",
     "prune": "Delete old runs.",
     "schema": "Print the JSON Schema of workflows, tests or suites.",
 }

@@ -39,6 +39,7 @@ def command(
     budget: dict[str, str],
     approve: str | None,
     concurrency: int | None,
+    cluster: bool,
     mock: bool,
     quiet: bool,
     as_json: bool,
@@ -50,7 +51,8 @@ def command(
     """
     loaded, tally, started = load(file), Tally(), time.monotonic()
     common = typed_inputs(loaded.workflow, pairs(typed, "-i tone=dry"), lambda: sys.stdin.buffer.read())
-    batch = FileBatch(loaded, rows, Layout(**layout), out, common, Options(mock=mock).changed(model, None, approve))
+    options = Options(mock=mock).on_cluster(cluster).changed(model, None, approve)
+    batch = FileBatch(loaded, rows, Layout(**layout), out, common, options)
 
     async def work(notify: Callable[[str], None]) -> int:
         await batch.run(tally, notify, budget=budget, concurrency=concurrency)
@@ -65,7 +67,8 @@ def command(
         print_masked(summary | {"usage": tally.spend.usage()})
     tell(f"{counted(tally.total, 'row')}: {state_of(tally)}, {duration(tally.spend.seconds)}. Results: {out}")
     if tally.statuses["paused"]:
-        tell("`runner pending` lists what waits. Decide with --no-resume, so that the batch's budget holds.")
+        within = " Decide with --no-resume, so that the batch's budget holds." * bool(budget and not cluster)
+        tell(f"`runner pending` lists what waits.{within}")
     if code:
         tell(f"The same command{', with a higher --budget,' * bool(tally.statuses['limit'])} goes on with the rest.")
     return code

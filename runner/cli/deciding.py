@@ -7,7 +7,7 @@ import click
 
 from runner.api.decisions import record_decision
 from runner.api.history import past_run
-from runner.api.running import RunningError
+from runner.api.owning import RunningError
 from runner.cli.driving import Display, logging_to, resume
 from runner.cli.streams import print_masked, tell
 from runner.errors import InvalidError

@@ -59,6 +59,9 @@ def control_options(command: F) -> F:
     return model(budget(approve(command)))
 
 
+on_cluster = click.option("--cluster", is_flag=True, help="Have the cluster's workers do it.")
+
+
 def pairs(values: Sequence[str], example: str) -> list[tuple[str, str]]:
     for value in values:
         if "=" not in value:

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from runner.api.options import Options
 from runner.batch.running import Tally
 from runner.cli.driving import EXIT_CODES, control_options
 from runner.cli.many import drive_many, many_options, state_of
@@ -34,6 +35,7 @@ def command(
     budget: dict[str, str],
     approve: str | None,
     concurrency: int | None,
+    cluster: bool,
     mock: bool,
     quiet: bool,
     as_json: bool,
@@ -41,7 +43,8 @@ def command(
     """--budget covers all runs together. The same command goes on after any stop, and pays for no call again."""
     if page and (page.is_dir() or not page.parent.is_dir()):
         raise InvalidError(f"cannot write `{page}`; name a file in a folder that exists")
-    evaluation, tally = Evaluation(suite, model=model, approve=approve, mock=mock, rows=rows, seed=seed), Tally()
+    options = Options(mock=mock).on_cluster(cluster).changed(model, None, approve)
+    evaluation, tally = Evaluation(suite, options, rows=rows, seed=seed), Tally()
     summary = drive_many(
         lambda notify: evaluation.run(tally, notify, budget=budget, concurrency=concurrency), tally, quiet=quiet
     )

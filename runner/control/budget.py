@@ -36,12 +36,14 @@ class Allowance:
         self.path = path
         self.limits = limits
         self.spent = spent
+        self.charged = spent
+        """Where the runs of a batch add what they spend."""
         self.deadline = time.monotonic() + limits.get("time", math.inf) - spent.seconds
         self.held = {"model_calls": 0.0, "tokens": 0.0, "usd": 0.0}
         self.in_flight = 0
         self.reached: Limit | None = None
         """Set once it has stopped a run."""
-        self.waiting: list[asyncio.Future[None]] = []
+        self._waiting: list[asyncio.Future[None]] = []
 
     @property
     def counts_tokens(self) -> bool:
@@ -67,7 +69,31 @@ class Allowance:
                 rooms.append((-1 if left < 0 else left // rates[key] if rates[key] else math.inf, key))
         return min(rooms)
 
-    def hold(self, amounts: Mapping[str, float], sign: int) -> None:
+    def refresh(self) -> None:
+        """Takes in what other machines have spent and hold."""
+
+    def hold(self, amounts: Mapping[str, float]) -> bool:
+        """False where another machine came in between. That can happen only to the outermost allowance."""
+        self._shift(amounts, +1)
+        return True
+
+    def release(self, amounts: Mapping[str, float]) -> None:
+        self._shift(amounts, -1)
+        waiting, self._waiting = self._waiting, []
+        for waiter in waiting:
+            if not waiter.done():
+                waiter.set_result(None)
+
+    async def freed(self) -> None:
+        self._waiting.append(waiter := asyncio.get_running_loop().create_future())
+        await waiter
+
+    def admit_tool_call(self) -> None:
+        """A tool call counts from its intent on, so it needs no reservation."""
+        if self.spent.tool_calls >= self.limits.get("tool_calls", math.inf):
+            raise self.limit("tool_calls")
+
+    def _shift(self, amounts: Mapping[str, float], sign: int) -> None:
         self.in_flight += sign
         for key, amount in amounts.items():
             self.held[key] = self.held[key] + sign * amount if self.in_flight else 0.0
@@ -83,27 +109,25 @@ class Grant:
 @asynccontextmanager
 async def reserved(allowances: Sequence[Allowance], share: Share) -> AsyncIterator[Grant]:
     """Holds a call's share, waiting for calls in flight to give back what they do not use. Raises `Limit`."""
-    while isinstance(grant := _grant(allowances, share), Allowance):
-        grant.waiting.append(freed := asyncio.get_running_loop().create_future())
-        await freed
-    amounts = share.amounts(grant.output_tokens)
-    for allowance in allowances:
-        allowance.hold(amounts, +1)
+    while True:
+        if isinstance(grant := _grant(allowances, share), Allowance):
+            await grant.freed()
+            continue
+        amounts = share.amounts(grant.output_tokens)
+        if all(allowance.hold(amounts) for allowance in allowances):
+            break
     try:
         yield grant
     finally:
-        for allowance in allowances:
-            allowance.hold(amounts, -1)
-            waiting, allowance.waiting = allowance.waiting, []
-            for waiter in waiting:
-                if not waiter.done():
-                    waiter.set_result(None)
+        for allowance in reversed(allowances):
+            allowance.release(amounts)
 
 
 def _grant(allowances: Sequence[Allowance], share: Share) -> Grant | Allowance:
     """The grant, or the allowance to wait for."""
     grant, busy = Grant(share.output_tokens), None
     for allowance in reversed(allowances):  # innermost first: a loop that reaches its own budget ends well
+        allowance.refresh()
         room, key = allowance.room(share, alone=True)
         if room < min(SHORTEST_REPLY, share.output_tokens):
             raise allowance.limit(key)
@@ -112,13 +136,6 @@ def _grant(allowances: Sequence[Allowance], share: Share) -> Grant | Allowance:
         elif room < grant.output_tokens:
             grant = Grant(int(room), allowance.limit(key))
     return busy or grant
-
-
-def check_tool_call(allowances: Sequence[Allowance]) -> None:
-    """A tool call counts from its intent on, so it needs no reservation."""
-    for allowance in reversed(allowances):
-        if allowance.spent.tool_calls >= allowance.limits.get("tool_calls", math.inf):
-            raise allowance.limit("tool_calls")
 
 
 @asynccontextmanager

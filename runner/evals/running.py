@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from runner.api.options import Limits, Models, Options
+from runner.api.options import Limits, Options
 from runner.api.running import checked_values
 from runner.api.session import Job
 from runner.batch.running import Batch, Tally, Task, identified, opened_batch
@@ -35,15 +35,14 @@ class _Planned:
 
 
 class Evaluation:
-    def __init__(
-        self, file: Path, *, model: Models, approve: str | None, mock: bool, rows: int | None, seed: str
-    ) -> None:
+    def __init__(self, file: Path, options: Options, *, rows: int | None, seed: str) -> None:
         """Reads and checks the suite, its workflows and its data. Runs with another `seed` share nothing."""
         self.file, self.folder, self.suite = file, file.parent.absolute(), load_spec(Suite, file)
-        self.options = Options(mock=mock).changed(model, None, approve)
+        self.options = options
         self.variants = self.suite.variants or {"workflow": Variant.model_construct()}
-        self.notes = ["The replies were made up (--mock), so the scores mean nothing."] * mock
+        self.notes = ["The replies were made up (--mock), so the scores mean nothing."] * options.mock
         self.size, self.seed = rows, seed
+        self.key: list[Json] = []
 
     def _plan(self, data: DataFile) -> list[_Planned]:
         hidden, planned = data.hidden_columns(), []
@@ -63,6 +62,7 @@ class Evaluation:
                 raise InvalidError(f"`{data.path}` has rows whose hidden columns or inputs are all empty; fill them in")
             chosen = sample(len(jobs), self.size)
             what = [name, self.seed, workflow.definition, options.models, options.default_model, options.mock]
+            self.key.append([what, digest([job.inputs for job in jobs])])
             for repeat in range(1, self.suite.repeats + 1):
                 tasks = list(identified([what, repeat], jobs))
                 planned += [_Planned(name, at + 1, repeat, tasks[at], hidden[at] if hidden else {}) for at in chosen]
@@ -82,8 +82,7 @@ class Evaluation:
         with data_file(self.suite, self.folder) as data:
             planned = self._plan(data)
         limits = (self.suite.budget.limits if self.suite.budget else {}) | dict(budget or {})
-        key, mock = ["eval", str(self.file.resolve())], self.options.mock
-        async with opened_batch(key, tally, notify, budget=limits, concurrency=concurrency, mock=mock) as batch:
+        async with opened_batch(self.key, self.options, tally, notify, budget=limits, concurrency=concurrency) as batch:
             specs = self.suite.scorers.items()
             scoring = {name: await scorers.opened(spec, self.folder, batch, self.options) for name, spec in specs}
             await batch.admit(plan.task for plan in planned)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from runner.data import Json
 from runner.journal.events import Event
-from runner.journal.sqlite import Store
+from runner.journal.store import Store
 from runner.journal.writer import unsealed
 from runner.messages import Message, Turn
 

@@ -58,6 +58,8 @@ class Record:
         self.start: Event = {}
         self.options: dict[str, Json] = {}
         self.texts: dict[str, str] = {}
+        self.parcels: dict[str, Json] = {}
+        """The files that travel with it: its `workflow`, and its `inputs` by their paths."""
         self.edited = False
         self.end: Event | None = None
         """The `run.finished` that is the last word, if there is one."""
@@ -125,6 +127,7 @@ class Record:
         self.edited |= bool(self.texts and event["texts"])
         self.end, self.options, self._open[""] = None, event["options"], event["time"]
         self.texts |= event["texts"]
+        self.parcels |= event.get("parcels", {})
 
     def _on_run_finished(self, event: Event) -> None:
         self._last_time, self.end = event["time"], event

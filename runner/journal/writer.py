@@ -6,7 +6,7 @@ from runner.data import Json
 from runner.errors import InvalidError, listed
 from runner.journal.events import STRUCTURE, Event, now
 from runner.journal.record import Record
-from runner.journal.sqlite import Store
+from runner.journal.store import Store
 from runner.messages import Message
 from runner.secrets import SECRETS
 
@@ -49,6 +49,10 @@ class Journal:
         for listener in self.listeners:
             listener(stored)
         return event
+
+    def finish(self, status: str, usage: Json, **fields: Json) -> None:
+        end: Event = {"status": status, "output": None, "error": None, "pending": [], "usage": usage}
+        self.write("run.finished", end | {"mock": self.record.options["mock"]} | fields)
 
     def fetch_decisions(self) -> None:
         """Takes in what other processes have decided meanwhile."""

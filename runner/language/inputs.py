@@ -24,7 +24,7 @@ def checked_inputs(workflow: Workflow, given: Json, base: Path) -> dict[str, Jso
 
 def with_paths_from(base: Path, inputs: Json, workflow: Workflow) -> Json:
     def absolute(value: Json, schema: Mapping[str, Json]) -> Json:
-        return str(base / os.path.expanduser(value)) if _is_file(value, schema) else value
+        return str(base / os.path.expanduser(value)) if is_file(value, schema) else value
 
     return rebuilt(inputs, workflow.inputs.json, absolute)
 
@@ -33,14 +33,14 @@ def files_in(workflow: Workflow, inputs: Json) -> list[str]:
     found = []
 
     def noted(value: Json, schema: Mapping[str, Json]) -> Json:
-        found.extend([value] if _is_file(value, schema) else [])
+        found.extend([value] if is_file(value, schema) else [])
         return value
 
     rebuilt(inputs, workflow.inputs.json, noted)
     return found
 
 
-def _is_file(value: Json, schema: Mapping[str, Json]) -> bool:
+def is_file(value: Json, schema: Mapping[str, Json]) -> bool:
     return isinstance(value, str) and schema.get("format") == FILE_FORMAT
 
 

@@ -71,9 +71,15 @@ def _node_finished(event: Event, width: Width) -> str:
     return ", ".join(filter(None, parts)) + (f": {one_line(event['error'], width)}" if "error" in event else "")
 
 
+def _resumed(event: Event, width: Width) -> str:
+    worker = f"on the worker {one_line(event['worker'])}" if "worker" in event else ""
+    edited = f"after an edit of {one_line(', '.join(event['texts']))}" if event["texts"] else ""
+    return ", ".join(filter(None, [event.get("status"), worker, edited]))
+
+
 _DESCRIBE: dict[str, Callable[[Event, Width], str]] = {
     "run.started": lambda e, w: f"{one_line(e['file'])} with {one_line(e['inputs'], w)}{' (mock)' * e['mock']}",
-    "run.resumed": lambda e, w: f"after an edit of {one_line(', '.join(e['texts']))}" if e["texts"] else "",
+    "run.resumed": _resumed,
     "run.finished": lambda e, w: f"{e['status']}: {spend(e['usage'])}",
     "node.started": lambda e, w: str(e["kind"]),
     "node.finished": _node_finished,

@@ -14,7 +14,7 @@ from runner.api.history import events, past_run
 from runner.data import Json, from_json
 from runner.errors import InvalidError
 from runner.journal.events import Event, enclosing
-from runner.journal.sqlite import default_home
+from runner.journal.store import default_home
 from runner.language.loader import load
 from runner.language.reader import read_text
 from runner.testing.cases import cases_file_of, load_cases

@@ -5,7 +5,7 @@ import time
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 
-from runner.control.budget import check_tool_call, in_time
+from runner.control.budget import in_time
 from runner.control.retry import RetryPolicy, TryAgain
 from runner.control.stops import Limit
 from runner.data import Json
@@ -44,7 +44,8 @@ class Attempts:
         call = self.call
         self.facts["attempt"] = call.site.attempts[call.fingerprint] + 1
         if self.facts["attempt"] == 1:
-            check_tool_call(call.order.spot.allowances)
+            for allowance in reversed(call.order.spot.allowances):
+                allowance.admit_tool_call()
         call.write("tool.called", self.permit.args, sync=changes_world(call.tool.risk), **self.facts)
         self.started = time.monotonic()
 

@@ -12,7 +12,7 @@ from runner.control.policy import Policy
 from runner.control.spot import Spot
 from runner.data import Json, digest
 from runner.errors import NodeError, suggest
-from runner.journal.sqlite import portable
+from runner.journal.store import portable
 from runner.language.builtins import BuiltinTool
 from runner.language.risk import Risk, riskiest
 from runner.language.tools import NO_PARAMS, McpTool, Tool, WorkflowTool

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import runner
-from runner.journal.sqlite import Store
+from runner.journal.sqlite import SQLiteStore
 from tests.control import errand
 
 
@@ -18,7 +18,7 @@ class Axe:
 
     def __init__(self, monkeypatch, moment):
         self.at, self.writes, self.fell = None, 0, False
-        append = Store.append
+        append = SQLiteStore.append
 
         def fatal(store, event, **options):
             self.writes += 1
@@ -31,7 +31,7 @@ class Axe:
                 raise Killed
             return written
 
-        monkeypatch.setattr(Store, "append", fatal)
+        monkeypatch.setattr(SQLiteStore, "append", fatal)
 
 
 def to_the_end(project, result):

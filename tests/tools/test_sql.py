@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import psycopg
 import pytest
 
-from tests.postgres import PASSWORD, postgres  # noqa: F401
+from tests.postgres import PASSWORD
 from tests.tools.kinds import IN_DOUBT, NOT_STARTED, REFUSED, call, closed_port, failure, flags, opened, until
 
 PEOPLE = "create table people (id integer primary key, name text); insert into people values (1, 'O''Neil'), (2, '김')"
@@ -32,7 +32,7 @@ def lite(tmp_path):
 
 
 @pytest.fixture
-def pg(postgres):  # noqa: F811
+def pg(postgres):
     with psycopg.connect(postgres, autocommit=True) as connection:
         connection.execute(f"drop schema public cascade; create schema public; {PEOPLE}")
         yield database(postgres.replace("postgresql:", "postgres:"), connection)
@@ -173,7 +173,7 @@ def test_commit_that_is_turned_down_is_not_in_doubt(tmp_path, pg):
     assert flags(failure(tmp_path, pg.writer("update people set name = 'same'"))) == REFUSED
 
 
-def test_failure_to_connect_shows_no_password(tmp_path, postgres):  # noqa: F811
+def test_failure_to_connect_shows_no_password(tmp_path, postgres):
     with closed_port() as port:
         down = f"postgresql://runner:{PASSWORD}@127.0.0.1:{port}/x"
         for address in (down, postgres.replace(PASSWORD, PASSWORD + "2"), down.replace(str(port), "port")):

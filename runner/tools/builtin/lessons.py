@@ -1,4 +1,4 @@
-"""The lessons that runs keep for later ones, in a file beside the journal."""
+"""The lessons that runs keep for later ones, in a file beside the journal, or in its database where that is shared."""
 
 import sqlite3
 import threading
@@ -9,7 +9,8 @@ from pathlib import Path
 from unicodedata import normalize
 
 from runner.data import well_formed
-from runner.errors import InvalidError
+from runner.errors import InvalidError, JournalError
+from runner.journal.opening import is_shared, shared_store
 from runner.language.builtins import Lessons
 from runner.secrets import SECRETS
 from runner.threads import in_thread
@@ -89,8 +90,31 @@ class Collection:
             raise ToolError(f"{self.file} cannot be used ({cause}); {mend}", started=False, transient=busy) from None
 
 
-async def open_collection(spec: Lessons, host: Host, scope: Scope) -> Collection:
+@dataclass(frozen=True)
+class SharedCollection:
+    name: str
+
+    def add(self, topic: str, lesson: str) -> None:
+        self._rows("insert into lessons (collection, topic, lesson) values (%s, %s, %s)", topic, lesson)
+
+    def last(self, topic: str, count: int) -> list[str]:
+        last = "select lesson from lessons where collection = %s and %s in ('', topic) group by lesson"
+        return [
+            lesson for (lesson,) in reversed(self._rows(f"{last} order by max(number) desc limit {count:d}", topic))
+        ]
+
+    def _rows(self, query: str, *texts: str) -> list[tuple[str]]:
+        try:
+            with closing(shared_store()) as store:
+                return store.link.rows(query, [_storable(text).replace("\0", "") for text in (self.name, *texts)])
+        except JournalError as error:
+            raise ToolError(str(error), started=False) from None
+
+
+async def open_collection(spec: Lessons, host: Host, scope: Scope) -> Collection | SharedCollection:
     name = setting(spec.with_.collection, scope) or host.workflow
+    if is_shared():
+        return SharedCollection(name)
     collection = Collection(host.home / "lessons.db", _storable(name))
     try:
         await in_thread(collection.check)

@@ -1,0 +1,29 @@
+import asyncio
+import sys
+
+import click
+
+from runner.cli.driving import until_signal
+from runner.cli.streams import stray_output, tell
+from runner.cluster import check_cluster
+from runner.errors import InvalidError
+from runner.language.fields import seconds_of
+
+
+@click.command()
+@click.option("--slots", type=click.IntRange(1, 10_000), default=16, show_default=True, help="Runs at once.")
+@click.option(
+    "--grace", default="25s", show_default=True, metavar="DURATION", help="How long a drain waits for calls in flight."
+)
+def command(slots: int, grace: str) -> None:
+    """It needs RUNNER_JOURNAL and Temporal. On SIGTERM it starts no more calls, and gives its runs back."""
+    check_cluster()
+    from runner.api.working import work
+
+    try:
+        seconds = seconds_of(grace)
+    except ValueError as error:
+        raise InvalidError(f"`--grace`: {error}") from None
+    with stray_output(tell):
+        asyncio.run(until_signal(work(lambda line: print(line, file=sys.stderr), slots=slots, grace=seconds)))
+    tell("The worker has stopped.")

@@ -1,0 +1,14 @@
+"""What takes a run to other machines: the queue in Temporal, its files, and a budget that workers share."""
+
+from importlib.util import find_spec
+
+from runner.errors import InvalidError
+from runner.journal.opening import is_shared
+
+
+def check_cluster() -> None:
+    """Before any module in here is imported."""
+    if not (find_spec("temporalio") and find_spec("psycopg")):
+        raise InvalidError('a cluster needs more libraries; install them with `pip install ".[cluster]"`')
+    if not is_shared():
+        raise InvalidError("a cluster needs a journal that its machines share; set RUNNER_JOURNAL=postgresql://...")

@@ -1,0 +1,136 @@
+"""The budget of a batch whose runs are on many machines.
+
+It is one row in PostgreSQL, which is changed only from the version that was read, so no lock is ever held. A call whose
+worker died counts in full, since the provider may have billed it.
+"""
+
+import asyncio
+import json
+import random
+import time
+import uuid
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import asdict
+
+from runner.control.budget import Allowance
+from runner.control.stops import BATCH
+from runner.journal.postgres import PostgresStore
+from runner.journal.record import Spend
+
+_MODEL_KEYS = frozenset({"model_calls", "tokens", "usd"})
+_COUNTED = ("model_calls", "tool_calls", "input_tokens", "output_tokens", "usd")
+
+
+class Pool:
+    def __init__(self, store: PostgresStore, name: str) -> None:
+        self.store, self.name, self.version = store, name, 0
+        self.limits: dict[str, float] = {}
+        self.since = 0.0
+        """When the latest command began, from which `time` counts."""
+        self.spent = Spend()
+        self.holds: dict[str, Mapping[str, float]] = {}
+        """By `RUN/ID`."""
+
+    def open(self, limits: Mapping[str, float], recorded: Spend) -> None:
+        """`recorded` is what the journal shows for the batch's runs, wherever they ran."""
+
+        def reopen() -> None:
+            self.limits, self.since = dict(limits), time.time()
+            self.spent = Spend(**{key: max(getattr(self.spent, key), getattr(recorded, key)) for key in _COUNTED})
+
+        insert = "insert into budgets values (%s, 0, %s) on conflict do nothing"
+        self.store.link.rows(insert, [self.name, self._state()])
+        self.change(reopen)
+
+    def read(self) -> None:
+        ((self.version, text),) = self.store.link.rows(
+            "select version, state from budgets where name = %s", [self.name]
+        )
+        state = json.loads(text)
+        self.limits, self.since, self.holds = state["limits"], state["since"], state["holds"]
+        self.spent = Spend(**state["spent"])
+
+    def write(self) -> bool:
+        """False where the row has changed since it was read, or where that is not known."""
+        update = "update budgets set version = version + 1, state = %s where name = %s and version = %s returning 1"
+        return bool(self.store.link.rows(update, [self._state(), self.name, self.version]))
+
+    def change(self, how: Callable[[], None]) -> None:
+        while True:
+            self.read()
+            before = self._state()
+            how()
+            if self._state() == before or self.write():
+                return
+
+    def write_off(self, holds: Collection[str]) -> None:
+        def count_in_full() -> None:
+            for lost in [self.holds.pop(hold) for hold in holds if hold in self.holds]:
+                self.spent.add(Spend(model_calls=1, input_tokens=int(lost["tokens"]), usd=lost["usd"]))
+
+        if holds:
+            self.change(count_in_full)
+
+    def _state(self) -> str:
+        return json.dumps(
+            {"limits": self.limits, "since": self.since, "spent": asdict(self.spent), "holds": self.holds}
+        )
+
+
+class SharedAllowance(Allowance):
+    """The pool as one run sees it. It is made by the run's owner."""
+
+    def __init__(self, pool: Pool, run: str) -> None:
+        pool.read()
+        pool.write_off([hold for hold in pool.holds if _run_of(hold) == run])
+        super().__init__(BATCH, pool.limits, Spend(seconds=time.time() - pool.since))
+        self.pool, self.run, self.charged = pool, run, Spend()
+        self._counts_models = not _MODEL_KEYS.isdisjoint(pool.limits)
+        self._ids: dict[int, str] = {}
+
+    def refresh(self) -> None:
+        if self._counts_models:
+            self.pool.read()
+            self.spent, self.in_flight = self.pool.spent, len(self.pool.holds)
+            self.held = {key: sum(hold[key] for hold in self.pool.holds.values()) for key in _MODEL_KEYS}
+
+    def hold(self, amounts: Mapping[str, float]) -> bool:
+        if self._counts_models:
+            self.pool.holds[hold := f"{self.run}/{uuid.uuid4().hex[:8]}"] = amounts
+            if not self.pool.write():
+                self.pool.read()
+                if hold not in self.pool.holds:
+                    return False
+            self._ids[id(amounts)] = hold
+        return True
+
+    def release(self, amounts: Mapping[str, float]) -> None:
+        hold, pool, charged = self._ids.pop(id(amounts), None), self.pool, self.charged
+        used = Spend(charged.model_calls, 0, charged.input_tokens, charged.output_tokens, charged.usd)
+        charged.model_calls = charged.input_tokens = charged.output_tokens = charged.usd = 0
+
+        def settle() -> None:
+            if pool.holds.pop(str(hold), None):
+                pool.spent.add(used)
+
+        if hold and not pool.store.leases.held[self.run].is_lost:
+            pool.change(settle)
+
+    async def freed(self) -> None:
+        await asyncio.sleep(random.uniform(0.05, 0.2))
+        holds = list(self.pool.holds)
+        owned = self.pool.store.leases.owned_among(map(_run_of, holds))
+        self.pool.write_off([hold for hold in holds if _run_of(hold) not in owned])
+
+    def admit_tool_call(self) -> None:
+        def count() -> None:
+            if self.pool.spent.tool_calls >= self.limits["tool_calls"]:
+                raise self.limit("tool_calls")
+            self.pool.spent.tool_calls += 1
+
+        if "tool_calls" in self.limits:
+            self.pool.change(count)
+
+
+def _run_of(hold: str) -> str:
+    return hold.partition("/")[0]
