@@ -1,0 +1,26 @@
+"""What a model was sent, put together again from the messages that the journal stores once."""
+
+from itertools import islice
+
+from runner.data import Json
+from runner.errors import InvalidError
+from runner.journal.histories import stored_turns
+from runner.journal.opening import opened_store
+from runner.journal.record import reply_of
+
+
+def prompt_of(run: str, position: int) -> list[Json]:
+    """The messages of the `model.called` at this position among the run's events, from 0. Secrets are masked."""
+    with opened_store(create=False) as store:
+        events = list(islice(store.events(store.find(run).id), position + 1))
+        if len(events) <= position or events[position]["event"] != "model.called":
+            raise InvalidError(f"event {position} of run {run} is no `model.called`; events count from 0")
+        inherited = stored_turns(store, events[0]["continues"])
+    stored = [message for turns in inherited.values() for turn in turns for message in turn]
+    for event in events:
+        if event["event"] == "model.called":
+            stored += (part for part in event["messages"] if "role" in part)
+        elif event["event"] == "model.replied":
+            stored.append(reply_of(event))
+    parts = events[position]["messages"]
+    return [one for part in parts for one in ([part] if "role" in part else stored[part["from"] : part["to"] + 1])]

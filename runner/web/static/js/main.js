@@ -1,0 +1,72 @@
+// Chooses the page by the address, and keeps the bar at the top current.
+
+import { get, keepToken, token } from "./api.js";
+import { fill } from "./dom.js";
+import { inboxPage } from "./pages/inbox.js";
+import { lockedPage } from "./pages/locked.js";
+import { runPage } from "./pages/run.js";
+import { runsPage } from "./pages/runs.js";
+import { startPage } from "./pages/start.js";
+import { poll } from "./poll.js";
+
+const main = document.querySelector("main");
+const badge = document.getElementById("waiting");
+let leaving = new AbortController();
+let locked = false;
+
+function show(name, page) {
+  leaving.abort();
+  leaving = new AbortController();
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
+  fill(main, page(leaving.signal));
+  main.focus();
+  scrollTo(0, 0);
+}
+
+function lock() {
+  if (!locked) show("", () => lockedPage(route));
+  locked = true;
+}
+
+function route() {
+  if (location.hash.startsWith("#token=")) {
+    keepToken(location.hash);
+    history.replaceState(null, "", "#/runs");
+  }
+  locked = false;
+  if (!token()) return lock();
+  const [path, search] = location.hash.split("?");
+  const [, name, id] = path.split("/");
+  const params = new URLSearchParams(search);
+  if (name === "inbox") show(name, inboxPage);
+  else if (name === "start") show(name, () => startPage(params));
+  else show("runs", (signal) => (id ? runPage(signal, id) : runsPage(signal, params)));
+  poll(leaving.signal, watchPending);
+}
+
+async function watchPending() {
+  const items = await get("/pending");
+  badge.hidden = !items.length;
+  badge.textContent = items.length;
+  document.title = items.length ? `(${items.length}) runner` : "runner";
+  dispatchEvent(new CustomEvent("pending", { detail: items }));
+  return 2000;
+}
+
+function switchTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const chosen = (localStorage.getItem("theme") || system) === "dark" ? "light" : "dark";
+  localStorage.setItem("theme", chosen === system ? "" : chosen);
+  applyTheme();
+}
+
+function applyTheme() {
+  document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
+}
+
+document.getElementById("theme").addEventListener("click", switchTheme);
+addEventListener("hashchange", route);
+addEventListener("locked", lock);
+addEventListener("storage", (event) => event.key === "token" && locked && route());
+applyTheme();
+route();
