@@ -1,22 +1,34 @@
-"""Fills a journal with real runs, made by `runner batch`."""
+"""Fills a journal with copies of one real run, since making each would take many minutes."""
 
+import os
 import shutil
 import sys
+import uuid
+from dataclasses import replace
 
-from benchmarks.speed.contenders import MODEL, PROGRAMS, RUNNER
-from benchmarks.speed.measuring import Case, measure
+from benchmarks.speed.contenders import DIRECT
+from benchmarks.speed.measuring import WrongWorkError, measure
 from benchmarks.speed.server import Server
-from benchmarks.speed.works import CROWDED, OTHER_RUNS
+from benchmarks.speed.works import CROWDED, OTHER_RUNS, one_call
 
 
 async def fill_journal(server: Server) -> None:
+    from runner.api.history import _opened, events, past_run
+
     stamp = CROWDED / f"{OTHER_RUNS}.txt"
     if stamp.exists():
         return
-    print(f"Making {OTHER_RUNS:,} runs in {CROWDED}. This takes minutes, and is done once.", file=sys.stderr)
+    print(f"Putting {OTHER_RUNS:,} runs into a journal in {CROWDED}. This is done once.", file=sys.stderr)
     shutil.rmtree(CROWDED, ignore_errors=True)
-    CROWDED.mkdir(parents=True)
-    (CROWDED / "rows.jsonl").write_text("".join(f'{{"count": {row}}}\n' for row in range(OTHER_RUNS)))
-    command = [RUNNER, "batch", PROGRAMS / "one.yaml", "rows.jsonl", "--out", "results.jsonl", "--model", MODEL, "-q"]
-    await measure(Case("filling a journal", "runner batch", command, CROWDED, OTHER_RUNS), server)
+    await measure(case := replace(one_call(DIRECT), folder=CROWDED), server)
+    os.environ.pop("RUNNER_JOURNAL", None)
+    os.environ["RUNNER_HOME"] = str(CROWDED / ".runner")
+    original = list(events("last"))
+    with _opened() as store:
+        for _ in range(OTHER_RUNS):
+            run = uuid.uuid4().hex[:12]
+            for event in original:
+                store.append(event | {"run": run})
+    if (last := past_run("last").result).run != run or last.output != case.output:
+        raise WrongWorkError(f"the copies of a run do not read as runs: {last}")
     stamp.touch()

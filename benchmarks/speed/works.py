@@ -11,7 +11,7 @@ from benchmarks.speed.server import reply_to
 
 SCRATCH = HOME / f"scratch-{os.getpid()}"
 CROWDED = HOME / "crowded"
-"""Holds the journal with the other runs. It is kept, since it takes minutes to fill."""
+"""Holds the journal with the other runs. It is kept, since it is slow to fill."""
 OTHER_RUNS = 100_000
 CALLS = 200
 RECORDED = 10_000
@@ -95,14 +95,14 @@ def _journal(_: Sequence[Contender]) -> list[Case]:
     ]
 
 
-def _for_all(work: str, count: int, delay: float = 0) -> Work:
-    return Work(lambda chosen: [_case(work, who, work, count, delay) for who in chosen], 5, needs=())
+def _for_all(work: str, count: int, delay: float = 0, repeats: int = 5) -> Work:
+    return Work(lambda chosen: [_case(work, who, work, count, delay) for who in chosen], repeats, needs=())
 
 
 WORKS = {
     "one": _for_all("one", 1),
     "loop": _for_all("loop", CALLS),
-    "fan": _for_all("fan", CALLS, delay=0.2),
+    "fan": _for_all("fan", CALLS, delay=0.2, repeats=3),
     "commands": Work(_commands, 11, needs=(DIRECT, FLOOR)),
     "team": Work(_team, 3),
     "resume": Work(_resume, 3),
