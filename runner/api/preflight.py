@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterator
 
 from runner.data import Json
-from runner.errors import InvalidError, NodeError, listed, suggest
+from runner.errors import InvalidError, NodeError, listed
 from runner.language.checks.expressions import variables_of
 from runner.language.nodes import Block, Node, PromptNode
 from runner.language.spec import Spec
 from runner.language.templates import Count
 from runner.language.workflow import Workflow
 from runner.models.backends import Backends
-from runner.models.endpoints import EVERY_ALIAS, Endpoint, Endpoints
+from runner.models.endpoints import Endpoint, Endpoints
 from runner.models.gateway import no_price
 from runner.models.protocol import ModelError
 from runner.tools.toolbox import Opener
@@ -22,9 +22,7 @@ async def check_before_run(
 ) -> None:
     """Raises `InvalidError`. With `backends`, the first model of each node has to be ready too."""
     workflow, choice = endpoints.workflow, endpoints.choice
-    aliases = {"default", *(alias for file in workflow.family() for alias in file.models)}
-    for alias in choice.overrides.keys() - aliases - {EVERY_ALIAS}:
-        raise InvalidError(f"the workflow has no model alias `{alias}`; {suggest(alias, sorted(aliases))}")
+    choice.check_against(workflow)
     if not choice.mock and (unset := sorted(_variables(workflow) - os.environ.keys())):
         raise InvalidError(
             f"the workflow reads {listed(unset)} from the environment; set {'them' if unset[1:] else 'it'}"

@@ -52,6 +52,18 @@ def reply_of(event: Event) -> dict[str, Json]:
     return {"role": "assistant", "content": event["reply"], **extras}
 
 
+def messages_stored_by(event: Event) -> list[Json]:
+    """In the order of their numbers."""
+    if event["event"] == "model.called":
+        return [part for part in event["messages"] if "role" in part]
+    return [reply_of(event)] if event["event"] == "model.replied" else []
+
+
+def messages_sent(called: Event, stored: list[Json]) -> list[Json]:
+    parts = ([part] if "role" in part else stored[part["from"] : part["to"] + 1] for part in called["messages"])
+    return [message for part in parts for message in part]
+
+
 class Record:
     def __init__(self, events: Iterable[Event] = (), inherited: Iterable[str] = ()) -> None:
         """`inherited` has the digests of the messages that a thread's earlier runs hold."""

@@ -83,4 +83,4 @@ class ModelSpec(Spec):
     price: Pricing | None = None
     """US dollars per million tokens, where LiteLLM's table lacks the model."""
     via: Literal["litellm"] | None = None
-    """Sends an `openai/...` model through LiteLLM too."""
+    """Sends a model of an OpenAI-compatible provider through LiteLLM too."""

@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from runner.data import Json, from_json
 from runner.messages import Attachment, Message, ToolCall
-from runner.models.protocol import Model, Offer, Request
+from runner.models.protocol import LENGTH_KEYS, Model, Offer, Request
 
 _STRICT_KEYWORDS = {
     *("type", "enum", "const", "anyOf", "title", "description"),
@@ -48,7 +48,10 @@ def for_any_provider(request: Request, *, takes_schema: bool) -> Request:
 
 
 def with_params(body: Mapping[str, Json], model: Model) -> dict[str, Json]:
-    return {key: value for key, value in {**body, **model.params}.items() if value is not None}
+    """A length among them cannot go over the request's own, which a budget may have set."""
+    limit = min((body[key] for key in LENGTH_KEYS if key in body), default=None)
+    lengths = {key: min(length, limit) for key, length in model.lengths.items()} if limit else {}
+    return {key: value for key, value in {**body, **model.params, **lengths}.items() if value is not None}
 
 
 def is_object(text: str) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runner.control.retry import RetryPolicy
 from runner.data import Json, digest
-from runner.errors import NodeError
+from runner.errors import InvalidError, NodeError, suggest
 from runner.language.settings import ModelSpec
 from runner.language.workflow import Workflow
 from runner.models.prices import listed_price, stated_price
@@ -32,6 +32,11 @@ class Choice:
     """Names by alias, from `--model`."""
     default: str | None
     mock: bool = False
+
+    def check_against(self, workflow: Workflow) -> None:
+        aliases = {"default", *(alias for file in workflow.family() for alias in file.models)}
+        for alias in self.overrides.keys() - aliases - {EVERY_ALIAS}:
+            raise InvalidError(f"the workflow has no model alias `{alias}`; {suggest(alias, sorted(aliases))}")
 
 
 @dataclass(frozen=True)

@@ -161,6 +161,12 @@ class _Call:
         price, tokens = endpoint.price, request_tokens(request)
         if price is None and any("usd" in allowance.limits for allowance in allowances):
             raise NodeError(no_price(endpoint))
+        if key := endpoint.model.unbounding:
+            raise NodeError(
+                f"a `usd` or `tokens` budget cannot hold with this `{key}` in the `params` of the model "
+                f"`{endpoint.alias}`; delete it, or budget `model_calls` instead"
+            )
+        most = most or max(endpoint.model.lengths.values(), default=0)
         most = most or min(DEFAULT_MAX_TOKENS, output_limit(endpoint.model.name) or DEFAULT_MAX_TOKENS)
         if price is None:
             return Share(tokens, most)

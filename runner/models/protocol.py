@@ -10,6 +10,8 @@ from runner.messages import Message
 
 OnText = Callable[[str], None]
 
+LENGTH_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
 
 @dataclass(frozen=True)
 class Model:
@@ -22,6 +24,18 @@ class Model:
     temperature: float | None = None
     params: Mapping[str, Json] = field(default_factory=dict)
     """Passed through, over what the backend would send. A null takes that key out of the request."""
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        """The `params` that limit a reply."""
+        return {key: self.params[key] for key in LENGTH_KEYS if type(self.params.get(key)) is int}
+
+    @property
+    def unbounding(self) -> str | None:
+        """The key among `params` that leaves the output without a limit."""
+        odd = (key for key in LENGTH_KEYS if key in self.params and key not in self.lengths)
+        removing = next((key for key in odd if self.params[key] is not None or not self.lengths), None)
+        return removing or ("n" if self.params.get("n") not in (None, 1) else None)
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from runner.language.templates import Template
 from runner.language.workflow import Workflow
 from runner.models.endpoints import Choice, Endpoint, Endpoints
 from runner.models.prices import output_limit
+from runner.models.protocol import LENGTH_KEYS
 from runner.plan.amounts import Amount, NoBound, Tally, plus, times
 from runner.plan.conditions import Known
 
-_LENGTH_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "n")
+_LENGTH_KEYS = (*LENGTH_KEYS, "n")
 _INPUT = NoBound.since("what is sent to a model may have any size, which only a `usd` or `tokens` budget limits")
 
 

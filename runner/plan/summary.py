@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict
 
 from runner.data import Json
-from runner.errors import InvalidError, suggest
 from runner.language.risk import RISKS, Risk
 from runner.language.workflow import Workflow
-from runner.models.endpoints import EVERY_ALIAS, Choice
+from runner.models.endpoints import Choice
 from runner.plan.amounts import CHAIN, SPEND, TOTAL, Amount, NoBound, Tally
 from runner.plan.gates import Gated
 from runner.plan.replies import endpoints_of
@@ -21,9 +20,7 @@ def plan_of(
     workflow: Workflow, inputs: Mapping[str, Json], choice: Choice, budget: Mapping[str, float], approve: Risk | None
 ) -> dict[str, Json]:
     """`inputs` are checked and have their defaults, but some may be missing. `budget` goes over the file's."""
-    aliases = {"default", *(alias for file in workflow.family() for alias in file.models)}
-    for alias in choice.overrides.keys() - aliases - {EVERY_ALIAS}:
-        raise InvalidError(f"the workflow has no model alias `{alias}`; {suggest(alias, sorted(aliases))}")
+    choice.check_against(workflow)
     limits = {**(workflow.budget.limits if workflow.budget else {}), **budget}
     endpoints = endpoints_of(workflow, inputs, choice, None)
     place = Place(Sizes.of(workflow, inputs), endpoints, CautiousToolbox.unopened(workflow))

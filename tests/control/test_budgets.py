@@ -158,3 +158,19 @@ def test_time_interrupts_whatever_a_tool_waits_for(project, slow):
     assert asyncio.run(asyncio.wait_for(runner.arun(path, budget={"time": 0.3}), 5)).status == "limit"
     assert asyncio.run(asyncio.wait_for(runner.aresume("last"), 5)).status == "limit"
     assert len(project.events("tool.called")) <= 1
+
+
+@pytest.mark.parametrize("params", [{"max_tokens": 9000}, {"max_tokens": None, "max_completion_tokens": 9000}])
+def test_a_length_among_the_params_stays_within_the_budget(project, model, params):
+    model.answers(said)
+    project.output(
+        {"models": {"default": {"params": params}}, "nodes": {"a": {"prompt": "Hi"}}}, budget={"tokens": 100}
+    )
+    (length,) = (value for key, value in model.requests[0].items() if key.startswith("max_"))
+    assert 50 < length < 100
+
+
+@pytest.mark.parametrize("params", [{"n": 3}, {"max_tokens": None}, {"max_tokens": "9000"}])
+def test_params_that_lift_the_limit_are_refused_under_a_budget(project, model, params):
+    result = project.run({"models": {"default": {"params": params}}, "nodes": FAN}, budget={"tokens": 100})
+    assert ("budget cannot hold" in result.error, model.requests) == (True, [])

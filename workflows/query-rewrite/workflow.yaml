@@ -3,7 +3,7 @@ name: query-rewrite
 description: Searches, grades the passages, rewrites the query on a miss, and gives up honestly.
 inputs:
   question: {type: string, default: "Can I keep the holidays that I did not take?"}
-budget: {model_calls: 12, time: 10m}
+budget: {model_calls: 16, time: 10m}
 tools:
   search: {builtin: search_docs, with: {folder: ./docs, max_results: 3}}
 nodes:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from runner.data import Json
 from runner.journal.events import Event, now
+from runner.journal.record import messages_stored_by
 from runner.report.traces.export import pipeline_for
 from runner.report.traces.settings import Settings
-from runner.report.traces.spans import RunSpans, new_messages
+from runner.report.traces.spans import RunSpans
 
 EventsOf = Callable[[str, Sequence[str]], Iterator[Event]]
 """A run's stored events of the given kinds."""
@@ -42,7 +43,7 @@ class Tracing:
             turns = (turn for history in self._turns_of(start["continues"]).values() for turn in history)
             messages = [message for turn in turns for message in turn]
             for event in self._events_of(run, ["model.called", "model.replied"]) if resumed else ():
-                messages += new_messages(event)
+                messages += messages_stored_by(event)
         return RunSpans(self._pipeline.tracer, start, opening, messages)
 
     async def close(self) -> None:

@@ -6,7 +6,7 @@ from opentelemetry.trace import SpanKind, Tracer
 
 from runner.data import Json, to_json, to_text
 from runner.journal.events import Event
-from runner.journal.record import reply_of
+from runner.journal.record import messages_sent, messages_stored_by
 from runner.report.traces import conventions
 from runner.report.traces.conventions import own
 from runner.report.traces.tree import Open, Tree, clean, nanoseconds
@@ -65,12 +65,11 @@ class RunSpans:
     def _on_model_called(self, event: Event, at: int) -> None:
         request = self._request(event, at)
         if self.with_content:
-            self.messages += new_messages(event)
-            parts = ([p] if "role" in p else self.messages[p["from"] : p["to"] + 1] for p in event["messages"])
-            request.span.set_attributes(conventions.input_messages(message for part in parts for message in part))
+            self.messages += messages_stored_by(event)
+            request.span.set_attributes(conventions.input_messages(messages_sent(event, self.messages)))
 
     def _on_model_replied(self, event: Event, at: int) -> None:
-        self.messages += new_messages(event) if self.with_content else ()
+        self.messages += messages_stored_by(event) if self.with_content else ()
         calls = enumerate(event.get("calls", ()), 1)
         self.tree.node(event["path"], at).call_ids = {f"{event['step']}.{n}": call["id"] for n, call in calls}
         if not event.get("reused"):
@@ -105,8 +104,3 @@ class RunSpans:
     def _on_tool_failed(self, event: Event, at: int) -> None:
         if "settled_by" not in event:
             self._end(self._call(event, at), event, at, "failed", event["how"])
-
-
-def new_messages(event: Event) -> list[Json]:
-    """Those to which a `model.called` or a `model.replied` gives the next numbers."""
-    return [reply_of(event)] if "reply" in event else [part for part in event["messages"] if "role" in part]
