@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 TORCH := $(shell grep '^torch==' constraints.txt)
 
-.PHONY: install demo test lint schemas lock
+.PHONY: install demo test test-cluster lint cluster bench pictures schemas lock
 
 install: $(VENV)/.installed
 
@@ -18,13 +18,28 @@ ifeq ($(shell uname),Linux)
 	$(PIP) '$(TORCH)+cpu' 2>/dev/null || $(PIP) --no-deps --index-url https://download.pytorch.org/whl/cpu '$(TORCH)+cpu'
 endif
 	$(PIP) --editable '.[local,cluster,otel,ui,dev]'
+	$(BIN)/python -m compileall -q runner
 	touch $@
 
 demo: install
 	$(BIN)/runner run workflows/reflection/workflow.yaml
 
 test: lint
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --ignore tests/cluster
+
+test-cluster: install
+	$(BIN)/pytest -q tests/cluster
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --postgres tests/api tests/batch tests/cli tests/control \
+		tests/journal tests/serve tests/web
+
+cluster: install
+	$(BIN)/python -m tests.cluster.servers
+
+bench: install
+	$(BIN)/python -m benchmarks.speed
+
+pictures: install
+	$(BIN)/python -m tests.pictures.patterns
 
 lint: install
 	$(BIN)/ruff check

@@ -7,6 +7,7 @@ import runner
 from runner.api.patterns import copy_pattern, patterns
 from runner.cli import _COMMANDS
 from runner.testing.running import run_cases
+from tests.cli.command import cli
 from tests.project import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,6 +27,9 @@ def test_every_yaml_example_is_valid_and_every_example_test_passes(page, project
         file.write_text(file.read_text(encoding="utf-8") + text if named and named[1] else text, encoding="utf-8")
         if file.name == "tests.yaml":
             assert {problem for verdict in run_cases(file) for problem in verdict.problems} == set()
+        elif file.name == "eval.yaml":
+            project.write("questions.csv", "question,answer\nWhere is Busan?,Korea\n")
+            assert cli("eval", file, "--mock", "--json").json["variants"][0]["scorer_errors"] == {"right": 0}
         elif language == "yaml":
             assert [warning for warning in runner.load(file).warnings if "no budget" not in warning] == []
 

@@ -6,7 +6,7 @@ from runner.data import Json
 from runner.errors import InvalidError
 from runner.journal.histories import stored_turns
 from runner.journal.opening import opened_store
-from runner.journal.record import reply_of
+from runner.journal.record import messages_sent, messages_stored_by
 
 
 def prompt_of(run: str, position: int) -> list[Json]:
@@ -17,10 +17,4 @@ def prompt_of(run: str, position: int) -> list[Json]:
             raise InvalidError(f"event {position} of run {run} is no `model.called`; events count from 0")
         inherited = stored_turns(store, events[0]["continues"])
     stored = [message for turns in inherited.values() for turn in turns for message in turn]
-    for event in events:
-        if event["event"] == "model.called":
-            stored += (part for part in event["messages"] if "role" in part)
-        elif event["event"] == "model.replied":
-            stored.append(reply_of(event))
-    parts = events[position]["messages"]
-    return [one for part in parts for one in ([part] if "role" in part else stored[part["from"] : part["to"] + 1])]
+    return messages_sent(events[position], stored + [new for event in events for new in messages_stored_by(event)])

@@ -80,4 +80,4 @@ def _longest(endpoint: Endpoint, counts_tokens: bool) -> Amount:
 
 def dearest_token(endpoint: Endpoint) -> Amount:
     price = endpoint.price
-    return max(price.input, price.output, price.cached or 0) / 1e6 if price else NoBound()
+    return max(price.dearest_input, price.output) / 1e6 if price else NoBound()
