@@ -7,6 +7,7 @@ import json
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 from urllib.parse import quote, unquote
 
 from runner.data import Json
@@ -37,29 +38,32 @@ class Secrets:
         self.declare(name, password_in(url))
 
     def refresh(self) -> None:
-        """Reads the environment again."""
+        """Reads the environment again. Other threads go on masking meanwhile, so nothing is ever half made."""
         found = dict(self._declared)
         for name, value in os.environ.items():
             if _SECRET_NAME.search(name):
                 found[name] = value.strip()
             elif password := password_in(value):
                 found[name] = password
-        self._values: dict[str, str] = {}
+        values: dict[str, str] = {}
         for name, value in sorted(found.items()):
             if len(value) >= SHORTEST:
-                self._values |= {f"{_OPENING}{name}{form}]": text for form, text in _forms(value).items()}
-        self._markers = {text: marker for marker, text in reversed(self._values.items())}
-        texts = sorted(self._markers, key=len, reverse=True)
+                values |= {f"{_OPENING}{name}{form}]": text for form, text in _forms(value).items()}
+        markers = {text: marker for marker, text in reversed(values.items())}
+        texts = sorted(markers, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, texts)) or r"(?!)")
-        self._sealing = re.compile("|".join(map(re.escape, [*texts, _OPENING])))
+        hide = partial(self._pattern.sub, lambda match: markers[match[0]])
+        sealing = re.compile("|".join(map(re.escape, [*texts, _OPENING])))
+        seal = partial(sealing.sub, lambda match: markers.get(match[0], _ESCAPED))
+        self._values, self._markers, self._hide, self._seal = values, markers, hide, seal
 
     def hide(self, value: Json) -> Json:
         """For print."""
-        return _each_text(value, lambda text: self._pattern.sub(lambda match: self._markers[match[0]], text))
+        return _each_text(value, self._hide)
 
     def seal(self, value: Json) -> Json:
         """For storage: as `hide`, but a text that merely looks like a marker is escaped, so that `unseal` is exact."""
-        return _each_text(value, lambda text: self._sealing.sub(lambda m: self._markers.get(m[0], _ESCAPED), text))
+        return _each_text(value, self._seal)
 
     def unseal(self, value: Json, missing: set[str]) -> Json:
         """A marker whose secret is not set stays, and its name is added to `missing`."""

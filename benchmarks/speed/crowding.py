@@ -28,7 +28,7 @@ async def fill_journal(server: Server) -> None:
         for _ in range(OTHER_RUNS):
             run = uuid.uuid4().hex[:12]
             for event in original:
-                store.append(event | {"run": run})
+                store.append([event | {"run": run}])
     if (last := past_run("last").result).run != run or last.output != case.output:
         raise WrongWorkError(f"the copies of a run do not read as runs: {last}")
     stamp.touch()

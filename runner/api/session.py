@@ -77,6 +77,8 @@ class Session:
             with suppress(JournalError):
                 self._finish("failed", error=str(error))
             return Result(self.journal.run, "failed", error=str(error), usage=Usage(**self.journal.record.usage()))
+        finally:
+            self.journal.close()
         return result_of(self.journal.record)
 
     def _begin(self, start: Event | None) -> None:

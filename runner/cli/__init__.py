@@ -1,5 +1,6 @@
 """The `runner` command. Each command is a module of its own, imported when it is used."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -42,7 +43,10 @@ class _Commands(click.Group):
             from runner.errors import suggest
 
             raise click.UsageError(f"there is no command `{cmd_name}`; {suggest(cmd_name, _COMMANDS)}", ctx)
+        # What libraries make at their import is never garbage, and searching it takes a sixth of a short command.
+        gc.set_threshold(100_000)
         command: click.Command = import_module(f"runner.cli.{cmd_name}").command
+        gc.freeze()
         command.name, command.help = cmd_name, f"{_COMMANDS[cmd_name]}\n\n{command.help or ''}"
         return command
 
@@ -79,6 +83,8 @@ def main() -> None:
     if (streams := sys.modules.get("runner.cli.streams")) and (cause := streams.lost_output()):
         streams.print_error(f"cannot write to standard output ({cause}); `runner resume RUN` prints a result again")
         code = 1
+    if "runner.tools.importing" not in sys.modules:  # else a user's open file may still need the last collection
+        gc.freeze()
     sys.exit(code)
 
 

@@ -34,7 +34,7 @@ def decide(journal: Journal, request: Event, decision: str, by: str, note: str |
     if "args" in request:
         subject |= {"args_before": request["args"], "args": request["args"]}
     fields = subject | {"decision": decision, "by": by, "note": note} | answer
-    return journal.write("approval.decided", fields, sync=True, once=request["id"]) is not None
+    return journal.write_once("approval.decided", fields, request["id"])
 
 
 def denial(decision: Event) -> str:

@@ -41,14 +41,19 @@ class RetryPolicy:
         self, attempt: Callable[[int], Awaitable[T]], sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
     ) -> T:
         """Calls `attempt` with 1, 2, ... for as long as it raises `TryAgain`."""
+        try:
+            return await attempt(1)
+        except TryAgain as signal:
+            await sleep(self.pause(1, signal.not_before))
+        # Only now, since tenacity would add a tenth to each call that succeeds at once.
         from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
         def wait(state: RetryCallState) -> float:
             signal = state.outcome.exception() if state.outcome else None
             assert isinstance(signal, TryAgain)
-            return self.pause(state.attempt_number, signal.not_before)
+            return self.pause(state.attempt_number + 1, signal.not_before)
 
         async for trial in AsyncRetrying(sleep=sleep, wait=wait, retry=retry_if_exception_type(TryAgain)):
             with trial:
-                return await attempt(trial.retry_state.attempt_number)
+                return await attempt(trial.retry_state.attempt_number + 1)
         raise AssertionError("an attempt returns or raises")

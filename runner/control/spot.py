@@ -24,6 +24,9 @@ class Spot:
     def place(self) -> Event:
         return {"node": self.node, "path": self.path}
 
+    def at(self, path: str, node: str | None = None, halt: Halt | None = None) -> "Spot":
+        return Spot(path, node or self.node, self.allowances, self.halt if halt is None else halt, self.items)
+
     def under(self, limits: Mapping[str, float], record: Record) -> Self:
         if not limits:
             return self

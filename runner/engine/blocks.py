@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from runner.control.stops import Halt, Limit, SoFar, Stop
 from runner.engine.catching import StepError
@@ -25,7 +24,7 @@ class _Run:
         self.block = block
         self.frame = Frame(block, outer)
         self.halt = Halt(outer.spot.halt)
-        self.context = replace(outer, scope=self.frame.scope, spot=replace(outer.spot, halt=self.halt))
+        self.context = outer.at(outer.spot.at(outer.spot.path, halt=self.halt), self.frame.scope)
         self.visits: Counter[str] = Counter()
         self.taken: Counter[tuple[str, int]] = Counter()
         self.unfinished: dict[str, SoFar | None] = {}
@@ -64,7 +63,12 @@ class _Run:
                     self.unfinished[node.name] = stop.so_far if isinstance(stop, Limit) else None
             done[node.name].set_result(node.name not in self.unfinished)
 
-        await together([run(node, waits) for node, waits in zip(nodes, waits_of(nodes), strict=True)])
+        if len(nodes) == 1 and nodes[0].kind == "prompt":  # which is quicker without a task of its own
+            await run(nodes[0], ())
+            if next(self.context.walk.lone_prompts) % 64 == 63:  # so that a long replay lets other work in
+                await asyncio.sleep(0)
+        else:
+            await together([run(node, waits) for node, waits in zip(nodes, waits_of(nodes), strict=True)])
         if stops:
             raise gravest(stops)
 

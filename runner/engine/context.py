@@ -1,9 +1,10 @@
 """What a node has at hand."""
 
 from collections import ChainMap
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
 
 from runner.control.spot import Spot
 from runner.data import Json
@@ -34,6 +35,7 @@ class Walk:
     mock: bool
     run_block: Callable[[Block, "Context"], Awaitable["Frame"]]
     """Lent to the nodes that hold blocks, since blocks in turn hold nodes."""
+    lone_prompts: Iterator[int] = field(default_factory=count)
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,8 @@ class Context:
     scope: ChainMap[str, Any]
     histories: Histories
 
-    def at(self, spot: Spot) -> Self:
-        return replace(self, spot=spot)
-
-    def with_names(self, names: dict[str, Any]) -> Self:
-        return replace(self, scope=self.scope.new_child(names))
+    def at(self, spot: Spot, scope: ChainMap[str, Any] | None = None) -> "Context":
+        return Context(self.walk, self.file, spot, self.scope if scope is None else scope, self.histories)
 
     def values_of(self, names: frozenset[str] | None = None) -> Mapping[str, Json]:
         """The data in scope, or that under `names`. It is the same on every walk that has the same outcomes."""

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import Any
 
 from runner.control.stops import Limit, Stop
@@ -30,7 +29,7 @@ class Step:
     def __init__(self, node: Node, context: Context, frame: Frame, visit: int) -> None:
         self.node, self.frame, self.journal = node, frame, context.walk.journal
         self.path = f"{context.spot.path}/{node.name}".removeprefix("/") + (f"@{visit}" if visit > 1 else "")
-        spot = replace(context.spot, path=self.path, node=node.name)
+        spot = context.spot.at(self.path, node.name)
         self.context = context.at(spot.under(node.budget.limits if node.budget else {}, self.journal.record))
         self.meta = new_meta("ok")
         self.started = time.monotonic()

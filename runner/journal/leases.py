@@ -30,7 +30,7 @@ _RENEW = f"update leases set until = {_UNTIL}, pid = pg_backend_pid() where fenc
 class Lease:
     fence: int
     written: int = 0
-    """How many events it has stored. The server counts too, which tells a repeat, and a server that lost some."""
+    """How many appends it has made. The server counts too, which tells a repeat, and a server that lost some."""
     is_lost: bool = False
 
 

@@ -44,9 +44,12 @@ _FENCED = """
 with lease as (
     update leases set written = written + 1 where run = %(run)s and fence = %(fence)s and written = %(written)s
     returning run
-), stored as (
-    insert into events (run, event, data) select run, %(event)s, %(data)s from lease returning number
-) {}
+), inserted as (
+    insert into events (run, event, data)
+    select run, event, data from lease, unnest(%(kinds)s::text[], %(data)s::text[])
+    with ordinality as new (event, data, position) order by position returning number
+), stored as (select max(number) as number from inserted having count(*) > 0)
+{}
 """
 _INDEXING = {
     "run.started": "insert into runs (id, workflow, thread, status, started, changed)"
@@ -96,11 +99,13 @@ class PostgresStore(Store):
         """In full, since the same short name means another file in another folder or on another machine."""
         return path.as_posix()
 
-    def append(self, event: Event, *, sync: bool = False, once: str | None = None) -> bool:
-        values = {"status": "running", **event, "data": to_json(event), "once": once}
-        if once:
-            self.link.rows(_ONCE, values)
-            return self.link.rows("select data from events where once = %s", [once]) == [(values["data"],)]
+    def append_once(self, event: Event, key: str) -> bool:
+        self.link.rows(_ONCE, event | {"data": (data := to_json(event)), "once": key})
+        return self.link.rows("select data from events where once = %s", [key]) == [(data,)]
+
+    def append(self, events: Sequence[Event], *, sync: bool = False) -> None:
+        event = events[-1]
+        values = {"status": "running", **event, "kinds": [e["event"] for e in events], "data": [*map(to_json, events)]}
         lease = self.leases.held.get(event["run"])
         try:
             if lease is None or lease.is_lost or not self._append_under(lease, values, confirm=sync):
@@ -112,7 +117,6 @@ class PostgresStore(Store):
             if lease:
                 lease.is_lost = True  # the journal may now differ from what this process knows
             raise
-        return True
 
     def _append_under(self, lease: Lease, values: Event, *, confirm: bool) -> bool:
         values |= {"fence": lease.fence, "written": lease.written}

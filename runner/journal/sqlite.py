@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -109,20 +109,26 @@ class SQLiteStore(Store):
     def place_of(self, path: Path) -> str:
         return portable(path, self.home)
 
-    def append(self, event: Event, *, sync: bool = False, once: str | None = None) -> bool:
-        insert = "insert into events (run, event, once, data) values (?, ?, ?, ?) on conflict do nothing"
-        values = (event["run"], event["event"], once, to_json(event))
-        with self._guarded():
-            if sync:
-                self._db.execute("pragma synchronous = full")
-            if event["event"].startswith("run."):
+    def append(self, events: Sequence[Event], *, sync: bool = False) -> None:
+        insert = f"insert into events (run, event, data) values {', '.join(['(?, ?, ?)'] * len(events))}"
+        values = [value for event in events for value in (event["run"], event["event"], to_json(event))]
+        with self._guarded(), self._synced() if sync else nullcontext():
+            if events[-1]["event"].startswith("run."):
                 with self._transaction():
-                    self._index(event, (cursor := self._db.execute(insert, values)).lastrowid)
+                    self._index(events[-1], self._db.execute(insert, values).lastrowid)
             else:
-                cursor = self._db.execute(insert, values)
-            if sync:
-                self._db.execute("pragma synchronous = normal")
-        return cursor.rowcount == 1
+                self._db.execute(insert, values)
+
+    def append_once(self, event: Event, key: str) -> bool:
+        insert = "insert into events (run, event, once, data) values (?, ?, ?, ?) on conflict do nothing"
+        with self._guarded(), self._synced():
+            return self._db.execute(insert, (event["run"], event["event"], key, to_json(event))).rowcount == 1
+
+    @contextmanager
+    def _synced(self) -> Iterator[None]:
+        self._db.execute("pragma synchronous = full")
+        yield
+        self._db.execute("pragma synchronous = normal")
 
     def _index(self, event: Event, number: int | None) -> None:
         values = (event.get("status", "running"), number, event["run"])

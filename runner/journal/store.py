@@ -46,11 +46,15 @@ class Store(ABC):
     """Where it is, for messages."""
 
     @abstractmethod
-    def append(self, event: Event, *, sync: bool = False, once: str | None = None) -> bool:
-        """With `sync` it survives a power cut too. False where an event with the same `once` is already there.
+    def append(self, events: Sequence[Event], *, sync: bool = False) -> None:
+        """For the run's owner: all of them or none. With `sync` they survive a power cut too.
 
-        Only a run's owner appends to it, except for events with `once`.
+        Only the last may be a `run.*` event.
         """
+
+    @abstractmethod
+    def append_once(self, event: Event, key: str) -> bool:
+        """For anybody, and synced. False where an event with the same key is already there."""
 
     @abstractmethod
     def put_file(self, run: str, digest: str, content: bytes) -> None: ...

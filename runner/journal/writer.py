@@ -1,9 +1,11 @@
 """A run's way into the journal: each event is masked, stored, added to the record, and then shown."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from runner.data import Json
-from runner.errors import InvalidError, listed
+from runner.errors import InvalidError, JournalError, listed
 from runner.journal.events import STRUCTURE, Event, now
 from runner.journal.record import Record
 from runner.journal.store import Store
@@ -12,6 +14,9 @@ from runner.secrets import SECRETS
 
 Listener = Callable[[Event], None]
 
+_DERIVED = ("node.started", "node.finished", "round.finished")
+"""Events that a resume finds again from the others. They are stored with the next one, which saves most commits."""
+_MOST_WAITING, _LONGEST_WAIT = 100, 0.02
 _NOT_SENT_AGAIN = ("model.called", "model.failed", "node.finished", "run.finished")
 
 
@@ -38,17 +43,48 @@ class Journal:
         self.run = run
         self.record = record
         self.listeners = listeners
+        self._waiting: list[Event] = []
+        self._timer: asyncio.TimerHandle | None = None
 
-    def write(self, kind: str, fields: Event, *, sync: bool = False, once: str | None = None) -> Event | None:
-        """None where another event with the same `once` came first."""
+    def write(self, kind: str, fields: Event, *, sync: bool = False) -> Event:
         event = {"time": now(), "run": self.run, "event": kind, **fields}
         stored = sealed(event)
-        if not self.store.append(stored, sync=sync, once=once):
-            return None
+        if kind in _DERIVED and len(self._waiting) < _MOST_WAITING:
+            self._waiting.append(stored)
+            self._timer = self._timer or asyncio.get_running_loop().call_later(_LONGEST_WAIT, self._store_soon)
+        else:
+            self.store.append([*self._waiting, stored], sync=sync)
+            self._waiting.clear()
+        self._take_in(event, stored)
+        return event
+
+    def write_once(self, kind: str, fields: Event, key: str) -> bool:
+        """False where another event with the same key came first."""
+        event = {"time": now(), "run": self.run, "event": kind, **fields}
+        self._store_waiting()
+        if is_first := self.store.append_once(stored := sealed(event), key):
+            self._take_in(event, stored)
+        return is_first
+
+    def _take_in(self, event: Event, stored: Event) -> None:
         self.record.add(event)
         for listener in self.listeners:
             listener(stored)
-        return event
+
+    def _store_waiting(self) -> None:
+        if self._waiting:
+            self.store.append(self._waiting)
+            self._waiting.clear()
+
+    def _store_soon(self) -> None:
+        self._timer = None
+        with suppress(JournalError):  # the next event meets it again
+            self._store_waiting()
+
+    def close(self) -> None:
+        """Before its owner leaves."""
+        if self._timer:
+            self._timer.cancel()
 
     def finish(self, status: str, usage: Json, **fields: Json) -> None:
         end: Event = {"status": status, "output": None, "error": None, "pending": [], "usage": usage}

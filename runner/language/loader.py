@@ -32,7 +32,7 @@ def load(
     `recorded` has the `texts` of an earlier load. They stand in for files that are gone or, `as_recorded`, for all.
     """
     path = Path(file)
-    if path.is_dir():
+    if os.path.isdir(path):  # noqa: PTH112 (pathlib raises at a name that is too long)
         path /= "workflow.yaml"
     loader = _Loader(_absolute(path).parent, recorded or {}, as_recorded)
     workflow = loader.workflow(path)

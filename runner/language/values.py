@@ -5,19 +5,20 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-import jsonschema_rs
-
-from runner.data import Json, brief, from_json, to_text
+from runner.data import Json, brief, from_json, to_text, well_formed
 from runner.errors import suggest
 from runner.language.reader import Float, plain
 
 FILE_FORMAT = "file-path"
 _MOST_FAULTS = 10
+_BARE = {str: {"type": "string"}, int: {"type": "integer"}, bool: {"type": "boolean"}}
 _MASK = "<the value>"
 """Stands for the value in the validator's messages, which would quote it however long it is."""
 
 
 def _validator(schema: Mapping[str, Json]) -> Any:
+    import jsonschema_rs
+
     def refuse(uri: str) -> Any:
         raise ValueError(f"a schema may not load {uri}")
 
@@ -26,6 +27,8 @@ def _validator(schema: Mapping[str, Json]) -> Any:
 
 def schema_fault(schema: Mapping[str, Json]) -> tuple[str, str] | None:
     """The keyword that makes `schema` unusable, and why."""
+    import jsonschema_rs
+
     try:
         _validator(schema)
     except jsonschema_rs.ValidationError as error:
@@ -104,7 +107,7 @@ class Schema:
 
         try:
             value = rebuilt(value, self.json, completed)
-            if self._validator.is_valid(value):
+            if self._plainly_fits(value) or self._validator.is_valid(value):
                 return value, []
             return value, [fault for error in self._validator.iter_errors(value) for fault in self._say(error)][
                 :_MOST_FAULTS
@@ -112,11 +115,24 @@ class Schema:
         except ValueError as error:
             return value, [f"it is not JSON data ({error})"]
 
+    def _plainly_fits(self, value: Json) -> bool:
+        """True only for fields of bare types, as most inputs are. The validator takes a tenth of a run's memory."""
+        return (
+            isinstance(value, dict)
+            and self.json.keys() <= {"type", "properties", "required", "additionalProperties"}
+            and self.json.get("type") == "object"
+            and value.keys() >= set(self.json.get("required", ()))
+            and all(self.fields.get(key) == _BARE.get(type(item), ()) for key, item in value.items())
+            and all(well_formed(item) == item for item in value.values() if isinstance(item, str))
+        )
+
     def _is_optional(self, error: Any) -> bool:
         options = error.kind.context
         return len(options) == 2 and all(getattr(fault.kind, "types", None) == ["null"] for fault in options[1])
 
     def _say(self, error: Any) -> Iterator[str]:
+        import jsonschema_rs
+
         def named(*more: str) -> str:
             steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in (*error.instance_path, *more))
             return "".join(steps).removeprefix(".")

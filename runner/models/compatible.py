@@ -84,7 +84,7 @@ _CODED = {
 @cache
 def providers() -> Mapping[str, Provider]:
     """By prefix. LiteLLM declares many in a file, and those that ask for no special handling there count too."""
-    declared = from_json(litellm_file("llms/openai_like/providers.json") or "{}")
+    declared = from_json(b"".join(litellm_file("llms/openai_like/providers.json")).decode() or "{}")
     return _CODED | {
         prefix: Provider(facts["base_url"], facts.get("api_base_env"), (facts["api_key_env"],), many_makers=True)
         for prefix, facts in declared.items()

@@ -127,9 +127,7 @@ class _Call:
 
     def write(self, kind: str, **fields: object) -> Event:
         names = {"model": self.endpoint.model.name, "alias": self.endpoint.alias, "attempt": self.requests}
-        event = self.gateway.journal.write(kind, self.question.place | names | fields)
-        assert event is not None
-        return event
+        return self.gateway.journal.write(kind, self.question.place | names | fields)
 
     async def attempt(self, backend: Backend, attempt: int) -> Event:
         spot, request = self.question.spot, self.question.shortened(self.left_out)

@@ -1,15 +1,18 @@
 """What LiteLLM's table says about a model, read without the seconds that importing LiteLLM takes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
+from itertools import chain, pairwise
 from pathlib import Path
 
 from runner.data import DECODER, Json
 from runner.models.protocol import Price
 
 _TABLE = "model_prices_and_context_window_backup.json"
+_PIECE = 1 << 16
 _SELF_HOSTED = ("ollama", "lemonade")
 _COSTS = (
     "input_cost_per_token",
@@ -58,11 +61,12 @@ def is_chat(name: str) -> bool:
 @cache
 def _entry(name: str) -> Mapping[str, Json]:
     """The table lists some providers' models without a prefix, and a bare name belongs to just one of them."""
-    table = "" if name == "sample_spec" else litellm_file(_TABLE)  # that entry documents the format
+    if name == "sample_spec":  # that entry documents the format
+        return {}
     provider, _, bare = name.partition("/")
-    if entry := _find(table, name) or _find(table, f"{_family(provider)}/{bare}"):
+    if entry := _find(name) or _find(f"{_family(provider)}/{bare}"):
         return entry
-    entry = _find(table, bare)
+    entry = _find(bare)
     return entry if entry and _family(entry["litellm_provider"]) == _family(provider) else {}
 
 
@@ -71,20 +75,24 @@ def _family(provider: str) -> str:
     return re.sub(r"(_chat|_converse|(?<=^vertex_ai)[-_].*)$", "", provider)
 
 
-def litellm_file(path: str) -> str:
+def litellm_file(path: str) -> Iterator[bytes]:
+    """In pieces that end with a line."""
     package = find_spec("litellm")
-    try:
-        return (Path(package.origin).parent / path).read_bytes().decode() if package and package.origin else ""
-    except OSError:
-        return ""
+    with suppress(OSError):
+        if package and package.origin:
+            with (Path(package.origin).parent / path).open("rb") as file:
+                while piece := file.read(_PIECE) + file.readline():
+                    yield piece
 
 
-def _find(table: str, key: str) -> Mapping[str, Json]:
-    """Parses one entry, which takes a tenth of the time that the whole table does."""
-    for match in re.finditer(rf'"{re.escape(key)}"\s*:\s*(?=\{{)', table):
-        entry: dict[str, Json] = DECODER.raw_decode(table, match.end())[0]
-        if "litellm_provider" in entry:
-            return entry
-        if "alias_of" in entry:
-            return _find(table, entry["alias_of"])
+def _find(key: str) -> Mapping[str, Json]:
+    """Parses one entry. To hold the whole table would take a sixth of a short run's memory."""
+    opening = re.compile(rb'"%s"\s*:\s*(?=\{)' % re.escape(key.encode(errors="replace")))
+    for piece, following in pairwise(chain(litellm_file(_TABLE), [b""])):
+        for match in opening.finditer(piece):
+            entry: dict[str, Json] = DECODER.raw_decode((piece[match.end() :] + following).decode())[0]
+            if "litellm_provider" in entry:
+                return entry
+            if "alias_of" in entry:
+                return _find(entry["alias_of"])
     return {}

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from contextlib import AbstractAsyncContextManager
-from dataclasses import replace
 
 from runner.control.budget import in_time
 from runner.control.retry import RetryPolicy, TryAgain
@@ -102,7 +101,7 @@ class Attempts:
         if not call.site.attempts[call.fingerprint]:  # one that is under way may hold a write in doubt
             call.order.spot.halt.check()
         self._begin()
-        spot = replace(call.order.spot, path=call.inner_path)
+        spot = call.order.spot.at(call.inner_path)
         spot = spot.under({"time": spec.timeout} if spec.has("timeout") else {}, call.journal.record)
         try:
             result = await self.run_file(spec.workflow.workflow, self.permit.args, spot)

@@ -85,6 +85,4 @@ class Call:
 
     def write(self, kind: str, args: Json, *, sync: bool = False, **fields: Json) -> Event:
         identity = {"risk": self.tool.risk, "fingerprint": self.fingerprint, "definition": self.spec.definition}
-        event = self.journal.write(kind, self.order.subject(args) | identity | fields, sync=sync)
-        assert event is not None
-        return event
+        return self.journal.write(kind, self.order.subject(args) | identity | fields, sync=sync)

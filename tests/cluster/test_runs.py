@@ -180,7 +180,7 @@ def test_a_run_that_kills_its_workers_is_failed(project, workers):
     (queued,) = wait_until(past_runs)
     with opened_store() as store, store.owning(run := queued.result.run, patience=10):
         for _ in range(MOST_LOSSES):
-            store.append(project.events()[0] | {"event": "run.resumed", "run": run, "worker": "gone:1"})
+            store.append([project.events()[0] | {"event": "run.resumed", "run": run, "worker": "gone:1"}])
     workers.start()
     assert "workers in a row" in project.finish(process).json["error"]
 

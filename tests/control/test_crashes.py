@@ -18,20 +18,22 @@ class Axe:
 
     def __init__(self, monkeypatch, moment):
         self.at, self.writes, self.fell = None, 0, False
-        append = SQLiteStore.append
+        for name in ("append", "append_once"):
+            monkeypatch.setattr(SQLiteStore, name, self.fatal(getattr(SQLiteStore, name), moment))
 
-        def fatal(store, event, **options):
+    def fatal(self, append, moment):
+        def fatal(*args, **options):
             self.writes += 1
             if self.fell or (self.writes == self.at and moment == "before"):
                 self.fell = True
                 raise Killed
-            written = append(store, event, **options)
+            written = append(*args, **options)
             if self.writes == self.at:
                 self.fell = True
                 raise Killed
             return written
 
-        monkeypatch.setattr(SQLiteStore, "append", fatal)
+        return fatal
 
 
 def to_the_end(project, result):
@@ -48,6 +50,7 @@ def wait_for_abandoned_tools():
             thread.join()
 
 
+@pytest.mark.sqlite
 @pytest.mark.parametrize("moment", ["before", "after"])
 def test_a_run_stopped_at_every_journal_write_ends_as_an_undisturbed_one(project, model, monkeypatch, moment):
     model.answers(errand.reply)
@@ -55,7 +58,7 @@ def test_a_run_stopped_at_every_journal_write_ends_as_an_undisturbed_one(project
     workflow = runner.load(project.write("flow.yaml", errand.WORKFLOW))
     undisturbed = to_the_end(project, runner.run(workflow))
     writes, doubts = axe.writes, 0
-    assert writes > 90
+    assert writes > 50
 
     for at in itertools.count(2):
         shutil.rmtree(".runner")

@@ -14,6 +14,7 @@ from tests.cli.command import cli
 from tests.control.shop import ALLOW, each, flow, pay
 from tests.project import calls
 
+pytestmark = pytest.mark.sqlite
 JOURNAL = Path(".runner/journal.db")
 COMMANDS = ["runs", "pending", "show last", "logs last", "resume last", "thread", "run flow.yaml", "prune"]
 
@@ -94,7 +95,7 @@ def test_a_home_that_is_a_file_is_explained(project, monkeypatch):
     assert "RUNNER_HOME" in project.run(flow({"a": pay("ann")}, approvals=ALLOW)).error
 
 
-@pytest.mark.parametrize("kilobytes", [1, 40, *range(90, 330, 24)])
+@pytest.mark.parametrize("kilobytes", [1, 40, *range(90, 270, 18)])
 def test_on_a_full_disk_no_write_fires_without_its_intent_and_none_twice(project, kilobytes):
     fan = each("range(9) | list", {"a": pay("{{ item | string }}")}, concurrency=1)
     path = project.write("flow.yaml", flow({"fan": fan}, approvals=ALLOW))

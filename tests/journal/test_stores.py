@@ -40,9 +40,9 @@ def event(run, kind="node.started", **fields):
 
 def record(store, run, status=None, workflow="w", thread=None):
     with store.owning(run):
-        store.append(event(run, "run.started", workflow=workflow, thread=thread))
+        store.append([event(run, "run.started", workflow=workflow, thread=thread)])
         if status:
-            store.append(event(run, "run.finished", status=status))
+            store.append([event(run, "run.finished", status=status)])
 
 
 def ids(rows):
@@ -54,8 +54,9 @@ def test_events_come_back_in_order_and_unchanged(connect):
     record(store, "a")
     record(store, "b")
     with store.owning("a"):
-        for number in range(3):
-            store.append(event("a", number=number, **odd), sync=number == 1)
+        store.append([event("a", number=0, **odd)], sync=True)
+        store.append([*(event("a", number=n, **odd) for n in (1, 2)), event("a", "run.finished", status="done")])
+    assert store.find("a").last["status"] == "done"
     found = list(connect().events("a", ["node.started"], skip=1))
     assert [list(each.items()) for each in found] == [list(event("a", number=n, **odd).items()) for n in (1, 2)]
 
@@ -80,7 +81,7 @@ def test_a_threads_head_is_its_last_run_to_finish(connect):
         record(store, run, status, thread=thread)
     assert (ids(store.thread_heads("t")), ids(store.thread_heads())) == (["b"], ["d", "b"])
     with store.owning("a"):
-        store.append(event("a", "run.finished", status="done"))
+        store.append([event("a", "run.finished", status="done")])
     assert ids(store.thread_heads("t")) == ["a"]
 
 
@@ -102,7 +103,7 @@ def test_of_many_at_once_one_decides_and_one_owns(connect):
     def compete(number):
         together.wait()
         with opened_store() as store, store.owning("a", patience=0.05) as owned:
-            decided = store.append(event("a", "approval.decided", by=number), once="a-1")
+            decided = store.append_once(event("a", "approval.decided", by=number), "a-1")
             together.wait()
         return owned, decided
 
@@ -160,8 +161,8 @@ def test_an_owner_that_was_replaced_records_nothing_and_frees_nothing(connect):
             sql("update runner.leases set until = now()")
             assert later.enter_context(heir.owning("a"))
             with pytest.raises(JournalError, match="has lost run a"):
-                frozen.append(event("a"))
-        heir.append(event("a", by="heir"))
+                frozen.append([event("a")])
+        heir.append([event("a", by="heir")])
     assert [each["by"] for each in heir.events("a")] == ["heir"]
 
 

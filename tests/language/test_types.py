@@ -1,5 +1,6 @@
 import random
 
+import jsonschema_rs
 import pytest
 
 from runner.language.reader import read_yaml
@@ -106,3 +107,16 @@ def test_sample_fits_any_bounds_that_a_number_fits():
         schema = {"type": chance.choice(["integer", "number"]), **low, **high}
         schema |= {"multipleOf": step} if step > 1 else {}
         assert Schema(schema).conform(sample_of(schema, chance.randrange(3)))[1] == [], schema
+
+
+def test_plain_fields_fit_exactly_where_the_validator_says_so():
+    rng, kinds = random.Random(0), [{"type": kind} for kind in ("string", "integer", "boolean", "number")]
+    verdicts = set()
+    for _ in range(1000):
+        fields = {name: rng.choice([*kinds, {"type": "integer", "minimum": 2}]) for name in rng.sample("abc", 2)}
+        schema = {"type": "object", "properties": fields, "required": rng.sample(sorted(fields), rng.randint(0, 2))}
+        schema |= rng.choice([{}, {"additionalProperties": False}, {"minProperties": 2}])
+        value = {name: rng.choice(["비", 1, True, 0.5, None, 2**70]) for name in rng.sample("abc", rng.randint(0, 2))}
+        verdicts.add(fits := not Schema(schema).conform(value)[1])
+        assert fits == jsonschema_rs.is_valid(schema, value), (schema, value)
+    assert verdicts == {True, False}

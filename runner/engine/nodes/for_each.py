@@ -63,7 +63,8 @@ class _Fan:
     async def run_item(self, index: int, item: Json, path: str) -> None:
         each, spot = self.node.for_each, self.context.spot
         spot = replace(spot, path=path, halt=self.halt, items=(*spot.items, (path, self.paths)))
-        inside = replace(self.context.with_names({each.as_: item, "index": index}), spot=spot, histories={})
+        scope = self.context.scope.new_child({each.as_: item, "index": index})
+        inside = replace(self.context, scope=scope, spot=spot, histories={})
 
         async def work() -> Json:
             return (await inside.walk.run_block(each, inside)).output()

@@ -1,7 +1,7 @@
 """The `loop` node."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from runner.control.stops import Limit, SoFar
 from runner.data import Json, brief
@@ -31,7 +31,7 @@ async def run(node: LoopNode, context: Context, meta: Meta) -> Json:
     meta |= {"stopped": "max", "rounds": 0}
     for number in range(1, loop.max.of(context.file.inputs) + 1):
         names = {"round": number, "previous": earlier[-1] if earlier else None, "rounds": earlier}
-        inside = context.with_names(names).at(replace(context.spot, path=f"{path}[{number}]"))
+        inside = context.at(context.spot.at(f"{path}[{number}]"), context.scope.new_child(names))
         try:
             frame = await context.walk.run_block(loop, inside)
         except Limit as limit:
