@@ -138,6 +138,7 @@ def test_a_finished_run_gives_its_result_whatever_became_of_the_file(project):
     assert (edit(project, "not: [valid"), project.events()) == (done, events)
 
 
+@pytest.mark.sqlite
 def test_a_moved_project_goes_on(project, monkeypatch):
     project.write("old/shop.py", SHOP)
     project.write("old/flow.yaml", flow({"a": pay("ann")}))

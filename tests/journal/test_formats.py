@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import psycopg
 import pytest
 
 import runner
@@ -10,11 +11,17 @@ from tests.cli.command import cli
 from tests.project import KEY, observed
 
 
-@pytest.fixture(autouse=True)
-def format_1(project):
+@pytest.fixture(autouse=True, params=["sqlite", "postgres"])
+def format_1(project, request, monkeypatch):
     shutil.copytree(Path(__file__).with_name("format_1"), project.folder, dirs_exist_ok=True)
-    (project.folder / ".runner").mkdir()
-    (project.folder / "journal.db").rename(project.folder / ".runner" / "journal.db")
+    if request.param == "postgres":
+        monkeypatch.setenv("RUNNER_JOURNAL", url := request.getfixturevalue("postgres_server").new_database())
+        with psycopg.connect(url) as db:
+            db.execute(Path("journal.sql").read_text(encoding="utf-8"))
+    else:
+        monkeypatch.delenv("RUNNER_JOURNAL", raising=False)
+        (project.folder / ".runner").mkdir()
+        (project.folder / "journal.db").rename(project.folder / ".runner" / "journal.db")
 
 
 def test_its_runs_can_be_read():
@@ -44,3 +51,9 @@ def test_its_thread_goes_on(model):
     assert runner.run("chat.yaml", {"say": "Bye."}, thread="t1").output == "Goodbye."
     sent = [message["content"] for message in model.requests[0]["messages"]]
     assert sent == ["안녕", "안녕하세요", "Note my key.", f"Noted: {KEY}", "Bye."]
+
+
+@pytest.mark.parametrize("format_1", ["postgres"], indirect=True)
+def test_its_lessons_are_recalled(project):
+    workflow = {"name": "errand", "tools": {"recall": {"builtin": "recall"}}, "nodes": {"a": {"tool": "recall"}}}
+    assert project.output(workflow) == ["영수증을 먼저 확인한다"]
