@@ -2,7 +2,10 @@
 
 
 def problems():
-    from human_eval.data import read_problems
+    try:
+        from human_eval.data import read_problems
+    except ImportError:
+        raise ImportError("HumanEval is not installed; run `pip install human-eval`") from None
 
     for problem in read_problems().values():
         yield {"task": problem["prompt"], "hidden_tests": f"{problem['test']}\ncheck({problem['entry_point']})"}
