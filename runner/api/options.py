@@ -29,12 +29,12 @@ class Options:
     queue: str | None = None
     """The cluster's queue, for a run that workers take."""
     pool: str | None = None
-    """The name of its batch's budget there."""
+    """The name of its batch's budget."""
 
     def on_cluster(self, wanted: bool | None) -> Self:
         if wanted is None:
             return self
-        return replace(self, queue=default_queue()) if wanted else replace(self, queue=None, pool=None)
+        return replace(self, queue=default_queue() if wanted else None)
 
     def changed(self, model: Models, budget: Limits, approve: str | None) -> Self:
         given = {EVERY_ALIAS: model} if isinstance(model, str) else dict(model or {})

@@ -11,13 +11,10 @@ from runner.api.results import Result, result_of
 from runner.api.session import Job
 from runner.api.workshop import Workshop
 from runner.cluster.parcels import Parcel, file_parcel, workflow_parcel
-from runner.cluster.pool import Pool
 from runner.cluster.queue import Queue, connected
-from runner.control.budget import Allowance
 from runner.control.stops import BATCH
 from runner.data import Json
 from runner.journal.events import Event
-from runner.journal.postgres import PostgresStore
 from runner.journal.record import Record
 from runner.journal.writer import Journal, unsealed
 from runner.language.inputs import files_in
@@ -38,11 +35,6 @@ class Cluster:
         await asyncio.shield(self._client)
         if id(loaded) not in self._parcels:
             self._parcels[id(loaded)] = loaded, workflow_parcel(loaded, self.store.home.parent)
-
-    def share(self, pool: str, budget: Allowance) -> None:
-        """Puts a batch's budget where the workers find it."""
-        assert isinstance(self.store, PostgresStore)
-        Pool(self.store, pool).open(budget.limits, budget.spent)
 
     async def begin(self, run: str, job: Job, start: Event) -> Result:
         await self.check(job.loaded)
@@ -82,7 +74,7 @@ class _Following:
         self.shop, self.store, self.run, self.queue = shop, shop.store, run, queue
         earlier = list(unsealed(shop.store.events(run), strict=False))
         self.record, self._seen = Record(earlier), len(earlier)
-        self.record.shared = shop.budget.charged if shop.budget else None
+        self.record.shared = [shop.budget.charged] if shop.budget else []
 
     def enqueue(self, kind: str, fields: Event) -> None:
         Journal(self.store, self.run, Record()).write(kind, fields | {"status": "queued"})

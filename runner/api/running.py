@@ -13,6 +13,7 @@ from runner.api.reopening import opening_of, reopened
 from runner.api.results import Result, result_of
 from runner.api.session import Job, Session
 from runner.api.workshop import Observers, Script, Workshop
+from runner.control.stops import BATCH
 from runner.data import Json, to_json, well_formed
 from runner.errors import InvalidError, NodeError
 from runner.journal.histories import digests_of, histories_after
@@ -78,10 +79,16 @@ async def resume_run(
     """Raises `InvalidError` or `JournalError` where the run cannot go on."""
     SECRETS.refresh()
     with opened_store(create=False) as store:
-        run = store.find(run).id
-        mock = Record(store.events(run, ["run.started"])).options["mock"]
-        async with Workshop(store, observers, mock=mock) as shop:
-            return await go_on(shop, run, lambda options: options.on_cluster(cluster).changed(model, budget, approve))
+        found = store.find(run)
+        # Who raises the very budget that stopped this row takes the row out of its batch's.
+        leaves = found.last.get("of") == BATCH and found.last["key"] in (budget or {})
+
+        def change(options: Options) -> Options:
+            options = options.on_cluster(cluster).changed(model, budget, approve)
+            return replace(options, pool=None) if leaves else options
+
+        async with Workshop(store, observers, mock=opening_of(store, found.id).options["mock"]) as shop:
+            return await go_on(shop, found.id, change)
 
 
 async def go_on(shop: Workshop, run: str, change: Callable[[Options], Options], loaded: Loaded | None = None) -> Result:

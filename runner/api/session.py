@@ -10,6 +10,7 @@ from runner.api.pauses import was_answered
 from runner.api.preflight import check_before_run
 from runner.api.results import Result, Usage, result_of
 from runner.api.workshop import Workshop
+from runner.control.pool import Pool, SharedAllowance
 from runner.control.spot import Spot
 from runner.control.stops import Halted, Limit, Paused
 from runner.data import Json
@@ -62,7 +63,9 @@ class Session:
         self.options, self.observers = job.options, shop.observers
         reused = Record(unsealed(shop.store.events(job.options.reuse))) if job.options.reuse else None
         self.reusable = reused if reused and reused.start and not reused.options["mock"] else None
-        journal.record.shared = shop.budget.charged if shop.budget else None
+        pool = SharedAllowance(Pool(shop.store, job.options.pool), journal.run) if job.options.pool else None
+        self.shared = tuple(filter(None, (pool, shop.budget)))
+        journal.record.shared = [allowance.charged for allowance in self.shared]
 
     async def run(self, start: Event | None) -> Result:
         """`start` has the fields of a new run's first event. Raises `InvalidError` before anything is recorded."""
@@ -92,7 +95,7 @@ class Session:
         models = ModelGateway(journal, shop.backends, self.observers.on_token, self.reusable)
         tools = ToolGateway(journal, job.options.approve, mock=job.options.mock, reusable=self.reusable)
         walk = Walk(journal, models, tools, shop.opener, job.options.mock, run_block)
-        spot = Spot(allowances=(shop.budget,) if shop.budget else (), halt=shop.halt).under(job.limits, journal.record)
+        spot = Spot(allowances=self.shared, halt=shop.halt).under(job.limits, journal.record)
         try:
             output = await run_file(walk, job.endpoints(shop), job.inputs, spot, histories)
         except NodeError as error:

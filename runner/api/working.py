@@ -11,7 +11,6 @@ from runner.api.options import Options, default_queue
 from runner.api.reopening import opening_of, reopened
 from runner.api.workshop import Lent, Observers, Workshop
 from runner.cluster.parcels import Shelf
-from runner.cluster.pool import Pool, SharedAllowance
 from runner.cluster.queue import connected
 from runner.cluster.worker import serve
 from runner.control.stops import Halt
@@ -83,7 +82,6 @@ class _Worker:
             loaded = self.load(root / parcel["entry"])
             lent = Lent(self.name, self.backends, halt, root / ".runner")
             async with Workshop(store, Observers(on_notice=self.say), mock=options.mock, lent=lent) as shop:
-                shop.budget = SharedAllowance(Pool(store, options.pool), run) if options.pool else None
                 inputs = rebuilt(opening.start["inputs"], loaded.workflow.inputs.json, self._unpacking(opening))
                 options = replace(options, default_model=options.default_model or default_model())
                 result = await reopened(shop, opening, loaded, options, inputs).run(None)

@@ -63,7 +63,7 @@ class Workshop(AsyncExitStack):
         self.backends = lent.backends if lent else Backends(self.notify, script)
         self.opener = Opener(Host(Path(), lent.home if lent else store.home, self, self.notify), script, mock=mock)
         self.budget: Allowance | None = None
-        """Covers all its runs together."""
+        """Covers all its runs together. It knows only of this process, and wakes its calls without polling."""
         self._told: set[str] = set()
         if script is None and (traces := tracing(store.events, partial(stored_turns, store), self.notify)):
             self.observers = replace(observers, on_event=[traces.on_event, *observers.on_event])

@@ -10,8 +10,9 @@ from runner.api.reopening import opening_of
 from runner.api.results import Result
 from runner.api.running import checked_values
 from runner.api.session import Job
+from runner.batch.headers import Headers
 from runner.batch.results import check_target, write_results
-from runner.batch.rows import Layout, Row, Rows
+from runner.batch.rows import Layout, Row, Rows, steady_copy
 from runner.batch.running import Batch, Tally, Task, identified, opened_batch
 from runner.data import Json
 from runner.errors import InvalidError
@@ -36,8 +37,16 @@ class FileBatch:
         check_target(self.target)
         if self.target.resolve() == self.source.resolve():
             raise InvalidError(f"`--out` would overwrite the rows in `{self.source}`; name another file")
-        rows = Rows(self.source, self.loaded.workflow.inputs.without(self.common), self.layout)
-        rows.check()
+        with steady_copy(self.source) as copy:
+            rows = Rows(copy, self.loaded.workflow.inputs.without(self.common), self.layout, self.source)
+            rows.check()
+            for name in self.common.keys() & map(Headers(self.loaded.workflow.inputs).name, rows.columns):
+                raise InvalidError(f"`{name}` is both a column of {self.source} and given with `-i`; leave one out")
+            await self._run(rows, tally, notify, budget, concurrency)
+
+    async def _run(
+        self, rows: Rows, tally: Tally, notify: Callable[[str], None], budget: Limits, concurrency: int | None
+    ) -> None:
         with opened_store() as store:
             key = [
                 [store.place_of(path.resolve()) for path in (self.loaded.workflow.path, self.target)],
@@ -62,9 +71,10 @@ class FileBatch:
 
                 write_results(self.target, lines)
 
-    def _job(self, row: Row) -> Job:
+    def _job(self, row: Row) -> tuple[Job, Json]:
         try:
-            return Job(self.loaded, checked_values(self.loaded, {**row.values, **self.common}), self.options)
+            given = {**row.values, **self.common}
+            return Job(self.loaded, checked_values(self.loaded, given), self.options), given
         except InvalidError as error:
             raise InvalidError(f"{self.source}, data row {row.number}: {error}") from None
 

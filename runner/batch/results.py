@@ -81,7 +81,7 @@ def _table(lines: Lines) -> Iterator[list[Json]]:
         spread = result.output if fields and isinstance(result.output, dict) else {}
         yield [
             *map(row.cells.get, columns),
-            result.status,
+            result.status + " (mock)" * result.mock,
             *[None if spread else result.output] * whole,
             *map(spread.get, fields),
             *(result.error, result.run, result.usage.model_calls, result.usage.usd, result.usage.seconds),

@@ -1,10 +1,14 @@
 """The rows of a batch, from a file as people save it. What could be misread is refused, with the mend."""
 
+import os
+import shutil
 import stat
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from runner.batch.cells import CellError, Field, untyped
 from runner.batch.delimited import delimited
@@ -17,7 +21,7 @@ from runner.data import Json, well_formed
 from runner.errors import InvalidError, listed
 from runner.language.values import Schema, certain
 
-__all__ = ["Layout", "Row", "Rows"]
+__all__ = ["Layout", "Row", "Rows", "steady_copy"]
 
 _MOST_FAULTS = 10
 _MOST_COLUMNS = 16_384
@@ -43,10 +47,11 @@ class Row:
 class Rows:
     """Reads the file anew each time, so that memory does not grow with it."""
 
-    def __init__(self, path: Path, wanted: Schema, layout: Layout = Layout()) -> None:  # noqa: B008 (it is frozen)
-        self._path, self._wanted, self._layout = path, wanted, layout
+    def __init__(self, path: Path, wanted: Schema, layout: Layout, origin: Path | None = None) -> None:
+        """`origin` is what `path` is a copy of. Messages name it, and the paths of files start from it."""
+        self._path, self._wanted, self._layout, self._origin = path, wanted, layout, origin or path
         self._headers = Headers(wanted)
-        self._fields = {name: Field(field, path.absolute().parent) for name, field in wanted.fields.items()}
+        self._fields = {name: Field(field, self._origin.absolute().parent) for name, field in wanted.fields.items()}
         self._reader: Records | None = None
         self.columns: list[str] = []
         """The keys of each row's `cells`, known after `check`."""
@@ -105,7 +110,7 @@ class Rows:
                     cells[name] = field.read(cell)
                     values[name] = field.located(cells[name])
                 elif name in self._headers.required:
-                    raise CellError(f"it is empty; fill it in, or declare a `default` for `{name}`")
+                    raise CellError(f"it is empty; fill it in, or if `{name}` is an input, give that a `default`")
                 else:
                     cells[name] = None
             except CellError as error:
@@ -127,7 +132,19 @@ class Rows:
         return []
 
     def _refusal(self, faults: list[str]) -> InvalidError:
-        return InvalidError(well_formed("\n".join(f"{self._path}: {fault}" for fault in faults)))
+        return InvalidError(well_formed("\n".join(f"{self._origin}: {fault}" for fault in faults)))
+
+
+@contextmanager
+def steady_copy(path: Path) -> Iterator[Path]:
+    """So that saving the file meanwhile changes nothing. What cannot be read is left for `Rows` to explain."""
+    with TemporaryDirectory() as folder:
+        try:
+            is_readable = os.access(path, os.R_OK) and path.is_file()
+            copy = Path(shutil.copyfile(path, Path(folder, path.name))) if is_readable else path
+        except (OSError, ValueError) as error:
+            raise InvalidError(f"cannot copy `{path}` to {folder} ({error}); free some space, or set TMPDIR") from None
+        yield copy
 
 
 def _reader_of(path: Path, headers: Headers, layout: Layout) -> Records:

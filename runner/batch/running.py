@@ -5,11 +5,13 @@ runs is kept in memory or beside it.
 """
 
 import asyncio
+import hashlib
 import sqlite3
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TypeVar
 
 from runner.api.history import past_of
@@ -20,12 +22,15 @@ from runner.api.running import begin, go_on
 from runner.api.session import Job
 from runner.api.workshop import Observers, Workshop
 from runner.control.budget import Allowance
+from runner.control.pool import Pool
 from runner.control.stops import BATCH, Limit
 from runner.data import Json, digest
 from runner.engine.together import together
-from runner.errors import InvalidError
+from runner.errors import InvalidError, NodeError
 from runner.journal.opening import opened_store
 from runner.journal.record import Record, Spend
+from runner.language.inputs import is_file, read_attachment
+from runner.language.values import rebuilt
 from runner.secrets import SECRETS
 
 T = TypeVar("T")
@@ -50,27 +55,39 @@ class Tally:
         self.spend = Spend()
 
 
-def identified(key: Json, jobs: Iterable[Job]) -> Iterator[Task]:
-    """A task is known by its inputs and not by its position, so that adding or sorting rows repeats no other."""
+def identified(key: Json, jobs: Iterable[tuple[Job, Json]]) -> Iterator[Task]:
+    """A task is known by the inputs given with its job, and a file among them by its content.
+
+    So adding or sorting rows repeats no other, and nor does a new default or a moved folder.
+    """
     with closing(sqlite3.connect("")) as seen:  # a temporary file, which keeps memory flat
         seen.execute("create table seen (inputs text primary key, times integer) without rowid")
         count = "insert into seen values (?, 1) on conflict do update set times = times + 1 returning times"
-        for job in jobs:
-            (times,) = seen.execute(count, (inputs := digest(job.inputs),)).fetchone()
+        for job, given in jobs:
+            inputs = digest(rebuilt(given, job.loaded.workflow.inputs.json, _by_content))
+            (times,) = seen.execute(count, (inputs,)).fetchone()
             yield Task(digest(key, inputs, times)[:16], job)
 
 
+def _by_content(value: Json, schema: Mapping[str, Json]) -> Json:
+    if not is_file(value, schema):
+        return value
+    try:
+        return hashlib.sha256(read_attachment(Path(value).expanduser())[1]).hexdigest()
+    except NodeError as error:
+        raise InvalidError(str(error)) from None
+
+
 class Batch:
-    def __init__(self, shop: Workshop, tally: Tally, concurrency: int | None, pool: str | None) -> None:
-        """`pool` names the budget of a batch on the cluster."""
-        self.pool, self._failures = pool, set[str]()
+    def __init__(self, shop: Workshop, tally: Tally, concurrency: int | None, name: str, *, is_remote: bool) -> None:
         self.shop, self.store, self.tally, self.concurrency = shop, shop.store, tally, concurrency
+        self.name, self.is_remote = name, is_remote
+        self._failures: set[str] = set()
         self._refused: dict[str, str] = {}
         self._extras: set[str] = set()
 
     async def admit(self, tasks: Iterable[Task]) -> None:
         """Checks every task before anything is spent, and counts what earlier commands spent on them."""
-        shop = self.shop
         for task in tasks:
             status = self.store.status_of(task.run)
             self.tally.total += 1
@@ -78,10 +95,14 @@ class Batch:
             if status:
                 self._count_spend(task)
             if status != "done":
-                await (shop.cluster.check(task.job.loaded) if self.pool else task.job.check(shop, models_ready=True))
+                await self.check(task.job)
             await asyncio.sleep(0)  # lets Ctrl-C in
-        if self.pool and shop.budget:
-            shop.cluster.share(self.pool, shop.budget)
+        limits = self.shop.budget.limits if self.shop.budget else {}
+        shared = {key: limit for key, limit in limits.items() if key != "time" or self.is_remote}
+        Pool(self.store, self.name).open(shared, self.tally.spend, forgive=not self.is_remote)
+
+    async def check(self, job: Job) -> None:
+        await (self.shop.cluster.check(job.loaded) if self.is_remote else job.check(self.shop, models_ready=True))
 
     async def each(self, items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> None:
         waiting = iter(items)
@@ -92,7 +113,7 @@ class Batch:
                 await asyncio.sleep(0)
 
         # To queue for the embedded model would use up a run's time.
-        usual = 64 if self.pool else 1 if self.shop.backends.has_local else 8
+        usual = 64 if self.is_remote else 1 if self.shop.backends.has_local else 8
         await together([lane() for _ in range(self.concurrency or usual)])
 
     async def run(self, tasks: Iterable[Task], *, retry_failed: bool = True) -> None:
@@ -117,8 +138,8 @@ class Batch:
         self.tally.spend.add(Record(self.store.events(task.run, _CHARGES)).spent[""])
 
     async def _advance(self, task: Task, retry_failed: bool) -> str:
-        status, options = self.store.status_of(task.run), replace(task.job.options, pool=self.pool)
-        if status == "done" or (status == "failed" and not retry_failed):
+        status, options = self.store.status_of(task.run), replace(task.job.options, pool=self.name)
+        if status == "done" or (status == "failed" and not retry_failed and not self._lost_its_model(task)):
             return status
         if not status and self.stopped_by_budget:  # one that has started may still finish on what is recorded
             return "limit"
@@ -136,6 +157,11 @@ class Batch:
         if result.status == "failed":
             self._tell_of(task, str(result.error))
         return result.status
+
+    def _lost_its_model(self, task: Task) -> bool:
+        """Whether a request got no reply in the end, as after a wrong key: that says nothing about the workflow."""
+        last = {(e["path"], e["step"]): e for e in self.store.events(task.run, ["model.replied", "model.failed"])}
+        return any("input_tokens" not in event for event in last.values())
 
     def _tell_of(self, task: Task, error: str) -> None:
         if error not in self._failures and len(self._failures) < _FAILURES_TOLD:
@@ -165,4 +191,4 @@ async def opened_batch(
             raise InvalidError("the same command is still going on in another process; wait for it, or stop that one")
         async with Workshop(store, Observers(on_notice=notify), mock=options.mock) as shop:
             shop.budget = Allowance(BATCH, limits, tally.spend)
-            yield Batch(shop, tally, concurrency, options.queue and digest(key))
+            yield Batch(shop, tally, concurrency, digest(key), is_remote=bool(options.queue))

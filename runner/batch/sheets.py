@@ -18,6 +18,10 @@ EXACT_BELOW = 10**15
 """A sheet keeps 15 digits of a number."""
 
 _ESCAPE = re.compile("_x(00[01][0-9A-F]|005F)_")
+_RESPELLS = re.compile(r"%|\.0|[0#][)\\ ]*-[0#]")
+"""Formats that show other digits than the number has: percent, fixed decimals, telephone numbers."""
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
+_BELOW_MERGED = Doubtful("", "is merged with the cell above it; unmerge them, and fill in each")
 _UNCOMPUTED = Doubtful(None, "is a formula with no saved result; open the workbook in a spreadsheet and save it again")
 
 
@@ -79,7 +83,7 @@ def _rows(sheet: Any) -> Iterator[tuple[int, Any]]:
 def _lines(path: Path, sheet: Any) -> Iterator[Line]:
     """An uncomputed formula looks like an empty cell, so a second reader follows once there is one to look up."""
     with ExitStack() as stack:
-        formulas = None
+        formulas, merged = None, _below_merged(sheet)
         for at, row in _rows(sheet):
             cells = [_cell(cell) for cell in row]
             if unsure := [index for index, cell in enumerate(row) if _may_be_formula(cell)]:
@@ -87,7 +91,25 @@ def _lines(path: Path, sheet: Any) -> Iterator[Line]:
                 written = next(other for number, other in formulas if number == at)
                 for index in unsure:
                     cells[index] = _UNCOMPUTED if written[index].data_type == "f" else ""
+            for column in merged.get(at, ()) if any(cells) else ():
+                cells += [""] * (column + 1 - len(cells))
+                cells[column] = _BELOW_MERGED
             yield at, cells
+
+
+def _below_merged(sheet: Any) -> dict[int, list[int]]:
+    """Columns from 0, by row. openpyxl tells of merged cells only where it holds the whole sheet in memory."""
+    from openpyxl.utils import column_index_from_string
+
+    found: dict[int, list[int]] = {}
+    with sheet._get_source() as source:
+        tail = b""
+        while piece := source.read(1 << 16):
+            for letters, first, last in _MERGED.findall(tail + piece):
+                for row in range(int(first) + 1, int(last) + 1):
+                    found.setdefault(row, []).append(column_index_from_string(letters.decode()) - 1)
+            tail = piece[-64:]
+    return found
 
 
 def _may_be_formula(cell: Any) -> bool:
@@ -110,6 +132,9 @@ def _cell(cell: Any) -> Cell:
             return moment.date().isoformat()
         case datetime.date() | datetime.time() as moment:
             return moment.isoformat()
+        case datetime.timedelta() as span:
+            minutes, seconds = divmod(round(span.total_seconds()), 60)
+            return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
         case other:
             return str(other)
 
@@ -124,6 +149,9 @@ def _number(number: float, style: str) -> Cell:
     mask = re.sub(r'[\\"]', "", style.partition(";")[0])
     if isinstance(number, int) and number >= 0 and re.fullmatch("0[0 -]*0", mask):
         return Typed(number, _padded(number, mask))
+    if _RESPELLS.search(re.sub(r'"[^"]*"|\[[^]]*]', "", style)):
+        cause = f"is shown through the format `{style}`; format the column as text, and enter the value again"
+        return Doubtful(number, cause, ("string",))
     return Typed(number, f"{number:.15g}")
 
 

@@ -65,10 +65,14 @@ def command(
         status = next(status for status, known in EXIT_CODES.items() if known == code)
         summary = {"status": status, "rows": tally.total, "statuses": dict(tally.statuses), "out": str(out)}
         print_masked(summary | {"usage": tally.spend.usage()})
-    tell(f"{counted(tally.total, 'row')}: {state_of(tally)}, {duration(tally.spend.seconds)}. Results: {out}")
+    tell(
+    where = f"{'Made-up results' if mock else 'Results'}: {out}"
+    tell(f"{counted(tally.total, 'row')}: {state_of(tally)}, {duration(tally.spend.seconds)}. {where}")
+    )
     if tally.statuses["paused"]:
-        within = " Decide with --no-resume, so that the batch's budget holds." * bool(budget and not cluster)
-        tell(f"`runner pending` lists what waits.{within}")
+        tell("`runner pending` lists what waits.")
+    if tally.statuses["limit"]:
+        tell("Raise the budget that the rows' `error` names: the batch's with --budget, or a run's in the file.")
     if code:
-        tell(f"The same command{', with a higher --budget,' * bool(tally.statuses['limit'])} goes on with the rest.")
+        tell("The same command goes on with the rest.")
     return code

@@ -12,6 +12,7 @@ from runner.evals.page import html
 from runner.evals.running import Evaluation
 from runner.evals.summary import Summary
 from runner.evals.table import lines
+from runner.report.words import counted
 
 
 @click.command()
@@ -41,16 +42,16 @@ def command(
     as_json: bool,
 ) -> int:
     """--budget covers all runs together. The same command goes on after any stop, and pays for no call again."""
-    if page and (page.is_dir() or not page.parent.is_dir()):
-        raise InvalidError(f"cannot write `{page}`; name a file in a folder that exists")
+    if page and (page.suffix.lower() not in (".html", ".htm") or page.is_dir() or not page.parent.is_dir()):
+        raise InvalidError(f"cannot write `{page}`; name an .html file in a folder that exists")
     options = Options(mock=mock).on_cluster(cluster).changed(model, None, approve)
     evaluation, tally = Evaluation(suite, options, rows=rows, seed=seed), Tally()
     summary = drive_many(
         lambda notify: evaluation.run(tally, notify, budget=budget, concurrency=concurrency), tally, quiet=quiet
     )
-    tell(f"{tally.total:,} runs: {state_of(tally)}")
-    if summary is None:
-        return _unfinished(tally, as_json)
+    tell(f"{counted(tally.total, 'run')}: {state_of(tally)}")
+    if not isinstance(summary, Summary):
+        return _unfinished(summary or "interrupted", tally, as_json)
     print_masked({"status": "done", **summary.to_json()}) if as_json else print_text("\n".join(lines(summary)))
     if page:
         try:
@@ -60,9 +61,7 @@ def command(
     return 0 if fail_under is None else _verdict(summary, evaluation, fail_under)
 
 
-def _unfinished(tally: Tally, as_json: bool) -> int:
-    waits = tally.statuses["paused"] or tally.statuses["running"]
-    status = "interrupted" if tally.statuses.total() < tally.total else "paused" if waits else "limit"
+def _unfinished(status: str, tally: Tally, as_json: bool) -> int:
     first = {"limit": "Raise --budget", "paused": "Decide what `runner pending` lists", "interrupted": "When you like"}
     if as_json:
         print_masked({"status": status, "statuses": dict(tally.statuses), "usage": tally.spend.usage()})

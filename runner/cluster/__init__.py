@@ -1,4 +1,4 @@
-"""What takes a run to other machines: the queue in Temporal, its files, and a budget that workers share."""
+"""What takes a run to other machines: the queue in Temporal, and its files."""
 
 from importlib.util import find_spec
 

@@ -132,7 +132,7 @@ def _grant(allowances: Sequence[Allowance], share: Share) -> Grant | Allowance:
         if room < min(SHORTEST_REPLY, share.output_tokens):
             raise allowance.limit(key)
         if allowance.in_flight and allowance.room(share, alone=False)[0] < share.output_tokens:
-            busy = allowance
+            busy = busy or allowance
         elif room < grant.output_tokens:
             grant = Grant(int(room), allowance.limit(key))
     return busy or grant

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from runner.batch.rows import Layout, Row, Rows
+from runner.batch.rows import Layout, Rows, steady_copy
 from runner.data import Json, to_json
 from runner.errors import InvalidError
 from runner.evals.suite import Suite
@@ -21,29 +21,29 @@ from runner.tools.importing import imported
 class DataFile:
     suite: Suite
     path: Path
+    origin: Path
 
-    def _rows(self, wanted: Schema) -> list[Row]:
-        data = self.suite.data
-        rows = Rows(self.path, wanted, Layout(data.encoding, data.delimiter, data.sheet, data.header_row))
-        rows.check()
-        return list(rows)
+    def rows_for(self, workflow: Workflow, fixed: Mapping[str, Json]) -> list[tuple[Json, Json]]:
+        """Each row's inputs, and its hidden columns. Of those, cells of a table are text, and JSON keeps its types.
 
-    def inputs_for(self, workflow: Workflow, fixed: Mapping[str, Json]) -> list[dict[str, Json]]:
-        """A column reaches a workflow only as the input of its name, so no input may be named like a hidden one."""
-        hidden = {_folded(name): name for name in self.suite.hidden}
+        A column reaches a workflow only as the input of its name, so no input may be named like a hidden one.
+        """
+        hidden, data = self.suite.hidden, self.suite.data
+        folded = {_folded(name): name for name in hidden}
         for name in workflow.inputs.fields:
-            if _folded(name) in hidden:
+            if _folded(name) in folded:
                 raise InvalidError(
-                    f"{self.suite.at('hidden')}: the column `{hidden[_folded(name)]}` is for scorers, but "
+                    f"{self.suite.at('hidden')}: the column `{folded[_folded(name)]}` is for scorers, but "
                     f"{workflow.path.name} has an input `{name}`; rename one of them"
                 )
-        return [row.values for row in self._rows(workflow.inputs.without(fixed))]
-
-    def hidden_columns(self) -> list[dict[str, Json]] | None:
-        """Cells of a table are text, and JSON keeps its types."""
-        kind = {} if self.path.suffix.lower() in (".json", ".jsonl") else {"type": "string"}
-        wanted = {"type": "object", "properties": dict.fromkeys(self.suite.hidden, kind), "required": self.suite.hidden}
-        return [row.values for row in self._rows(Schema(wanted))] if self.suite.hidden else None
+        own = workflow.inputs.without(fixed)
+        kind = {} if self.path.suffix.lower() in (".json", ".jsonl", ".ndjson") else {"type": "string"}
+        both = {"properties": {**own.fields, **dict.fromkeys(hidden, kind)}, "required": own.json["required"] + hidden}
+        layout = Layout(data.encoding, data.delimiter, data.sheet, data.header_row)
+        return [
+            ({k: v for k, v in row.values.items() if k not in hidden}, {name: row.values[name] for name in hidden})
+            for row in Rows(self.path, Schema({**own.json, **both}), layout, self.origin)
+        ]
 
 
 def _folded(name: str) -> str:
@@ -54,17 +54,18 @@ def _folded(name: str) -> str:
 @contextmanager
 def data_file(suite: Suite, folder: Path) -> Iterator[DataFile]:
     if suite.data.python is None:
-        yield DataFile(suite, folder / str(suite.data.file))
+        with steady_copy(origin := folder / str(suite.data.file)) as copy:
+            yield DataFile(suite, copy, origin)
         return
     with TemporaryDirectory() as scratch:
         path = Path(scratch) / "rows.jsonl"
         try:
             path.write_text("".join(to_json(row) + "\n" for row in imported(suite.data.python, folder)()), "utf-8")
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise InvalidError(
                 f"{suite.data.at('python')}: the rows cannot be had: {type(error).__name__}: {error}"
             ) from None
-        yield DataFile(suite, path)
+        yield DataFile(suite, path, folder / Path(suite.data.python).name)
 
 
 def sample(count: int, size: int | None) -> list[int]:

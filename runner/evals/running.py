@@ -1,37 +1,31 @@
 """Runs a suite: every variant on every row, and then the scorers."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from runner.api.options import Limits, Options
 from runner.api.running import checked_values
 from runner.api.session import Job
-from runner.batch.running import Batch, Tally, Task, identified, opened_batch
-from runner.data import Json, digest
-from runner.errors import InvalidError, NodeError, suggest
+from runner.batch.running import Tally, identified, opened_batch
+from runner.data import Json
+from runner.errors import InvalidError, suggest
 from runner.evals import scorers
 from runner.evals.data import DataFile, data_file, sample
-from runner.evals.rounds import after_each_round, last_loop
+from runner.evals.rounds import last_loop
+from runner.evals.scoring import Planned, Scoring
 from runner.evals.suite import Suite, Variant
 from runner.evals.summary import Summary, summarise
-from runner.evals.trials import AfterRound, Trial
-from runner.journal.writer import unsealed
+from runner.evals.trials import Trial
+from runner.language.checks.expressions import variables_of
 from runner.language.inputs import with_paths_from
 from runner.language.loader import load, load_spec
 from runner.language.values import as_written
+from runner.language.workflow import Workflow
 from runner.secrets import SECRETS
 
 _ENDED = ("done", "failed", "limit", "invalid")
-
-
-@dataclass(frozen=True)
-class _Planned:
-    variant: str
-    row: int
-    repeat: int
-    task: Task
-    hidden: Mapping[str, Json]
 
 
 class Evaluation:
@@ -44,41 +38,40 @@ class Evaluation:
         self.size, self.seed = rows, seed
         self.key: list[Json] = []
 
-    def _plan(self, data: DataFile) -> list[_Planned]:
-        hidden, planned = data.hidden_columns(), []
+    def _plan(self, data: DataFile) -> list[Planned]:
+        planned, answers = list[Planned](), None
         for name, variant in self.variants.items():
-            loaded = load(self.file.parent / (variant.workflow or self.suite.workflow))
-            workflow, options = loaded.workflow, self.options.changed(variant.model, None, None)
-            for unknown in variant.inputs.keys() - workflow.inputs.fields.keys():
-                place = variant.at("inputs", unknown, key=True)
-                raise InvalidError(
-                    f"{place}: there is no input `{unknown}`; {suggest(unknown, workflow.inputs.fields)}"
-                )
-            fixed = with_paths_from(self.folder, as_written(variant.inputs, workflow.inputs.json), workflow)
-            jobs = [
-                Job(loaded, checked_values(loaded, row | fixed), options) for row in data.inputs_for(workflow, fixed)
-            ]
-            if hidden is not None and len(hidden) != len(jobs):
-                raise InvalidError(f"`{data.path}` has rows whose hidden columns or inputs are all empty; fill them in")
-            chosen = sample(len(jobs), self.size)
-            what = [name, self.seed, workflow.definition, options.models, options.default_model, options.mock]
-            self.key.append([what, digest([job.inputs for job in jobs])])
+            jobs, hidden = self._jobs(variant, data)
+            if hidden != (answers := answers or hidden):
+                raise InvalidError(f"the variants read different rows of `{data.origin}`; set `sheet` or `header_row`")
+            chosen, workflow, options = sample(len(jobs), self.size), jobs[0].loaded.workflow, jobs[0].options
+            models = [options.models, options.default_model, _model_variables(workflow), options.mock]
+            what = [name, self.seed, workflow.definition, models]
             for repeat in range(1, self.suite.repeats + 1):
-                tasks = list(identified([what, repeat], jobs))
-                planned += [_Planned(name, at + 1, repeat, tasks[at], hidden[at] if hidden else {}) for at in chosen]
-            if (
-                len(chosen) < len(jobs)
-                and (note := f"A random sample of {len(chosen)} of {len(jobs)} rows.") not in self.notes
-            ):
-                self.notes.append(note)
+                tasks = list(identified([what, repeat], ((job, job.inputs) for job in jobs)))
+                planned += [Planned(name, at + 1, repeat, tasks[at], hidden[at]) for at in chosen]
+            self.key.append([what, tasks[0].run])
             if last_loop(workflow) is None and any(node.kind == "loop" for node in workflow.order):
                 self.notes.append(f"`{name}` has no figures by round: calls or routes follow its loop.")
+        if len(chosen) < len(jobs):
+            self.notes.append(f"A random sample of {len(chosen)} of {len(jobs)} rows.")
         return sorted(planned, key=lambda plan: (plan.repeat, plan.row))  # so that all variants meet the same load
+
+    def _jobs(self, variant: Variant, data: DataFile) -> tuple[list[Job], list[Json]]:
+        """With the hidden columns of each."""
+        loaded = load(self.file.parent / (variant.workflow or self.suite.workflow))
+        workflow, options = loaded.workflow, self.options.changed(variant.model, None, None)
+        for unknown in variant.inputs.keys() - workflow.inputs.fields.keys():
+            place = variant.at("inputs", unknown, key=True)
+            raise InvalidError(f"{place}: there is no input `{unknown}`; {suggest(unknown, workflow.inputs.fields)}")
+        fixed = with_paths_from(self.folder, as_written(variant.inputs, workflow.inputs.json), workflow)
+        rows = data.rows_for(workflow, fixed)
+        return [Job(loaded, checked_values(loaded, given | fixed), options) for given, _ in rows], [h for _, h in rows]
 
     async def run(
         self, tally: Tally, notify: Callable[[str], None], *, budget: Limits, concurrency: int | None
-    ) -> Summary | None:
-        """None where runs are left that wait for a person or for a higher budget: a part of them would mislead."""
+    ) -> Summary | str:
+        """`paused` or `limit` where runs are left that wait: a part of them would mislead."""
         with data_file(self.suite, self.folder) as data:
             planned = self._plan(data)
         limits = (self.suite.budget.limits if self.suite.budget else {}) | dict(budget or {})
@@ -86,56 +79,24 @@ class Evaluation:
             specs = self.suite.scorers.items()
             scoring = {name: await scorers.opened(spec, self.folder, batch, self.options) for name, spec in specs}
             await batch.admit(plan.task for plan in planned)
-            if tally.earlier:
-                notify(f"{tally.earlier:,} of {tally.total:,} runs come from the journal. For new ones, give a --seed.")
+            if known := sum(batch.store.status_of(plan.task.run) is not None for plan in planned):
+                notify(f"{known:,} of {tally.total:,} runs are in the journal already. For new ones, give a --seed.")
             await batch.run((plan.task for plan in planned), retry_failed=False)
-            if batch.stopped_by_budget or any(status not in _ENDED for status in tally.statuses):
-                return None
             trials: list[Trial] = []
-            try:
-                await batch.each(planned, lambda plan: _Scoring(batch, scoring, plan).add_to(trials))
-            except scorers.UnfinishedError as unfinished:
-                tally.statuses[str(unfinished)] += 1
-                return None
+
+            async def score(plan: Planned) -> None:
+                with suppress(scorers.UnfinishedError):  # which holds up no other judge
+                    trials.append(await Scoring(batch, scoring, plan).trial())
+
+            if not batch.stopped_by_budget and all(status in _ENDED for status in tally.statuses):
+                await batch.each(planned, score)
+            if len(trials) < len(planned):
+                return "limit" if batch.stopped_by_budget else "paused"
         trials.sort(key=lambda trial: (trial.row, trial.repeat))
         return summarise(self.suite.name or self.file.name, trials, list(self.variants), list(scoring), self.notes)
 
 
-class _Scoring:
-    """Of one run, and of its loop's earlier rounds."""
-
-    def __init__(self, batch: Batch, scoring: Mapping[str, scorers.Score], plan: _Planned) -> None:
-        self.batch, self.scoring, self.plan = batch, scoring, plan
-        self.errors: dict[str, str] = {}
-        self.known: dict[str, dict[str, float]] = {}
-
-    async def scores(self, output: Json, *, failed: bool) -> dict[str, float]:
-        scores = dict.fromkeys(self.scoring, 0.0)
-        if failed or (key := digest(output)) in self.known:
-            return scores if failed else self.known[key]
-        seen = {"output": output, "inputs": self.plan.task.job.inputs, "row": self.plan.hidden}
-        for name, score in self.scoring.items():
-            try:
-                scores[name] = scorers.as_score(await score(seen))
-            except NodeError as error:
-                self.errors[name] = SECRETS.hide(str(error))
-        return self.known.setdefault(key, scores)
-
-    async def add_to(self, trials: list[Trial]) -> None:
-        plan, result = self.plan, self.batch.result_of(self.plan.task)
-        events: Sequence[Json] = list(unsealed(self.batch.store.events(plan.task.run), strict=False))
-        failed = result.status != "done" and result.output is None
-        scores = await self.scores(None if failed else events[-1]["output"], failed=failed)
-        job, usage = plan.task.job, result.usage
-        trial = Trial(
-            *(plan.variant, plan.row, plan.repeat, result.run, result.status, SECRETS.hide(job.inputs)),
-            *(result.output, result.error, scores, usage.usd, usage.model_calls, usage.seconds),
-        )
-        loop = last_loop(job.loaded.workflow)
-        rounds = [
-            AfterRound(await self.scores(then.output, failed=then.failed), then.usd, then.model_calls)
-            for then in (after_each_round(job.loaded.workflow, loop, events) if loop else ())
-        ]
-        if rounds and result.status != "done":  # a higher `max` would have met the same end
-            rounds.append(AfterRound(scores, usage.usd, usage.model_calls))
-        trials.append(replace(trial, rounds=rounds, scorer_errors=self.errors))
+def _model_variables(workflow: Workflow) -> Json:
+    """What the environment says about its models, secrets aside."""
+    templates = (one for file in workflow.family() for model in file.models.values() for one in model.templates())
+    return {name: SECRETS.hide(os.environ.get(name)) for template in templates for name in variables_of(template)}

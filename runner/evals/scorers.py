@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from runner.api.options import Options
@@ -14,8 +15,10 @@ from runner.errors import InvalidError, NodeError
 from runner.evals.suite import SCORERS_SEE, Scorer, Tests
 from runner.language.builtins import RunTests
 from runner.language.loader import load
+from runner.language.samples import sample_of
 from runner.language.settling import MADE_UP
 from runner.language.values import Schema
+from runner.models.endpoints import EVERY_ALIAS
 from runner.threads import in_thread
 from runner.tools.importing import imported
 
@@ -55,17 +58,20 @@ def _function(scorer: Scorer, target: str, folder: Path) -> Score:
         function = imported(target, folder)
         names = [name for name in inspect.signature(function).parameters if name in SCORERS_SEE]
         inspect.signature(function).bind(**dict.fromkeys(names))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         message = f"cannot use `{target}` ({type(error).__name__}: {error}); it may take `output`, `inputs` and `row`"
         raise InvalidError(f"{scorer.at('python')}: {message}") from None
 
     async def score(seen: Mapping[str, Json]) -> Json:
         copies = from_json(to_json({name: seen[name] for name in names}))
         try:
-            value = await in_thread(lambda: function(**copies))
-            value = await value if inspect.isawaitable(value) else value
+            async with asyncio.timeout(scorer.timeout):
+                value = await in_thread(lambda: function(**copies))
+                value = await value if inspect.isawaitable(value) else value
             return from_json(to_json(value.item() if hasattr(value, "item") else value))
-        except Exception as error:
+        except TimeoutError:
+            raise NodeError(f"no score came within {scorer.timeout:g}s, the scorer's `timeout`") from None
+        except (Exception, SystemExit) as error:
             raise NodeError(f"{type(error).__name__}: {error}") from None
 
     return score
@@ -88,13 +94,16 @@ async def _tests(tests: Tests, batch: Batch) -> Score:
 
 async def _judge(scorer: Scorer, file: Path, batch: Batch, options: Options) -> Score:
     loaded = load(file)
-    options = options.changed(scorer.model, None, None)
+    default = options.models.get(EVERY_ALIAS) or options.default_model  # `--model` leaves a judge's own model alone
+    options = replace(options, models={}, default_model=default).changed(scorer.model, None, None)
     given = scorer.with_.root if scorer.with_ else {}
     if isinstance(given, dict):
         wanted = loaded.workflow.inputs
         names_only = {"properties": dict.fromkeys(wanted.fields, True), "required": wanted.json["required"]}
         if faults := Schema(dict(wanted.json) | names_only).conform(dict.fromkeys(given))[1]:
             raise InvalidError(f"{scorer.at('with')}: the judge's inputs do not fit: {'; '.join(faults)}")
+    fields = loaded.workflow.inputs.fields.items()
+    await batch.check(Job(loaded, {name: field.get("default", sample_of(field)) for name, field in fields}, options))
     locks: dict[str, asyncio.Lock] = {}
 
     async def score(seen: Mapping[str, Json]) -> Json:
@@ -107,7 +116,7 @@ async def _judge(scorer: Scorer, file: Path, batch: Batch, options: Options) -> 
         async with locks.setdefault(task.run, asyncio.Lock()):
             await batch.advance_extra(task)
         result = batch.result_of(task)
-        if result.status in ("failed", "invalid"):
+        if result.status in ("failed", "invalid") or (result.status == "limit" and not batch.stopped_by_budget):
             raise NodeError(f"the judge failed: {result.error}")
         if result.status != "done":
             raise UnfinishedError(result.status)

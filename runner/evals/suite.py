@@ -7,7 +7,7 @@ from pydantic import Field
 
 from runner.errors import listed, suggest
 from runner.language.builtins import SandboxSettings
-from runner.language.fields import Arguments, Data, Expression, Label, Names, Text
+from runner.language.fields import Arguments, Data, Expression, Label, Names, Seconds, Text
 from runner.language.settings import Budget, Positive
 from runner.language.source import Fault
 from runner.language.spec import Reading, Spec
@@ -67,6 +67,8 @@ class Scorer(Spec):
     """Over `output`, `inputs` and `row`."""
     python: str | None = None
     """`./FILE.py:FUNCTION`, called with those of `output`, `inputs` and `row` that it names."""
+    timeout: Seconds = 60.0
+    """How long one call of that function may take."""
     tests: Tests | None = None
     """Unit tests, run in the sandbox."""
     judge: str | None = None
@@ -80,9 +82,9 @@ class Scorer(Spec):
         kinds = ("expression", "python", "tests", "judge")
         if sum(map(self.has, kinds)) != 1 and not self.faulty:
             yield Fault(self.at(), f"a scorer has exactly one of {listed(kinds)}")
-        for key in ("with", "model"):
-            if self.has(key) and not self.has("judge"):
-                yield Fault(self.at(key, key=True), f"`{key}` belongs to a `judge`; delete it")
+        for key, kind in {"with": "judge", "model": "judge", "timeout": "python"}.items():
+            if self.has(key) and not self.has(kind):
+                yield Fault(self.at(key, key=True), f"`{key}` belongs to a `{kind}` scorer; delete it")
 
 
 class Suite(Spec):

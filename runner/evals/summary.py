@@ -75,7 +75,7 @@ def summarise(
         baseline=baseline,
         scorers=list(scorers),
         variants=[_variant(variant, rows[variant], scorers, against.get(variant)) for variant in variants],
-        notes=[*notes, *_cautions(len(rows[baseline]), len(others) * len(scorers))],
+        notes=[*notes, *_causes(trials, scorers), *_cautions(len(rows[baseline]), len(others) * len(scorers))],
     )
 
 
@@ -120,6 +120,16 @@ def _after(number: int, trial: Trial) -> AfterRound:
 def _total(costs: Iterable[float | None]) -> float | None:
     every = list(costs)
     return None if None in every else math.fsum(cost for cost in every if cost)
+
+
+def _causes(trials: Sequence[Trial], scorers: Sequence[str]) -> Iterable[str]:
+    for trial in [trial for trial in trials if trial.error][:1]:
+        yield f"The first run that did not finish is {trial.run}: {trial.error}"
+    for scorer in scorers:
+        if errors := [trial.scorer_errors[scorer] for trial in trials if scorer in trial.scorer_errors]:
+            yield f"The first error of the scorer {scorer}: {errors[0]}"
+        elif not any(trial.scores[scorer] for trial in trials):
+            yield f"Every run scores 0 on {scorer}. If that is a surprise, check its types: a table's cells are text."
 
 
 def _cautions(rows: int, comparisons: int) -> Iterable[str]:

@@ -1,7 +1,7 @@
 """The journal in PostgreSQL, for many machines. Every event is on the server's disk before the run goes on."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -159,6 +159,12 @@ class PostgresStore(Store):
 
     def has_owner(self, run: str) -> bool:
         return bool(self.leases.owned_among([run]))
+
+    def owned_among(self, runs: Iterable[str]) -> set[str]:
+        return self.leases.owned_among(runs)
+
+    def has_lost(self, run: str) -> bool:
+        return self.leases.held[run].is_lost
 
     def retire(self, run: str) -> None:
         """A lease goes with its owner."""

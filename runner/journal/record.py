@@ -77,8 +77,8 @@ class Record:
         """The `run.finished` that is the last word, if there is one."""
         self.spent: defaultdict[str, Spend] = defaultdict(Spend)
         """By path, with all that lies inside it."""
-        self.shared: Spend | None = None
-        """The spend of a whole batch, which is charged too from the moment that it is set."""
+        self.shared: list[Spend] = []
+        """A batch's accounts, which are charged too from the moment that they are set."""
         self.nodes: dict[str, Event] = {}
         self.entered: set[str] = set()
         """The rounds, items and files in which a node has started."""
@@ -185,7 +185,7 @@ class Record:
             self._charge(event, replies=0)
 
     def _spends(self, event: Event) -> list[Spend]:
-        return [self.spent[path] for path in enclosing(event["path"])] + ([self.shared] if self.shared else [])
+        return [self.spent[path] for path in enclosing(event["path"])] + self.shared
 
     def _charge(self, event: Event, replies: int) -> None:
         for spend in self._spends(event):

@@ -29,6 +29,7 @@ _TABLES = (
     "create index runs_by_status on runs (status)",
     "create index runs_of_workflow on runs (workflow)",
     "create index runs_of_thread on runs (thread, workflow, changed) where thread is not null",
+    "create table budgets (name text primary key, version integer not null, state text not null)",
     f"pragma user_version = {FORMAT}",
 )
 

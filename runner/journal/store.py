@@ -3,7 +3,7 @@
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -152,6 +152,26 @@ class Store(ABC):
         if (content := self._content(digest)) is None:
             raise JournalError(f"the journal {self.name} lacks a file that it names; restore it from a backup")
         return content
+
+    def owned_among(self, runs: Iterable[str]) -> set[str]:
+        return set(filter(self.has_owner, runs))
+
+    def has_lost(self, run: str) -> bool:
+        """Whether this owner can no longer record anything of it."""
+        return False
+
+    def add_budget(self, name: str, state: str) -> None:
+        list(self._rows("insert into budgets values (?, 0, ?) on conflict do nothing", name, state))
+
+    def budget(self, name: str) -> tuple[int, str]:
+        """Its version and its state."""
+        for version, state in list(self._rows("select version, state from budgets where name = ?", name)):
+            return version, state
+        raise JournalError(f"the journal {self.name} lacks the budget of a batch; repeat the batch's command")
+
+    def swap_budget(self, name: str, version: int, state: str) -> bool:
+        update = "update budgets set version = version + 1, state = ? where name = ? and version = ? returning 1"
+        return bool(list(self._rows(update, state, name, version)))
 
 
 def _among(column: str, values: Sequence[str]) -> str:

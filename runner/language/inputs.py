@@ -58,4 +58,6 @@ def read_attachment(path: Path) -> tuple[str, bytes]:
     for start, media_type in _STARTS.items():
         if content.startswith(start):
             return media_type, content
-    raise NodeError(f"`{path}` is no PNG, JPEG, GIF, WebP or PDF; give a text file to a `string` input as `NAME=@FILE`")
+    raise NodeError(
+        f"`{path}` is no PNG, JPEG, GIF, WebP or PDF; text goes into a `string` input, as with `-i NAME=@FILE`"
+    )

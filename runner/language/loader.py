@@ -98,6 +98,12 @@ class _Loader:
             needed = listed(f"{name}:" for name, field in kind.model_fields.items() if field.is_required())
             self.faults.append(Fault(Place(source), f"this file has to be a mapping with the key {needed}"))
             return None
+        for key, command in (("scorers", "eval"), ("cases", "test")):
+            if kind is Workflow and key in raw and "nodes" not in raw:
+                self.faults.append(
+                    Fault(raw.key_places[key], f"this is no workflow, but a file for `runner {command}`")
+                )
+                return None
         reading = Reading(
             Place(source),
             _absolute(path),

@@ -35,7 +35,8 @@ async def answer_error(request: Request, error: Exception) -> Response:
         return refusal(next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503), str(error))
     if isinstance(error, RequestValidationError):
         faults = (f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}" for fault in error.errors())
-        return refusal(400, f"the request does not fit: {'; '.join(faults)}; a body is sent as application/json")
+        mend = "; a body is sent as application/json" * (request.method == "POST")
+        return refusal(400, f"the request does not fit: {'; '.join(faults)}{mend}")
     if isinstance(error, HTTPException):
         return refusal(error.status_code, f"{str(error.detail).lower()}; /api/openapi.json describes the API")
     return refusal(500, "this is a fault of the runner itself; please report what `runner ui` has printed")

@@ -134,7 +134,7 @@ def test_after_a_kill_the_same_command_pays_for_no_finished_call_again(project, 
     project.write("flow.yaml", TWICE)
     project.write("rows.csv", "word\n" + "\n".join("abcdef"))
     model.answers(lambda body: said(body).upper(), delay=lambda body: 30 * (said(body) == "D"))
-    process = project.start(*COMMAND, "--concurrency", "1")
+    process = project.start(*COMMAND, "--concurrency", "1", "--budget", "model_calls=12")
     while len(model.requests) < 8:
         assert process.poll() is None
         time.sleep(0.01)
@@ -144,5 +144,45 @@ def test_after_a_kill_the_same_command_pays_for_no_finished_call_again(project, 
         assert results(project, "status") == ["done"] * 3 + ["interrupted"] * 3
 
     model.answers(lambda body: said(body).upper())
-    assert cli(*COMMAND).code == 0
+    assert cli(*COMMAND, "--budget", "model_calls=12").code == 0
     assert (results(project, "output"), len(model.requests)) == (list("ABCDEF"), 13)
+
+
+def test_saving_the_rows_meanwhile_changes_nothing(batch, project, model):
+    words = [f"{number:03}" + "x" * 200 for number in range(60)]  # more than one buffer
+
+    def reply(body):
+        (project.folder / "rows.csv").write_text("\n".join(["word", *reversed(words)]))
+        return said(body)
+
+    model.answers(reply)
+    assert (batch(ECHO, words).code, results(project, "output"), len(model.requests)) == (0, words, 60)
+
+
+def test_a_new_optional_input_repeats_no_row(batch, project):
+    batch(PAYING, "a")
+    batch(PAYING.replace("word: string", "word: string, tone: {type: string, default: dry}"), "a")
+    assert project.effects == ["pay a 1"]
+
+
+def test_a_file_is_known_by_its_content(batch, project, model):
+    workflow = "inputs: {word: file}\nnodes: {a: {prompt: Look., attach: '{{ inputs.word }}'}}"
+    model.answers(lambda body: "seen")
+    for name, content, calls in [("a.png", b"1", 1), ("b.png", b"1", 1), ("b.png", b"2", 2)]:
+        (project.folder / name).write_bytes(b"\x89PNG" + content)
+        assert (batch(workflow, [name]).code, len(model.requests)) == (0, calls)
+
+
+def test_an_approved_row_stays_within_the_batchs_budget(batch, project, model):
+    assert batch(ECHO.replace("nodes:", "nodes:\n  sure: {ask: Go?}"), "abc", "--budget", "model_calls=1").code == 3
+    assert ([cli("approve", item.id).code for item in runner.pending()], len(model.requests)) == ([0, 4, 4], 1)
+    assert (cli("resume", "last", "--budget", "model_calls=1").code, len(model.requests)) == (0, 2)
+
+
+def test_removed_rows_still_count_against_the_budget(batch, model):
+    batch(ECHO, "ab", "--budget", "model_calls=3")
+    assert (batch(ECHO, "cd", "--budget", "model_calls=3").code, len(model.requests)) == (4, 3)
+
+
+def test_an_input_cannot_be_both_a_column_and_an_option(batch):
+    assert "both a column" in batch(ECHO, "a", "-i", "word=b", "-i", "times=2").err

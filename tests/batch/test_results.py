@@ -8,7 +8,7 @@ import pytest
 from runner.api.results import Result, Usage
 from runner.batch import results
 from runner.batch.results import check_target, write_results
-from runner.batch.rows import Row, Rows
+from runner.batch.rows import Layout, Row, Rows
 from runner.batch.spreadsheets import CUT, MAX_CELL
 from runner.errors import InvalidError
 from runner.language.values import Schema
@@ -119,4 +119,4 @@ def test_results_can_be_read_as_rows_again(tmp_path, ending):
     texts = ["x" + "".join(chance.choices(pieces, k=chance.randrange(12))) for _ in range(100)]
     written(path := tmp_path / f"out{ending}", *map(line, texts))
     wanted = Schema({"type": "object", "properties": {"output": {"type": "string"}}, "required": ["output"]})
-    assert [row.values["output"] for row in Rows(path, wanted)] == texts
+    assert [row.values["output"] for row in Rows(path, wanted, Layout())] == texts

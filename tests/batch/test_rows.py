@@ -193,7 +193,7 @@ def test_a_column_without_a_header_passes_through(read):
 def test_what_is_no_rows_file_is_refused(tmp_path, refusal):
     for path in (tmp_path, tmp_path / "absent.csv"):
         with pytest.raises(InvalidError):
-            Rows(path, ORDER).check()
+            Rows(path, ORDER, Layout()).check()
     assert "its ending" in refusal(CLEAN, name="rows.pdf")
     assert "`--sheet` does not apply" in refusal(CLEAN, sheet="one")
 
@@ -277,7 +277,25 @@ def test_a_json_list_is_not_held_in_memory(tmp_path):
     (path := tmp_path / "rows.json").write_text(json.dumps([{"code": "x" * 4000}] * 1000))
     tracemalloc.start()
     try:
-        assert Rows(path, schema(code=TEXT)).check() == 1000
+        assert Rows(path, schema(code=TEXT), Layout()).check() == 1000
         assert tracemalloc.get_traced_memory()[1] < 1_000_000
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("style", ["0%", "0.00", "[<=9999999]###\\-####;\\(0##\\)\\ ####\\-####"])
+def test_a_number_that_is_shown_with_other_digits_is_no_text(read, refusal, style):
+    book = workbook(one=[["code", "수량"], [15, 15]])
+    book.active["B2"].number_format = style
+    assert read(book)[0].values == {"code": "15", "수량": 15}
+    book.active["A2"].number_format = style
+    assert "row 2, column `code`: 15 is shown through the format" in refusal(book)
+
+
+def test_a_merged_cell_is_refused_only_for_an_input(read, refusal):
+    book = workbook(one=[["Orders"], [], ["code", "수량", "tone", "note"], ["a", 1, "warm", "x"], ["b", 2]])
+    for cells in ("A1:D2", "D4:D5"):
+        book.active.merge_cells(cells)
+    assert [row.cells["note"] for row in read(book)] == ["x", ""]
+    book.active.merge_cells("C4:C5")
+    assert 'row 5, column `tone`: "" is merged with the cell above' in refusal(book)

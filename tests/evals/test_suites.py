@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 
+import openpyxl
 import pytest
 from human_eval.data import read_problems
 
@@ -82,13 +83,57 @@ def test_a_faulty_suite_costs_nothing(evaluate, model, old, new, message):
 
 
 def test_failed_runs_count_as_zero_and_are_not_tried_until_they_pass(evaluate, model):
-    model.answers(lambda body: Answer([b"{}"], 400) if said(body) < "wise q5" else f"hidden-{said(body)[-1]}")
+    model.answers(lambda body: "no" if said(body) < "wise q5" else f"hidden-{said(body)[-1]}")
+    strict = ASK + """  refuse: {fail: too short, if: reply == "no"}\noutput: "{{ reply }}\""""
     for _ in range(2):
-        ended = evaluate(SUITE, "--json")
+        ended = evaluate(SUITE, "--json", workflow=strict)
         assert (scores(ended, "right"), len(model.requests)) == ([0, 0.5], 20)
     assert ended.json["variants"][1]["statuses"] == {"failed": 5, "done": 5}
-    evaluate(SUITE, "--seed", "again")
+    assert "too short" in ended.json["notes"][0]
+    evaluate(SUITE, "--seed", "again", workflow=strict)
     assert len(model.requests) == 40
+
+
+def test_runs_that_a_provider_refused_count_and_are_tried_again(evaluate, model):
+    model.answers(lambda body: Answer([b"{}"], 401))
+    assert scores(evaluate(SUITE, "--json"), "right") == [0, 0]
+    model.answers(lambda body: f"hidden-{said(body)[-1]}")
+    assert scores(evaluate(SUITE, "--json"), "right") == [1, 1]
+
+
+@pytest.mark.parametrize(("body", "cause"), [("raise SystemExit(0)", "SystemExit"), ("time.sleep(9)", "`timeout`")])
+def test_a_scorer_that_exits_or_hangs_scores_zero(evaluate, project, body, cause):
+    project.write("marks.py", f"import time\ndef mark():\n    {body}")
+    suite = SUITE.replace("output == row.answer", "{python: ./marks.py:mark, timeout: 0.3s}")
+    ended = evaluate(suite, "--rows", "1", "--fail-under", "0.5")
+    assert (ended.code, cause in ended.out) == (1, True)
+
+
+def test_judges_keep_their_model_and_all_ask_at_once(evaluate, project, model):
+    model.answers(said)
+    nodes = {"a": {"prompt": "{{ inputs.text }}"}, "b": {"ask": "{{ a }}?", "returns": "number"}}
+    project.write("judge.yaml", {"inputs": {"text": "string"}, "models": {"default": "openai/judge"}, "nodes": nodes})
+    suite = SUITE.replace("output == row.answer", '{judge: ./judge.yaml, with: {text: "{{ output }}"}}')
+    assert (evaluate(suite, "--rows", "2", "--model", "openai/tested").code, len(runner.pending())) == (3, 4)
+    assert [body["model"] for body in model.requests] == ["tested"] * 4 + ["judge"] * 4
+
+
+def test_answers_on_another_sheet_are_not_paired_by_position(evaluate, model):
+    book = openpyxl.Workbook()
+    for name in ("question", "answer"):
+        book.create_sheet(name).append([name])
+        book[name].append(["x"])
+    book.save("rows.xlsx")
+    assert (evaluate(SUITE.replace(".csv", ".xlsx")).code, model.requests) == (2, [])
+
+
+def test_a_loop_that_fails_at_its_limit_has_no_further_round(evaluate):
+    loop = {"max": 2, "until": "false", "on_limit": "fail", "nodes": {"a": {"value": 1}}}
+    workflow = {
+        "inputs": {"question": "string", "style": {"type": "string", "default": ""}},
+        "nodes": {"l": {"loop": loop}},
+    }
+    assert len(evaluate(SUITE, "--json", workflow=workflow).json["variants"][0]["rounds"]) == 2
 
 
 def test_an_edited_workflow_or_another_model_is_run_anew(evaluate, model):

@@ -1,7 +1,7 @@
-"""The budget of a batch whose runs are on many machines.
+"""The budget of a batch, for its runs in any process: on a worker, or resumed by an approval.
 
-It is one row in PostgreSQL, which is changed only from the version that was read, so no lock is ever held. A call whose
-worker died counts in full, since the provider may have billed it.
+It is one row in the journal's database, changed only from the version that was read, so no lock is ever held. A call
+whose worker died counts in full, since the provider may have billed it.
 """
 
 import asyncio
@@ -14,15 +14,15 @@ from dataclasses import asdict
 
 from runner.control.budget import Allowance
 from runner.control.stops import BATCH
-from runner.journal.postgres import PostgresStore
 from runner.journal.record import Spend
+from runner.journal.store import Store
 
 _MODEL_KEYS = frozenset({"model_calls", "tokens", "usd"})
 _COUNTED = ("model_calls", "tool_calls", "input_tokens", "output_tokens", "usd")
 
 
 class Pool:
-    def __init__(self, store: PostgresStore, name: str) -> None:
+    def __init__(self, store: Store, name: str) -> None:
         self.store, self.name, self.version = store, name, 0
         self.limits: dict[str, float] = {}
         self.since = 0.0
@@ -31,29 +31,34 @@ class Pool:
         self.holds: dict[str, Mapping[str, float]] = {}
         """By `RUN/ID`."""
 
-    def open(self, limits: Mapping[str, float], recorded: Spend) -> None:
-        """`recorded` is what the journal shows for the batch's runs, wherever they ran."""
+    def open(self, limits: Mapping[str, float], recorded: Spend, *, forgive: bool) -> None:
+        """`recorded` is what the journal shows for the batch's runs.
+
+        With `forgive`, calls that a kill cut off do not count, just as in a single run.
+        """
 
         def reopen() -> None:
             self.limits, self.since = dict(limits), time.time()
             self.spent = Spend(**{key: max(getattr(self.spent, key), getattr(recorded, key)) for key in _COUNTED})
+            for hold in self.orphans() if forgive else ():
+                del self.holds[hold]
 
-        insert = "insert into budgets values (%s, 0, %s) on conflict do nothing"
-        self.store.link.rows(insert, [self.name, self._state()])
+        self.store.add_budget(self.name, self._state())
         self.change(reopen)
 
+    def orphans(self) -> list[str]:
+        owned = self.store.owned_among(set(map(_run_of, self.holds)))
+        return [hold for hold in self.holds if _run_of(hold) not in owned]
+
     def read(self) -> None:
-        ((self.version, text),) = self.store.link.rows(
-            "select version, state from budgets where name = %s", [self.name]
-        )
+        self.version, text = self.store.budget(self.name)
         state = json.loads(text)
         self.limits, self.since, self.holds = state["limits"], state["since"], state["holds"]
         self.spent = Spend(**state["spent"])
 
     def write(self) -> bool:
         """False where the row has changed since it was read, or where that is not known."""
-        update = "update budgets set version = version + 1, state = %s where name = %s and version = %s returning 1"
-        return bool(self.store.link.rows(update, [self._state(), self.name, self.version]))
+        return self.store.swap_budget(self.name, self.version, self._state())
 
     def change(self, how: Callable[[], None]) -> None:
         while True:
@@ -113,14 +118,12 @@ class SharedAllowance(Allowance):
             if pool.holds.pop(str(hold), None):
                 pool.spent.add(used)
 
-        if hold and not pool.store.leases.held[self.run].is_lost:
+        if hold and not pool.store.has_lost(self.run):
             pool.change(settle)
 
     async def freed(self) -> None:
         await asyncio.sleep(random.uniform(0.05, 0.2))
-        holds = list(self.pool.holds)
-        owned = self.pool.store.leases.owned_among(map(_run_of, holds))
-        self.pool.write_off([hold for hold in holds if _run_of(hold) not in owned])
+        self.pool.write_off(self.pool.orphans())
 
     def admit_tool_call(self) -> None:
         def count() -> None:
