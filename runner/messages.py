@@ -1,7 +1,7 @@
 """A conversation, in a form that belongs to no provider."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self
 
@@ -38,6 +38,11 @@ class Message:
     @cached_property
     def digest(self) -> str:
         return digest(self.to_json())
+
+    @property
+    def essence(self) -> str:
+        """A fingerprint that does not change when an attached file lies elsewhere, as on another machine."""
+        return replace(self, files=tuple(replace(f, path="") for f in self.files)).digest if self.files else self.digest
 
     def to_json(self) -> dict[str, Json]:
         extras = {

@@ -126,7 +126,7 @@ def prune(older_than: float, *, unfinished: bool = False, dry_run: bool = False)
         rows, today = store.newest(), now()
         old = {row.id for row in rows if seconds_between(row.last["time"], today) >= older_than}
         for row in rows:
-            if row.id in old and row.status in _UNFINISHED and (not unfinished or store.has_owner(row.id)):
+            if row.id in old and row.status in _UNFINISHED and (not unfinished or _is_live(store, row)):
                 old.remove(row.id)
         for row in rows:
             if row.id not in old and (row.thread or row.status != "done"):
@@ -137,7 +137,21 @@ def prune(older_than: float, *, unfinished: bool = False, dry_run: bool = False)
                     old.remove(earlier)
         doomed = [row.id for row in rows if row.id in old]
         if doomed and not dry_run:
+            pools = _pools(store, doomed)
             store.delete(doomed)
+            for pool in pools and pools - _pools(store, [row.id for row in rows if row.id not in old]):
+                store.delete_budget(pool)
             for run in doomed:
                 store.retire(run)
         return doomed
+
+
+def _is_live(store: Store, row: RunRow) -> bool:
+    return row.status == "queued" or store.has_owner(row.id)
+
+
+def _pools(store: Store, runs: list[str]) -> set[str]:
+    """The budgets of the batches that they belong to."""
+    return {
+        pool for run in runs for start in store.events(run, ["run.started"]) if (pool := start["options"].get("pool"))
+    }

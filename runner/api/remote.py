@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from runner.api.options import Options
@@ -9,13 +10,14 @@ from runner.api.owning import RunningError, owned
 from runner.api.pauses import was_answered
 from runner.api.results import Result, result_of
 from runner.api.session import Job
-from runner.api.workshop import Workshop
+from runner.api.workshop import DETACHING, Workshop
 from runner.cluster.parcels import Parcel, file_parcel, workflow_parcel
 from runner.cluster.queue import Queue, connected
 from runner.control.stops import BATCH
 from runner.data import Json
 from runner.journal.events import Event
 from runner.journal.record import Record
+from runner.journal.store import portable
 from runner.journal.writer import Journal, unsealed
 from runner.language.inputs import files_in
 from runner.language.loader import Loaded, load
@@ -30,14 +32,14 @@ class Cluster:
         self._client = asyncio.ensure_future(connected())
         self._parcels: dict[int, tuple[Loaded, Parcel]] = {}
 
-    async def check(self, loaded: Loaded) -> None:
+    async def check(self, job: Job) -> None:
         """Raises `InvalidError`. What a run needs of its machine is for the worker to check."""
         await asyncio.shield(self._client)
-        if id(loaded) not in self._parcels:
-            self._parcels[id(loaded)] = loaded, workflow_parcel(loaded, self.store.home.parent)
+        if id(loaded := job.loaded) not in self._parcels:
+            self._parcels[id(loaded)] = loaded, workflow_parcel(loaded, mock=job.options.mock)
 
     async def begin(self, run: str, job: Job, start: Event) -> Result:
-        await self.check(job.loaded)
+        await self.check(job)
         following = self._following(run, job.options)
         with owned(self.store, run):
             following.enqueue("run.started", start | self._opening(run, job, Record()))
@@ -51,7 +53,7 @@ class Cluster:
         file = self.store.home.parent / record.start["file"]
         if loaded or file.exists() or not record.parcels:
             job = Job(loaded or load(file, record.texts), record.start["inputs"], options)
-            await self.check(job.loaded)
+            await self.check(job)
             fields = self._opening(run, job, record)
         with suppress(*[RunningError] * bool(loaded)), owned(self.store, run):
             if self.store.status_of(run) != "done":
@@ -61,6 +63,7 @@ class Cluster:
     def _opening(self, run: str, job: Job, record: Record) -> Event:
         parcels: dict[str, Json] = {"workflow": self._parcels[id(job.loaded)][1].put(self.store, run)}
         if not record.parcels:
+            parcels["origin"] = portable(job.loaded.workflow.path, self.store.home)
             files = files_in(job.loaded.workflow, job.inputs)
             parcels["inputs"] = {path: file_parcel(Path(path)).put(self.store, run) for path in files}
         return job.opening(record) | {"parcels": parcels}
@@ -94,29 +97,31 @@ class _Following:
         return result_of(record)
 
     async def _until_it_rests(self) -> None:
-        watching = asyncio.ensure_future(self._watch())
-        try:
-            while self.record.end is None:
-                await self.queue.see_through(self.run)
+        while self.record.end is None:
+            queued = asyncio.ensure_future(self.queue.see_through(self.run))
+            try:
+                await self._watch(queued)
+            except asyncio.CancelledError:
+                if not DETACHING.is_set():
+                    await self._stop()
+                raise
+            finally:
+                queued.cancel()
+
+    async def _watch(self, queued: asyncio.Future[None]) -> None:
+        """Temporal says when the run rests. The journal is asked now and then too, since Temporal may be away."""
+        for looks in count(1):
+            await asyncio.wait([queued], timeout=0.2)
+            if queued.done():
+                queued.result()
+                return self._catch_up()
+            if self.shop.watchers:
                 self._catch_up()
-        except asyncio.CancelledError:
-            await self._stop()
-            raise
-        finally:
-            watching.cancel()
-
-    async def _watch(self) -> None:
-        for _ in range(25):
-            await self._look()
-        if self.store.status_of(self.run) == "queued":
-            self.shop.notify(f"Waiting for a free `runner worker` on the queue `{self.queue.name}`.")
-        while self.shop.watchers:
-            await self._look()
-
-    async def _look(self) -> None:
-        await asyncio.sleep(0.2)
-        if self.shop.watchers:
-            self._catch_up()
+            if looks % 25 == 0 and (status := self.store.status_of(self.run)) == "queued":
+                self.shop.notify(f"Waiting for a free `runner worker` on the queue `{self.queue.name}`.")
+            elif looks % 25 == 0 and status != "running" and not self.store.has_owner(self.run):
+                return self._catch_up()
+        return None
 
     async def _stop(self) -> None:
         """A worker is asked only where one has the run, since there may be none to answer."""

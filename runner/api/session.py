@@ -63,13 +63,14 @@ class Session:
         self.options, self.observers = job.options, shop.observers
         reused = Record(unsealed(shop.store.events(job.options.reuse))) if job.options.reuse else None
         self.reusable = reused if reused and reused.start and not reused.options["mock"] else None
-        pool = SharedAllowance(Pool(shop.store, job.options.pool), journal.run) if job.options.pool else None
+        name = job.options.pool
+        pool = SharedAllowance(Pool(shop.store, name), journal.run, on_worker=bool(shop.worker)) if name else None
         self.shared = tuple(filter(None, (pool, shop.budget)))
         journal.record.shared = [allowance.charged for allowance in self.shared]
 
     async def run(self, start: Event | None) -> Result:
         """`start` has the fields of a new run's first event. Raises `InvalidError` before anything is recorded."""
-        await self.job.check(self.shop, models_ready=start is not None)
+        await self.job.check(self.shop, models_ready=not self.journal.record.nodes)
         self._begin(start)
         try:
             await self._walk()

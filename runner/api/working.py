@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache
+from os.path import normpath, relpath
+from pathlib import Path
 
 from runner.api.options import Options, default_queue
 from runner.api.reopening import opening_of, reopened
@@ -80,15 +82,19 @@ class _Worker:
             parcel = opening.parcels["workflow"]
             root = self.shelf.root_of(parcel["digest"])
             loaded = self.load(root / parcel["entry"])
-            lent = Lent(self.name, self.backends, halt, root / ".runner")
+            origin, here = Path(opening.parcels["origin"]).parent, loaded.workflow.folder
+            lent = Lent(self.name, self.backends, halt, lambda path: normpath(origin / relpath(path, here)))
             async with Workshop(store, Observers(on_notice=self.say), mock=options.mock, lent=lent) as shop:
                 inputs = rebuilt(opening.start["inputs"], loaded.workflow.inputs.json, self._unpacking(opening))
                 options = replace(options, default_model=options.default_model or default_model())
                 result = await reopened(shop, opening, loaded, options, inputs).run(None)
-        except InvalidError as error:
-            record, cause = Record(store.events(run)), f"on the worker {self.name}: {error}"
+        except JournalError:
+            raise
+        except Exception as error:  # which another worker would meet too
+            what = error if isinstance(error, InvalidError) else f"a fault of the runner itself, {error!r}"
+            record, cause = Record(store.events(run)), f"on the worker {self.name}: {what}"
             Journal(store, run, record).finish("failed", record.usage(), error=cause)
-            self.say(f"run {run} failed: {error}")
+            self.say(f"run {run} failed: {what}")
         else:
             self.say(f"run {run} {result.status}{f': {result.error}' * bool(result.error)}")
 

@@ -1,5 +1,6 @@
 """What runs in one process share: the journal, connections to models, open tools, and perhaps a budget."""
 
+import threading
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
@@ -24,6 +25,9 @@ from runner.tools.toolbox import Opener
 if TYPE_CHECKING:
     from runner.api.remote import Cluster
 
+DETACHING = threading.Event()
+"""Set where this process is ending, and nobody has asked for its runs to stop: those on a cluster then go on."""
+
 
 @dataclass(frozen=True)
 class Observers:
@@ -45,7 +49,8 @@ class Lent:
     worker: str
     backends: Backends
     halt: Halt
-    home: Path
+    place_of: Callable[[Path], str]
+    """Where an unpacked file lay in the submitter's project."""
 
 
 class Workshop(AsyncExitStack):
@@ -61,14 +66,16 @@ class Workshop(AsyncExitStack):
         self.worker = lent.worker if lent else None
         self.halt = lent.halt if lent else Halt()
         self.backends = lent.backends if lent else Backends(self.notify, script)
-        self.opener = Opener(Host(Path(), lent.home if lent else store.home, self, self.notify), script, mock=mock)
+        self.opener = Opener(Host(Path(), store.home, self, self.notify), script, mock=mock)
         self.budget: Allowance | None = None
         """Covers all its runs together. It knows only of this process, and wakes its calls without polling."""
         self._told: set[str] = set()
         if script is None and (traces := tracing(store.events, partial(stored_turns, store), self.notify)):
             self.observers = replace(observers, on_event=[traces.on_event, *observers.on_event])
             self.push_async_callback(traces.close)
-        if not lent:
+        if lent:
+            self.opener.place_of = lent.place_of
+        else:
             self.push_async_callback(self.backends.close)
 
     @cached_property

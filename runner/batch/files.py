@@ -16,7 +16,8 @@ from runner.batch.rows import Layout, Row, Rows, steady_copy
 from runner.batch.running import Batch, Tally, Task, identified, opened_batch
 from runner.data import Json
 from runner.errors import InvalidError
-from runner.journal.opening import opened_store
+from runner.journal.opening import is_shared
+from runner.journal.store import default_home, portable
 from runner.language.loader import Loaded
 
 
@@ -47,11 +48,7 @@ class FileBatch:
     async def _run(
         self, rows: Rows, tally: Tally, notify: Callable[[str], None], budget: Limits, concurrency: int | None
     ) -> None:
-        with opened_store() as store:
-            key = [
-                [store.place_of(path.resolve()) for path in (self.loaded.workflow.path, self.target)],
-                self.options.mock,
-            ]
+        key = self._key()
 
         def tasks() -> Iterator[tuple[Row, Task]]:
             ours, theirs = tee(rows)
@@ -65,11 +62,21 @@ class FileBatch:
             try:
                 await batch.run(task for _, task in tasks())
             finally:
+                if batch.is_remote:
+                    batch.recount(task for _, task in tasks())
 
                 def lines() -> Iterator[tuple[Row, Result]]:
                     return ((row, batch.result_of(task)) for row, task in tasks())
 
                 write_results(self.target, lines)
+
+    def _key(self) -> Json:
+        """In a shared journal a `name` tells one workflow from another, wherever its checkout lies."""
+        workflow, home = self.loaded.workflow, default_home().resolve()
+        file, target = workflow.path.resolve(), self.target.resolve()
+        if not is_shared():
+            return [portable(file, home), portable(target, home), self.options.mock]
+        return [workflow.name or str(file), portable(target, home), self.options.mock]
 
     def _job(self, row: Row) -> tuple[Job, Json]:
         try:

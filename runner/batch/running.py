@@ -17,6 +17,7 @@ from typing import TypeVar
 from runner.api.history import past_of
 from runner.api.options import Limits, Options, checked_limits
 from runner.api.owning import RunningError
+from runner.api.reopening import opening_of
 from runner.api.results import Result
 from runner.api.running import begin, go_on
 from runner.api.session import Job
@@ -88,8 +89,10 @@ class Batch:
 
     async def admit(self, tasks: Iterable[Task]) -> None:
         """Checks every task before anything is spent, and counts what earlier commands spent on them."""
+        is_busy = False
         for task in tasks:
             status = self.store.status_of(task.run)
+            is_busy |= status in ("queued", "running") and bool(opening_of(self.store, task.run).options.get("queue"))
             self.tally.total += 1
             self.tally.earlier += status == "done"
             if status:
@@ -99,10 +102,10 @@ class Batch:
             await asyncio.sleep(0)  # lets Ctrl-C in
         limits = self.shop.budget.limits if self.shop.budget else {}
         shared = {key: limit for key, limit in limits.items() if key != "time" or self.is_remote}
-        Pool(self.store, self.name).open(shared, self.tally.spend, forgive=not self.is_remote)
+        Pool(self.store, self.name).open(shared, self.tally.spend, forgive=not self.is_remote, is_busy=is_busy)
 
     async def check(self, job: Job) -> None:
-        await (self.shop.cluster.check(job.loaded) if self.is_remote else job.check(self.shop, models_ready=True))
+        await (self.shop.cluster.check(job) if self.is_remote else job.check(self.shop, models_ready=True))
 
     async def each(self, items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> None:
         waiting = iter(items)
@@ -129,6 +132,13 @@ class Batch:
             self._extras.add(task.run)
             self._count_spend(task)
             await self._advance(task, retry_failed=True)
+
+    def recount(self, tasks: Iterable[Task]) -> None:
+        """Workers do some of the work while this process is not looking."""
+        self.tally.statuses, self.tally.spend = Counter(), Spend()
+        for task in tasks:
+            self.tally.statuses[self.result_of(task).status] += 1
+            self._count_spend(task)
 
     @property
     def stopped_by_budget(self) -> Limit | None:

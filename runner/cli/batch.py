@@ -65,10 +65,8 @@ def command(
         status = next(status for status, known in EXIT_CODES.items() if known == code)
         summary = {"status": status, "rows": tally.total, "statuses": dict(tally.statuses), "out": str(out)}
         print_masked(summary | {"usage": tally.spend.usage()})
-    tell(
     where = f"{'Made-up results' if mock else 'Results'}: {out}"
     tell(f"{counted(tally.total, 'row')}: {state_of(tally)}, {duration(tally.spend.seconds)}. {where}")
-    )
     if tally.statuses["paused"]:
         tell("`runner pending` lists what waits.")
     if tally.statuses["limit"]:

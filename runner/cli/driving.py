@@ -7,6 +7,7 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +16,7 @@ import click
 from runner.api.history import events, past_run, unsettled_writes
 from runner.api.results import Result
 from runner.api.running import resume_run
-from runner.api.workshop import Observers
+from runner.api.workshop import DETACHING, Observers
 from runner.cli import streams
 from runner.cli.streams import ERR, print_data, print_error, print_masked, print_text, tell
 from runner.errors import InvalidError, JournalError
@@ -98,7 +99,7 @@ def drive(work: Callable[[Observers], Awaitable[Result]], display: Display, resu
         result = asyncio.run(until_signal(work(observers)))
     result = result or (past_run(last["run"]).result if last else Result(None, "interrupted"))
     report(result, display, limit=last.get("key"))
-    return EXIT_CODES[result.status]
+    return EXIT_CODES.get(result.status, EXIT_CODES["interrupted"])  # a cluster may still have the run
 
 
 @contextmanager
@@ -116,17 +117,22 @@ async def until_signal(work: Awaitable[T]) -> T | None:
     """None where a signal ended it."""
     task, loop = asyncio.ensure_future(work), asyncio.get_running_loop()
 
-    def interrupt(*_: object) -> None:
-        if task.cancelling():  # asked twice: the journal copes with a kill
+    signals = count()
+
+    def interrupt(number: int, _: object) -> None:
+        """Runs also while the loop is held up, as by a journal that does not answer."""
+        if next(signals):  # asked twice: the journal copes with a kill
             os._exit(EXIT_CODES["interrupted"])
-        task.cancel()
+        if number == getattr(signal, "SIGHUP", None):
+            DETACHING.set()
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(task.cancel)
 
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if (number := getattr(signal, name, None)) and signal.getsignal(number) is not signal.SIG_IGN:
-            try:
-                loop.add_signal_handler(number, interrupt)
-            except NotImplementedError:
-                signal.signal(number, lambda *_: loop.call_soon_threadsafe(interrupt))
+            with suppress(NotImplementedError):
+                loop.add_signal_handler(number, lambda: None)  # which wakes the loop, whichever thread gets the signal
+            signal.signal(number, interrupt)
     with suppress(asyncio.CancelledError):
         return await task
     return None

@@ -42,6 +42,7 @@ def state_of(tally: Tally) -> str:
 def exit_code(tally: Tally) -> int:
     """That of the gravest ending among the runs."""
     codes = {"limit": "limit", "failed": "failed", "invalid": "failed", "paused": "paused", "running": "paused"}
+    codes |= {"queued": "paused", "interrupted": "interrupted"}
     return next((EXIT_CODES[code] for status, code in codes.items() if tally.statuses[status]), 0)
 
 

@@ -23,16 +23,18 @@ from runner.secrets import SHORTEST, password_in
 _TARGET = re.compile(r"(?<=[\w]):[\w.]+$")
 
 
-def files_of(loaded: Loaded) -> set[Path]:
+def files_of(loaded: Loaded, *, mock: bool) -> set[Path]:
     """Raises `InvalidError` where the workflow would not do the same on another machine."""
     root = loaded.workflow.folder
     texts = {_normal(root / name): text for name, text in loaded.texts.items()}
     found, waiting = set(texts), list[Path]()
     for file in loaded.workflow.family():
-        _refuse_local_writes(file)
+        if not mock:
+            _refuse_local_writes(file)
         for key, text in _texts_in(plain(read_yaml(Source(file.path.name, texts[file.path]), [])), ""):
             _refuse_secret(file, key, text)
-            waiting += _named(file.folder, _TARGET.sub("", text)) if key not in ("cwd", "description") else ()
+            if key in ("folder", "x-files") or (key not in ("cwd", "description") and re.search(r"\w", text)):
+                waiting += _named(file.folder, _TARGET.sub("", text))
             waiting += _imported(file.folder, text.partition(":")[0]) if key == "python" else ()
     while waiting:
         if (path := waiting.pop()) not in found:
@@ -52,8 +54,8 @@ def _texts_in(data: Json, key: str, in_nodes: bool = False) -> Iterator[tuple[st
 
 
 def _refuse_secret(file: Workflow, key: str, text: str) -> None:
-    secret = text if key == "api_key" else password_in(text)
-    if secret and len(secret) >= SHORTEST and "{{" not in text:
+    secret = text if key == "api_key" else password_in(re.sub(r"{{.*?}}", "{{}}", text))
+    if secret and len(secret) >= SHORTEST and "{{" not in secret:
         raise InvalidError(
             f"`{key}` in {file.path.name} holds a secret, and secrets never travel to a cluster; "
             'write `"{{ env.NAME }}"`, and set that on the workers'

@@ -4,11 +4,14 @@ import getpass
 import hashlib
 import io
 import os
+import shutil
 import stat
 import tempfile
+import time
 import uuid
 import zipfile
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +22,7 @@ from runner.language.loader import Loaded
 from runner.secrets import SECRETS
 
 MAX_BYTES = 50_000_000
+KEPT_SECONDS = 3 * 86400
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,9 @@ class Parcel:
         return {"digest": self.digest, "entry": self.entry}
 
 
-def workflow_parcel(loaded: Loaded, project: Path) -> Parcel:
-    """Paths start at `project` where they can, since a workflow without a `name` is known by its path from there."""
-    path, files = loaded.workflow.path, files_of(loaded)
-    folders = [*(file.parent for file in files), *[project] * path.is_relative_to(project)]
-    return _packed(files, Path(os.path.commonpath(folders)), path)
+def workflow_parcel(loaded: Loaded, *, mock: bool) -> Parcel:
+    files = files_of(loaded, mock=mock)
+    return _packed(files, Path(os.path.commonpath([file.parent for file in files])), loaded.workflow.path)
 
 
 def file_parcel(path: Path) -> Parcel:
@@ -69,6 +71,7 @@ class Shelf:
     def __init__(self, store: Store) -> None:
         self._store, self._folder = store, Path(tempfile.gettempdir(), f"runner-{getpass.getuser()}")
         self._unpacked: dict[str, list[Path]] = {}
+        self._swept = 0.0
 
     def root_of(self, digest: str) -> Path:
         """Raises `InvalidError`."""
@@ -79,7 +82,17 @@ class Shelf:
             except OSError as error:
                 raise InvalidError(f"cannot unpack into {root} ({error.strerror}); mend that, or set TMPDIR") from None
         self._unpacked = dict(list(self._unpacked.items())[-63:]) | {digest: known}
+        os.utime(root)
+        self._sweep()
         return root
+
+    def _sweep(self) -> None:
+        if (now := time.time()) > self._swept + 3600:
+            self._swept = now
+            for root in self._folder.iterdir():
+                with suppress(OSError):
+                    if root.stat().st_mtime < now - KEPT_SECONDS:
+                        shutil.rmtree(root)
 
     def _unpack(self, content: bytes, root: Path) -> list[Path]:
         self._folder.mkdir(0o700, exist_ok=True)

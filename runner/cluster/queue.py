@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
+from functools import cache
 
 from temporalio import workflow
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
@@ -15,6 +16,7 @@ from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import RetryPolicy
 from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import ApplicationError
+from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from runner.errors import InvalidError
@@ -50,13 +52,19 @@ class Advancing:
         self.is_woken = True
 
 
+@cache
+def _runtime() -> Runtime:
+    """Without the library's own log, which repeats itself every second of an outage."""
+    return Runtime(telemetry=TelemetryConfig(logging=None))
+
+
 async def connected() -> Client:
     """Raises `InvalidError`."""
     address = "its address"
     try:
         config = ClientConfig.load_client_connect_config()
         address = config["target_host"] = config.get("target_host") or "localhost:7233"
-        client = await asyncio.wait_for(Client.connect(**config), 20)
+        client = await asyncio.wait_for(Client.connect(**config, runtime=_runtime()), 20)
         await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
     except (RuntimeError, RPCError, ValueError, OSError) as error:
         cause = next((sign for sign in ("Connection refused", "dns error") if sign in str(error)), str(error))

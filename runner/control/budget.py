@@ -77,6 +77,9 @@ class Allowance:
         self._shift(amounts, +1)
         return True
 
+    def abandon(self, amounts: Mapping[str, float]) -> None:
+        """Before the release of a call that was cut off."""
+
     def release(self, amounts: Mapping[str, float]) -> None:
         self._shift(amounts, -1)
         waiting, self._waiting = self._waiting, []
@@ -118,6 +121,10 @@ async def reserved(allowances: Sequence[Allowance], share: Share) -> AsyncIterat
             break
     try:
         yield grant
+    except asyncio.CancelledError:
+        for allowance in allowances:
+            allowance.abandon(amounts)
+        raise
     finally:
         for allowance in reversed(allowances):
             allowance.release(amounts)

@@ -14,6 +14,7 @@ from dataclasses import asdict
 
 from runner.control.budget import Allowance
 from runner.control.stops import BATCH
+from runner.errors import InvalidError, listed
 from runner.journal.record import Spend
 from runner.journal.store import Store
 
@@ -31,13 +32,19 @@ class Pool:
         self.holds: dict[str, Mapping[str, float]] = {}
         """By `RUN/ID`."""
 
-    def open(self, limits: Mapping[str, float], recorded: Spend, *, forgive: bool) -> None:
+    def open(self, limits: Mapping[str, float], recorded: Spend, *, forgive: bool, is_busy: bool) -> None:
         """`recorded` is what the journal shows for the batch's runs.
 
-        With `forgive`, calls that a kill cut off do not count, just as in a single run.
+        With `forgive`, calls that a kill cut off do not count, just as in a single run. `is_busy` says that workers
+        have some of its runs, and those count only what they were told to at their start.
         """
 
         def reopen() -> None:
+            if is_busy and (new := limits.keys() - self.limits.keys()):
+                raise InvalidError(
+                    f"workers have rows of this batch, which a new budget of {listed(sorted(new))} would not bind;"
+                    " repeat the command as it was, stop it with Ctrl-C, and then add the budget"
+                )
             self.limits, self.since = dict(limits), time.time()
             self.spent = Spend(**{key: max(getattr(self.spent, key), getattr(recorded, key)) for key in _COUNTED})
             for hold in self.orphans() if forgive else ():
@@ -85,7 +92,8 @@ class Pool:
 class SharedAllowance(Allowance):
     """The pool as one run sees it. It is made by the run's owner."""
 
-    def __init__(self, pool: Pool, run: str) -> None:
+    def __init__(self, pool: Pool, run: str, *, on_worker: bool) -> None:
+        self.on_worker = on_worker
         pool.read()
         pool.write_off([hold for hold in pool.holds if _run_of(hold) == run])
         super().__init__(BATCH, pool.limits, Spend(seconds=time.time() - pool.since))
@@ -96,6 +104,7 @@ class SharedAllowance(Allowance):
     def refresh(self) -> None:
         if self._counts_models:
             self.pool.read()
+            self.limits = {**self.limits, **self.pool.limits}
             self.spent, self.in_flight = self.pool.spent, len(self.pool.holds)
             self.held = {key: sum(hold[key] for hold in self.pool.holds.values()) for key in _MODEL_KEYS}
 
@@ -108,6 +117,10 @@ class SharedAllowance(Allowance):
                     return False
             self._ids[id(amounts)] = hold
         return True
+
+    def abandon(self, amounts: Mapping[str, float]) -> None:
+        if self.on_worker and id(amounts) in self._ids:
+            self.pool.write_off([self._ids.pop(id(amounts))])
 
     def release(self, amounts: Mapping[str, float]) -> None:
         hold, pool, charged = self._ids.pop(id(amounts), None), self.pool, self.charged
@@ -127,6 +140,7 @@ class SharedAllowance(Allowance):
 
     def admit_tool_call(self) -> None:
         def count() -> None:
+            self.limits = {**self.limits, **self.pool.limits}
             if self.pool.spent.tool_calls >= self.limits["tool_calls"]:
                 raise self.limit("tool_calls")
             self.pool.spent.tool_calls += 1

@@ -40,6 +40,7 @@ class Link:
         port = f":{given['port']}" if "port" in given else ""
         self.name = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
         self._turn, self._closed = threading.Lock(), False
+        self._away_since: float | None = None
         try:
             self._db = self._connect()
         except psycopg.Error as error:
@@ -52,17 +53,18 @@ class Link:
 
     def rows(self, query: str, values: Values = None) -> list[Any]:
         """A statement whose answer is lost is sent again, so each has to be safe to repeat."""
-        deadline = time.monotonic() + PATIENCE
         while True:
             with self._turn:
                 try:
                     if self._db.closed and not self._closed:
                         self._db = self._connect()
                     cursor = self._db.execute(query, values)
+                    self._away_since = None
                     return cursor.fetchall() if cursor.description else []
                 except psycopg.Error as error:
                     is_passing = self._db.closed or isinstance(error, psycopg.errors.DeadlockDetected)
-                    if not is_passing or self._closed or time.monotonic() > deadline:
+                    self._away_since = (self._away_since or time.monotonic()) if is_passing else None
+                    if not self._away_since or self._closed or time.monotonic() > self._away_since + PATIENCE:
                         raise self._fault(error) from None
             time.sleep(0.2)
 

@@ -71,7 +71,7 @@ class Record:
         self.options: dict[str, Json] = {}
         self.texts: dict[str, str] = {}
         self.parcels: dict[str, Json] = {}
-        """The files that travel with it: its `workflow`, and its `inputs` by their paths."""
+        """The files that travel with it: its `workflow` with that file's `origin`, and its `inputs` by their paths."""
         self.edited = False
         self.end: Event | None = None
         """The `run.finished` that is the last word, if there is one."""

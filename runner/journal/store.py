@@ -169,6 +169,9 @@ class Store(ABC):
             return version, state
         raise JournalError(f"the journal {self.name} lacks the budget of a batch; repeat the batch's command")
 
+    def delete_budget(self, name: str) -> None:
+        list(self._rows("delete from budgets where name = ?", name))
+
     def swap_budget(self, name: str, version: int, state: str) -> bool:
         update = "update budgets set version = version + 1, state = ? where name = ? and version = ? returning 1"
         return bool(list(self._rows(update, state, name, version)))

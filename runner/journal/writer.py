@@ -1,4 +1,4 @@
-"""A run's way into the journal: each event is masked, stored, added to the record, and then shown."""
+"""A run's way into the journal: each event is masked, stored, added to the record, and shown."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence

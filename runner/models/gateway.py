@@ -40,7 +40,7 @@ class Question:
         """The model is no part of it, so that a run resumed on another model keeps what it has paid for."""
         request = self.request
         tools = [[tool.name, tool.description, tool.parameters] for tool in request.tools]
-        return digest("".join(message.digest for message in request.messages), tools, request.may_call, request.schema)
+        return digest("".join(message.essence for message in request.messages), tools, request.may_call, request.schema)
 
     @property
     def key(self) -> tuple[str, int, str]:

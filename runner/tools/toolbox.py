@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
+from pathlib import Path
 
 from runner.control.policy import Policy
 from runner.control.spot import Spot
@@ -71,6 +72,8 @@ class Opener:
         self.host, self.stand_in, self.mock = host, stand_in, mock
         self._opened: dict[object, list[OpenTool] | ToolError] = {}
         self._opening = asyncio.Lock()
+        self.place_of: Callable[[Path], str] = partial(portable, home=host.home)
+        """What a file without a `name` is known by."""
 
     async def open(self, name: str, spec: Tool, workflow: Workflow, scope: Scope) -> list[OpenTool] | ToolError:
         settings = spec.mcp if isinstance(spec, McpTool) else getattr(spec, "with_", None)
@@ -86,9 +89,7 @@ class Opener:
         return self._opened[key]
 
     def _host_of(self, workflow: Workflow) -> Host:
-        return replace(
-            self.host, folder=workflow.folder, workflow=workflow.name or portable(workflow.path, self.host.home)
-        )
+        return replace(self.host, folder=workflow.folder, workflow=workflow.name or self.place_of(workflow.path))
 
     async def _actions(self, name: str, spec: Tool, host: Host, scope: Scope) -> list[Action]:
         if isinstance(spec, WorkflowTool):

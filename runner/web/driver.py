@@ -10,7 +10,7 @@ from runner.api.options import Limits
 from runner.api.owning import RunningError
 from runner.api.results import Result
 from runner.api.running import resume_run
-from runner.api.workshop import Observers
+from runner.api.workshop import DETACHING, Observers
 from runner.errors import RunnerError
 from runner.journal.events import Event
 from runner.threads import in_thread
@@ -73,8 +73,10 @@ class Driver:
         """Gives the runs that it had to interrupt."""
         self._closed = True
         runs = [run for run in self._tasks.values() if run]
+        DETACHING.set()
         await _interrupt(list(self._tasks))
-        return runs
+        DETACHING.clear()
+        return [run for run in runs if await _status(run) not in UNDER_WAY]
 
     def _launch(self, work: Work, run: str | None) -> asyncio.Future[str]:
         """The future gets the run's id with its first event, or else the reason that there is none."""

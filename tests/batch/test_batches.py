@@ -182,6 +182,8 @@ def test_an_approved_row_stays_within_the_batchs_budget(batch, project, model):
 def test_removed_rows_still_count_against_the_budget(batch, model):
     batch(ECHO, "ab", "--budget", "model_calls=3")
     assert (batch(ECHO, "cd", "--budget", "model_calls=3").code, len(model.requests)) == (4, 3)
+    cli("prune", "--unfinished", "--older-than", "0s")
+    assert batch(ECHO, "cd", "--budget", "model_calls=3").code == 0
 
 
 def test_an_input_cannot_be_both_a_column_and_an_option(batch):

@@ -70,7 +70,7 @@ def test_the_files_that_are_named_travel_and_secrets_do_not(project, workers, mo
     project.write("app/hello.sh", "#!/bin/sh\necho hello").chmod(0o755)
     (project.folder / "photo.png").write_bytes(PNG)
     project.write("app/workflow.yaml", """
-        inputs: {photo: file}
+        inputs: {photo: file, mark: {type: string, default: .}}
         prompts: {see: {file: ../shared/p.txt}}
         tools:
           read: {python: ./tools.py:read, risk: read}
@@ -167,11 +167,12 @@ def test_ctrl_c_stops_the_run_and_it_can_go_on_anywhere(project, workers, model,
     assert len(workers_of(project)) == 2 * taken
 
 
-def test_a_run_goes_on_without_the_command_that_started_it(project, workers):
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGHUP])
+def test_a_run_goes_on_without_the_command_that_started_it(project, workers, ending):
     process = start(project, flow({"a": {"tool": "pay", "args": {"to": "a", "seconds": 1}}}, approvals=ALLOW))
     workers.start()
     wait_until(lambda: project.effects)
-    process.kill()
+    process.send_signal(ending)
     wait_until(lambda: past_runs()[0].result.status == "done")
 
 
@@ -197,9 +198,10 @@ def test_a_worker_with_another_journal_is_named(project, workers, postgres_serve
         ({"TEMPORAL_ADDRESS": f"127.0.0.1:{free_port()}"}, {}, "(Connection refused); start it"),
         ({"TEMPORAL_NAMESPACE": "nowhere"}, {}, "nowhere is not found"),
         ({}, {"models": {"default": {"name": "openai/x", "api_key": "sk-in-the-file"}}}, "secrets never travel"),
+        ({}, {"tools": {"t": {"sql": "select 1", "database": "postgresql://a:in-the-file@{{ env.H }}/b"}}}, "never"),
         ({}, {"tools": {"t": {"sql": "delete from a", "database": "a.db", "risk": "write"}}}, "its own copy"),
     ],
-    ids=["journal", "address", "namespace", "key", "sqlite"],
+    ids=["journal", "address", "namespace", "key", "password", "sqlite"],
 )
 def test_what_cannot_work_is_refused_before_a_run_is_recorded(project, workers, monkeypatch, env, keys, message):
     for name, value in env.items():
@@ -240,3 +242,51 @@ def test_an_evaluation_runs_on_the_cluster(project, workers, model):
     scorers = {"judged": {"judge": "judge.yaml", "with": {"text": "{{ output }}"}}}
     ended = cli("eval", project.write("eval.yaml", {"data": "rows.csv", "scorers": scorers}), "--cluster", "--json")
     assert (ended.json["variants"][0]["scores"]["judged"]["mean"], worker.log().count(" done")) == (0.25, 6)
+
+
+def test_an_edit_repeats_no_call_that_had_an_attachment(project, workers, model):
+    model.says("seen")
+    workers.start()
+    (project.folder / "i.png").write_bytes(PNG)
+    workflow = flow({"a": ASK | {"attach": "./i.png"}, "b": pay("{{ a }}")})
+    paused = project.run(workflow, cluster=True)
+    project.write("flow.yaml", workflow | {"description": "edited"})
+    assert runner.resume(runner.approve(paused.pending[0].id)).output == "paid seen 1"
+
+
+def test_a_worker_without_a_key_fails_a_run_before_its_first_write(project, workers):
+    workers.start(env={"OPENAI_API_KEY": "broken\nkey"})
+    result = project.run(flow({"a": pay("ann"), "b": ASK}, approvals=ALLOW), cluster=True)
+    assert ("OPENAI_API_KEY" in result.error, project.effects) == (True, [])
+
+
+@pytest.fixture
+def batch(project):
+    project.write("flow.yaml", {"name": "greeting", "inputs": {"n": "integer"}, "nodes": {"a": ASK}})
+    project.write("rows.csv", "n\n1\n2\n3\n")
+    return ["batch", "flow.yaml", "rows.csv", "--out", "out.jsonl", "--cluster"]
+
+
+def test_calls_that_a_drain_cuts_off_count_against_a_batchs_budget(project, workers, model, batch):
+    model.answers(said, delay=lambda body: 30)
+    first = workers.start("--grace", "0.2s")
+    process = project.start(*batch, "--budget", "model_calls=3")
+    wait_until(lambda: len(model.requests) == 3)
+    first.terminate()
+    workers.start()
+    assert (project.finish(process).code, len(model.requests)) == (4, 3)
+
+
+def test_a_batch_is_taken_up_from_another_checkout_but_not_under_a_new_budget(
+    project, workers, model, batch, monkeypatch, tmp_path_factory
+):
+    model.answers(said)
+    process = project.start(*batch)
+    wait_until(lambda: len(past_runs()) == 3)
+    process.kill()
+    process.wait()
+    monkeypatch.chdir(shutil.copytree(project.folder, tmp_path_factory.mktemp("other") / "checkout"))
+    assert cli("prune", "--unfinished", "--older-than", "0s", "--json").json["runs"] == []
+    assert "would not bind" in cli(*batch, "--budget", "model_calls=1").err
+    workers.start()
+    assert (cli(*batch, "--json").json["usage"]["model_calls"], len(model.requests)) == (3, 3)

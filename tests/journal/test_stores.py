@@ -8,13 +8,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import psycopg
 import pytest
 
 import runner
 from runner.errors import InvalidError, JournalError
-from runner.journal import leases, postgres
+from runner.journal import leases, postgres, postgres_link
 from runner.journal.opening import opened_store
 from tests.cli.command import cli
 from tests.control.shop import ALLOW, flow, pay
@@ -201,6 +202,21 @@ def test_a_run_outlasts_a_crash_of_the_server(connect, project, postgres_server)
 
     result = project.run(flow({"a": pay("ann")}, approvals=ALLOW), on_event=crash)
     assert (result.status, project.effects, len(project.events("tool.returned"))) == ("done", ["pay ann 1"], 1)
+
+
+@only_postgres
+def test_patience_with_a_server_that_stays_away_runs_out_once(connect, postgres_server, monkeypatch):
+    store, pauses = connect(), []
+    monkeypatch.setattr(postgres_link, "PATIENCE", 0.3)
+    postgres_server.stop()
+    try:
+        for _ in range(2):
+            with pytest.raises(JournalError, match="check RUNNER_JOURNAL"):
+                store.status_of("a")
+            monkeypatch.setattr(postgres_link, "time", SimpleNamespace(monotonic=time.monotonic, sleep=pauses.append))
+    finally:
+        postgres_server.start()
+    assert (pauses, store.status_of("a")) == ([], None)
 
 
 @only_postgres

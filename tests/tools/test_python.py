@@ -2,6 +2,8 @@ import textwrap
 
 import pytest
 
+import runner
+
 HEAD = """\
 from __future__ import annotations
 import asyncio, dataclasses, datetime, decimal, enum, functools, pathlib, sys
@@ -150,3 +152,15 @@ def test_print_stays_out_of_the_result(project):
     project.write("mine.py", "print('loading')\ndef f():\n    print('working')\n    return 'done'")
     finished = project.cli("run", project.write("flow.yaml", {"tools": {"f": TOOL}, "nodes": {"a": {"tool": "f"}}}))
     assert finished.out == "done\n"
+
+
+def test_a_late_import_finds_the_module_beside_its_own_tool(project):
+    for name in "ab":
+        project.write(f"{name}/account.py", f"from itertools import count\nNAME, CALLS = {name!r}, count()")
+        project.write(f"{name}/bank/__init__.py", "def name():\n    from .branch import NAME\n    return NAME")
+        project.write(f"{name}/bank/branch.py", f"NAME = {name!r}")
+        body = "import account, bank; return f'{account.NAME}{bank.name()}{next(account.CALLS)}'"
+        project.write(f"{name}/tools.py", f"def whose() -> str:\n    {body}")
+        tools = {"whose": {"python": "./tools.py:whose", "risk": "read"}}
+        project.write(f"{name}/workflow.yaml", {"tools": tools, "nodes": {"n": {"tool": "whose"}}})
+    assert [runner.run(name).output for name in "abab"] == ["aa0", "bb0", "aa1", "bb1"]
