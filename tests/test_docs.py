@@ -5,7 +5,7 @@ import pytest
 
 import runner
 from runner.api.patterns import copy_pattern, patterns
-from runner.cli import _COMMANDS
+from runner.cli.overview import COMMANDS
 from runner.testing.running import run_cases
 from tests.cli.command import cli
 from tests.project import ROOT
@@ -43,7 +43,7 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    ("page", "names"), [("commands", _COMMANDS), ("python", runner.__all__), ("patterns", patterns())]
+    ("page", "names"), [("commands", COMMANDS), ("python", runner.__all__), ("patterns", patterns())]
 )
 def test_the_docs_name_all_that_is_public(page, names):
     text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")

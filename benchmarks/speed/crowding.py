@@ -13,7 +13,8 @@ from benchmarks.speed.works import CROWDED, OTHER_RUNS, one_call
 
 
 async def fill_journal(server: Server) -> None:
-    from runner.api.history import _opened, events, past_run
+    from runner.api.history import events, past_run
+    from runner.journal.opening import opened_store
 
     stamp = CROWDED / f"{OTHER_RUNS}.txt"
     if stamp.exists():
@@ -24,7 +25,7 @@ async def fill_journal(server: Server) -> None:
     os.environ.pop("RUNNER_JOURNAL", None)
     os.environ["RUNNER_HOME"] = str(CROWDED / ".runner")
     original = list(events("last"))
-    with _opened() as store:
+    with opened_store() as store:
         for _ in range(OTHER_RUNS):
             run = uuid.uuid4().hex[:12]
             for event in original:

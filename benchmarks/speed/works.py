@@ -95,14 +95,14 @@ def _journal(_: Sequence[Contender]) -> list[Case]:
     ]
 
 
-def _for_all(work: str, count: int, delay: float = 0, repeats: int = 5) -> Work:
+def _for_all(work: str, count: int, delay: float = 0, repeats: int = 7) -> Work:
     return Work(lambda chosen: [_case(work, who, work, count, delay) for who in chosen], repeats, needs=())
 
 
 WORKS = {
-    "one": _for_all("one", 1),
+    "one": _for_all("one", 1, repeats=11),
     "loop": _for_all("loop", CALLS),
-    "fan": _for_all("fan", CALLS, delay=0.2, repeats=3),
+    "fan": _for_all("fan", CALLS, delay=0.2),
     "commands": Work(_commands, 11, needs=(DIRECT, FLOOR)),
     "team": Work(_team, 3),
     "resume": Work(_resume, 3),

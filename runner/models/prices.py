@@ -58,7 +58,6 @@ def is_chat(name: str) -> bool:
     return bool(_entry(name).get("mode", "chat") == "chat")
 
 
-@cache
 def _entry(name: str) -> Mapping[str, Json]:
     """The table lists some providers' models without a prefix, and a bare name belongs to just one of them."""
     if name == "sample_spec":  # that entry documents the format
@@ -85,6 +84,7 @@ def litellm_file(path: str) -> Iterator[bytes]:
                     yield piece
 
 
+@cache
 def _find(key: str) -> Mapping[str, Json]:
     """Parses one entry. To hold the whole table would take a sixth of a short run's memory."""
     opening = re.compile(rb'"%s"\s*:\s*(?=\{)' % re.escape(key.encode(errors="replace")))

@@ -1,0 +1,77 @@
+"""Finds the command that was typed, and turns whatever ends it into an exit code."""
+
+import gc
+import sys
+from importlib import import_module
+
+import click
+
+from runner.cli.overview import COMMANDS, overview
+from runner.errors import RunnerError
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            from runner.errors import suggest
+
+            raise click.UsageError(f"there is no command `{cmd_name}`; {suggest(cmd_name, COMMANDS)}", ctx)
+        # What libraries make at their import is never garbage, and searching it takes a sixth of a short command.
+        gc.set_threshold(100_000)
+        command: click.Command = import_module(f"runner.cli.{cmd_name}").command
+        gc.freeze()
+        command.name, command.help = cmd_name, f"{COMMANDS[cmd_name]}\n\n{command.help or ''}"
+        return command
+
+    def get_help(self, ctx: click.Context) -> str:
+        return overview()
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="llm-workflow-runner")
+def _runner() -> None:
+    pass
+
+
+def run_command() -> int:
+    try:
+        code = _runner.main(prog_name="runner", standalone_mode=False)
+    except click.UsageError as error:
+        where = error.ctx.command_path if error.ctx else "runner"
+        code = _refuse(f"{error.format_message()} (see `{where} --help`)")
+    except RunnerError as error:
+        code = _refuse(str(error))
+    except (click.Abort, KeyboardInterrupt):
+        code = 130
+    except Exception:
+        code = _report_bug()
+    if (streams := sys.modules.get("runner.cli.streams")) and (cause := streams.lost_output()):
+        streams.print_error(f"cannot write to standard output ({cause}); `runner resume RUN` prints a result again")
+        code = 1
+    if "runner.tools.importing" not in sys.modules:  # else a user's open file may still need the last collection
+        gc.freeze()
+    return code or 0
+
+
+def _report_bug() -> int:
+    import traceback
+
+    from runner.cli.streams import tell
+
+    tell(
+        f"{traceback.format_exc()}This is a fault of the runner itself. What it had recorded is safe; please report it."
+    )
+    return 1
+
+
+def _refuse(message: str) -> int:
+    from runner.api.results import Result
+    from runner.cli.streams import print_data, print_error
+
+    if "--json" in sys.argv:
+        print_data(Result(None, "invalid", error=message).to_json())
+    print_error(message)
+    return 2
