@@ -112,5 +112,5 @@ def test_help_and_validate_load_no_model_library_and_no_user_code(project, words
     project.write("flow.yaml", flow(nodes, {"f": {"python": "mine.py:f"}}, models=models, budget={"usd": 1}))
     ended = project.cli(*words.split(), env={"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in ended.err.splitlines()}
-    assert "click" in loaded and not loaded & {"litellm", "torch", "transformers", "llguidance"}
+    assert "runner" in loaded and not loaded & {"litellm", "torch", "transformers", "llguidance"}
     assert (ended.code, project.effects, (project.folder / ".runner").exists()) == (0, [], False)
