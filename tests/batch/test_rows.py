@@ -216,7 +216,7 @@ def test_json_keeps_spellings_and_may_leave_keys_out(read):
         ('[{"code": "a", "수량": 1}', "the list is not closed"),
         ('{"data": [{"code": "a", "수량": 1}]}', "inside another object"),
         ("[]", "it has no rows"),
-        pytest.param("[" * 5000, "nested too deeply", id="deep"),
+        pytest.param("[" * 5000 + "]" * 5000, "nested too deeply", id="deep"),
     ],
 )
 def test_faulty_json_is_refused(refusal, content, said):

@@ -124,7 +124,7 @@ def test_no_answer_holds_a_secret(project, model, api):
         ("GET /nothing", None, 404, "openapi.json"),
         ("POST /pending/nope", '{"decision": "denied"}', 409, "nothing waits"),
         ("POST /runs", "{", 400, "not JSON"),
-        ("POST /runs", "[" * 5000, 400, "nested"),
+        ("POST /runs", "[" * 5000 + "]" * 5000, 400, "nested"),
         ("POST /runs", '{"file": "flow.yaml", "inputs": {"n": NaN}}', 400, "NaN"),
         ("POST /runs", '{"file": "flow.yaml", "inputs": {"n": "x"}}', 400, "`n`"),
         ("POST /runs", '{"file": "flow.yaml", "budget": {"ust": 1}}', 400, "`usd`"),
