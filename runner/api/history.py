@@ -82,11 +82,14 @@ def file_of(run: str) -> Path:
         return store.home.parent / str(next(store.events(store.find(run).id, ["run.started"]))["file"])
 
 
+def recorded_texts(run: str) -> dict[str, str]:
+    with _opened() as store:
+        return Record(store.events(store.find(run).id, ["run.started", "run.resumed"])).texts
+
+
 def recorded_workflow(run: str) -> Workflow:
     """As it was when the run last started, whatever has become of its files."""
-    with _opened() as store:
-        texts = Record(store.events(store.find(run).id, ["run.started", "run.resumed"])).texts
-    return load(file_of(run), texts, as_recorded=True).workflow
+    return load(file_of(run), recorded_texts(run), as_recorded=True).workflow
 
 
 def interrupted_runs() -> list[str]:

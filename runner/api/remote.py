@@ -117,9 +117,11 @@ class _Following:
                 return self._catch_up()
             if self.shop.watchers:
                 self._catch_up()
-            if looks % 25 == 0 and (status := self.store.status_of(self.run)) == "queued":
+            if looks % 25:
+                continue
+            if (status := self.store.status_of(self.run)) == "queued":
                 self.shop.notify(f"Waiting for a free `runner worker` on the queue `{self.queue.name}`.")
-            elif looks % 25 == 0 and status != "running" and not self.store.has_owner(self.run):
+            elif status != "running" and not self.store.has_owner(self.run):
                 return self._catch_up()
         return None
 

@@ -8,6 +8,9 @@ from runner.journal.events import Event
 from runner.journal.record import Record
 from runner.secrets import SECRETS
 
+UNDER_WAY = ("queued", "running")
+"""The statuses of a run that has not come to rest."""
+
 
 class _Keyed:
     def __getitem__(self, key: str) -> Any:

@@ -23,6 +23,7 @@ from runner.journal.histories import Histories, turns_added
 from runner.journal.record import Record
 from runner.journal.writer import Journal, unsealed
 from runner.language.loader import Loaded
+from runner.language.settings import limits_of
 from runner.models.endpoints import Choice, Endpoints
 from runner.models.gateway import ModelGateway
 from runner.tools.gateway import ToolGateway
@@ -38,8 +39,7 @@ class Job:
 
     @property
     def limits(self) -> dict[str, float]:
-        budget = self.loaded.workflow.budget
-        return (budget.limits if budget else {}) | self.options.budget
+        return limits_of(self.loaded.workflow.budget) | self.options.budget
 
     def opening(self, record: Record) -> Event:
         """What a run records each time that it starts."""

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from runner.api.options import Options, default_queue
 from runner.api.reopening import opening_of, reopened
+from runner.api.results import UNDER_WAY
 from runner.api.workshop import Lent, Observers, Workshop
 from runner.cluster.parcels import Shelf
 from runner.cluster.queue import connected
@@ -31,8 +32,6 @@ from runner.secrets import SECRETS
 
 MOST_LOSSES = 8
 """A run that loses this many workers in a row may be what kills them."""
-
-_TO_DO = ("queued", "running")
 
 
 async def work(say: Callable[[str], None], *, slots: int, grace: float) -> None:
@@ -62,13 +61,13 @@ class _Worker:
                     "the same RUNNER_JOURNAL, or each journal its own RUNNER_QUEUE"
                 )
             with store.owning(run, patience=0) as is_ours:
-                if is_ours and not halt and store.status_of(run) in _TO_DO:
+                if is_ours and not halt and store.status_of(run) in UNDER_WAY:
                     try:
                         await self._walk(opening_of(store, run), halt)
                     finally:
                         if halt and store.status_of(run) == "interrupted":
                             self._give_back(run)
-            return store.status_of(run) not in _TO_DO
+            return store.status_of(run) not in UNDER_WAY
         except JournalError as error:
             self.say(f"run {run}: {error}")
             return False

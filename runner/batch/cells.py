@@ -9,6 +9,7 @@ from pathlib import Path
 
 from runner.batch.records import Cell, Doubtful, Typed
 from runner.data import Json, brief
+from runner.language.inputs import is_file
 from runner.language.reader import plain
 from runner.language.values import FILE_FORMAT, Schema, as_written, certain, read_as, rebuilt
 
@@ -62,7 +63,7 @@ class Field:
         """`value` with the paths of its files made absolute. Raises `CellError`."""
 
         def absolute(value: Json, schema: Mapping[str, Json]) -> Json:
-            if not isinstance(value, str) or schema.get("format") != FILE_FORMAT:
+            if not is_file(value, schema):
                 return value
             for written in (value, value.strip().replace("\\", "/")):
                 with suppress(OSError, ValueError):

@@ -18,7 +18,7 @@ from runner.api.history import past_of
 from runner.api.options import Limits, Options, checked_limits
 from runner.api.owning import RunningError
 from runner.api.reopening import opening_of
-from runner.api.results import Result
+from runner.api.results import UNDER_WAY, Result
 from runner.api.running import begin, go_on
 from runner.api.session import Job
 from runner.api.workshop import Observers, Workshop
@@ -92,7 +92,7 @@ class Batch:
         is_busy = False
         for task in tasks:
             status = self.store.status_of(task.run)
-            is_busy |= status in ("queued", "running") and bool(opening_of(self.store, task.run).options.get("queue"))
+            is_busy |= status in UNDER_WAY and bool(opening_of(self.store, task.run).options.get("queue"))
             self.tally.total += 1
             self.tally.earlier += status == "done"
             if status:

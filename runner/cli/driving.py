@@ -60,6 +60,7 @@ def control_options(command: F) -> F:
     return model(budget(approve(command)))
 
 
+mock_option = click.option("--mock", is_flag=True, help="Make up replies and results, and call no model or tool.")
 on_cluster = click.option("--cluster", is_flag=True, help="Have the cluster's workers do it.")
 
 

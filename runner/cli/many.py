@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 from runner.batch.running import Tally
-from runner.cli.driving import EXIT_CODES, F, on_cluster, until_signal
+from runner.cli.driving import EXIT_CODES, F, mock_option, on_cluster, until_signal
 from runner.cli.streams import ERR, stray_output, tell
 from runner.report.words import counted, dollars, duration
 
@@ -28,9 +28,8 @@ def many_options(command: F) -> F:
         type=click.IntRange(1, 10_000),
         help="Runs at once: 8, or 1 on the embedded model, or 64 on a cluster.",
     )
-    mock = click.option("--mock", is_flag=True, help="Make up replies and results, and call no model or tool.")
     quiet = click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
-    return concurrency(on_cluster(mock(quiet(command))))
+    return concurrency(on_cluster(mock_option(quiet(command))))
 
 
 def state_of(tally: Tally) -> str:

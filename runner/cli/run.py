@@ -6,7 +6,7 @@ import click
 
 from runner.api.given import inputs_from
 from runner.api.running import start_run
-from runner.cli.driving import Display, control_options, display_options, drive, on_cluster, pairs
+from runner.cli.driving import Display, control_options, display_options, drive, mock_option, on_cluster, pairs
 from runner.cli.streams import tell
 from runner.language.checks.safety import NO_BUDGET
 from runner.language.loader import load
@@ -25,7 +25,7 @@ from runner.language.loader import load
 @click.option("--inputs", "inputs_file", type=Path, metavar="FILE", help="Read the inputs from JSON or YAML.")
 @control_options
 @click.option("--thread", metavar="ID", help="Go on from the histories of this thread's last finished run.")
-@click.option("--mock", is_flag=True, help="Make up replies and results, and call no model or tool.")
+@mock_option
 @click.option("--reuse", metavar="RUN", help="Take the replies and read results of RUN that still match.")
 @on_cluster
 @display_options

@@ -15,11 +15,10 @@ from dataclasses import asdict
 from runner.control.budget import Allowance
 from runner.control.stops import BATCH
 from runner.errors import InvalidError, listed
-from runner.journal.record import Spend
+from runner.journal.record import SUMMED, Spend
 from runner.journal.store import Store
 
 _MODEL_KEYS = frozenset({"model_calls", "tokens", "usd"})
-_COUNTED = ("model_calls", "tool_calls", "input_tokens", "output_tokens", "usd")
 
 
 class Pool:
@@ -46,7 +45,7 @@ class Pool:
                     " repeat the command as it was, stop it with Ctrl-C, and then add the budget"
                 )
             self.limits, self.since = dict(limits), time.time()
-            self.spent = Spend(**{key: max(getattr(self.spent, key), getattr(recorded, key)) for key in _COUNTED})
+            self.spent = Spend(**{key: max(getattr(self.spent, key), getattr(recorded, key)) for key in SUMMED})
             for hold in self.orphans() if forgive else ():
                 del self.holds[hold]
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from runner.control.stops import Halt, Limit, SoFar, Stop
 from runner.engine.catching import StepError
 from runner.engine.context import Context, Frame
-from runner.engine.order import is_barrier, waits_of
+from runner.engine.order import is_barrier, stretch_at, waits_of
 from runner.engine.steps import Step
 from runner.engine.together import gravest, together
 from runner.errors import NodeError
@@ -32,17 +32,17 @@ class _Run:
     async def to_the_end(self) -> Frame:
         order, index = self.block.order, 0
         while index < len(order):
-            stop = index
-            while stop < len(order) and not is_barrier(order[stop], self.context):
-                stop += 1
-            stretch = order[index : max(stop, index + 1)]
+            stretch = stretch_at(self.block, index, self.is_barrier)
             try:
                 await self.run_all(stretch)
             except Limit as limit:
                 limit.so_far = self.salvage(index, index + len(stretch))
                 raise
-            index = stop if stop > index else self.route(order[index])
+            index = self.route(stretch[0]) if self.is_barrier(stretch[0]) else index + len(stretch)
         return self.frame
+
+    def is_barrier(self, node: Node) -> bool:
+        return is_barrier(node, self.context)
 
     async def run_all(self, nodes: Sequence[Node]) -> None:
         """When one fails or stops, the calls in flight finish first."""

@@ -10,6 +10,7 @@ from runner.data import Json
 from runner.engine.context import Context, File, Walk
 from runner.journal.histories import Histories
 from runner.language.inputs import checked_inputs
+from runner.language.settings import limits_of
 from runner.language.templates import Template
 from runner.language.workflow import Workflow
 from runner.models.endpoints import Endpoints
@@ -35,7 +36,7 @@ async def run_other_file(caller: Context, workflow: Workflow, given: Json, spot:
         inputs = workflow.inputs.conform(given)[0]
     else:
         inputs = checked_inputs(workflow, given, caller.file.workflow.folder)
-    spot = spot.under(workflow.budget.limits if workflow.budget else {}, caller.walk.journal.record)
+    spot = spot.under(limits_of(workflow.budget), caller.walk.journal.record)
     return await run_file(caller.walk, caller.file.endpoints.inside(workflow, inputs), inputs, spot, {}, caller)
 
 

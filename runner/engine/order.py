@@ -1,8 +1,7 @@
 """Which nodes may overlap."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Callable, Iterator, Sequence
 
 from runner.engine.context import Context
 from runner.language.nodes import EVERY_NODE, Block, Handler, Node, WorkflowNode
@@ -32,10 +31,12 @@ def stands_alone(node: Node, toolbox: Toolbox) -> bool:
     )
 
 
-def stretch_at(block: Block, index: int, toolbox: Toolbox) -> list[Node]:
+def stretch_at(block: Block, index: int, is_alone: Callable[[Node], bool]) -> list[Node]:
     """What a run that comes to this position starts together: one barrier, or all up to the next."""
-    rest = block.order[index:]
-    return list(takewhile(lambda node: not stands_alone(node, toolbox), rest)) or rest[:1]
+    order, stop = block.order, index
+    while stop < len(order) and not is_alone(order[stop]):
+        stop += 1
+    return order[index : max(stop, index + 1)]
 
 
 def waits_of(nodes: Sequence[Node]) -> Iterator[list[str]]:

@@ -11,6 +11,7 @@ from runner.engine.context import Context, Frame, Meta, new_meta
 from runner.engine.nodes import ask, for_each, loop, prompt, simple
 from runner.errors import NodeError
 from runner.language.nodes import Node
+from runner.language.settings import limits_of
 
 _KINDS: dict[str, Callable[[Any, Context, Meta], Awaitable[Json]]] = {
     "prompt": prompt.run,
@@ -30,7 +31,7 @@ class Step:
         self.node, self.frame, self.journal = node, frame, context.walk.journal
         self.path = f"{context.spot.path}/{node.name}".removeprefix("/") + (f"@{visit}" if visit > 1 else "")
         spot = context.spot.at(self.path, node.name)
-        self.context = context.at(spot.under(node.budget.limits if node.budget else {}, self.journal.record))
+        self.context = context.at(spot.under(limits_of(node.budget), self.journal.record))
         self.meta = new_meta("ok")
         self.started = time.monotonic()
 

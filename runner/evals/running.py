@@ -21,6 +21,7 @@ from runner.evals.trials import Trial
 from runner.language.checks.expressions import variables_of
 from runner.language.inputs import with_paths_from
 from runner.language.loader import load, load_spec
+from runner.language.settings import limits_of
 from runner.language.values import as_written
 from runner.language.workflow import Workflow
 from runner.secrets import SECRETS
@@ -74,7 +75,7 @@ class Evaluation:
         """`paused` or `limit` where runs are left that wait: a part of them would mislead."""
         with data_file(self.suite, self.folder) as data:
             planned = self._plan(data)
-        limits = (self.suite.budget.limits if self.suite.budget else {}) | dict(budget or {})
+        limits = limits_of(self.suite.budget) | dict(budget or {})
         async with opened_batch(self.key, self.options, tally, notify, budget=limits, concurrency=concurrency) as batch:
             specs = self.suite.scorers.items()
             scoring = {name: await scorers.opened(spec, self.folder, batch, self.options) for name, spec in specs}

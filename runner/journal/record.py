@@ -10,6 +10,7 @@ from runner.journal.events import Event, enclosing, seconds_between
 from runner.language.risk import changes_world
 
 _COUNTS = ("model_calls", "tool_calls", "input_tokens", "output_tokens")
+SUMMED = (*_COUNTS, "usd")
 
 
 @dataclass(slots=True)
@@ -24,7 +25,7 @@ class Spend:
 
     def add(self, other: "Spend") -> None:
         """All but the time, since runs overlap."""
-        for key in (*_COUNTS, "usd"):
+        for key in SUMMED:
             setattr(self, key, getattr(self, key) + getattr(other, key))
         self.unpriced |= other.unpriced
 

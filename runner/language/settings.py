@@ -31,6 +31,10 @@ class Budget(Spec):
         return {key: limit for key in type(self).model_fields if (limit := getattr(self, key)) is not None}
 
 
+def limits_of(budget: Budget | None) -> dict[str, float]:
+    return budget.limits if budget else {}
+
+
 class Retry(Spec):
     """How a failed request is tried again."""
 

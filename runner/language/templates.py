@@ -28,6 +28,8 @@ class Template:
         """The expression or the whole template, rewritten. None for plain text."""
         self.names: frozenset[str] = frozenset()
         self.chains: set[Chain] = set()
+        self.functions: dict[str, Any] = {}
+        """The language's own, such as `range`, that it calls."""
         if expression or "{{" in text or "{%" in text or "{#" in text:
             self._compile(bare=expression and not text.lstrip().startswith(("{{", "{%")))
 
@@ -54,7 +56,7 @@ class Template:
                 for call in (self.tree, *self.tree.find_all(nodes.Call))
                 if isinstance(call, nodes.Call)
             }
-            self._functions = {name: known for name, known in ENVIRONMENT.globals.items() if (name,) in called}
+            self.functions = {name: known for name, known in ENVIRONMENT.globals.items() if (name,) in called}
             self._compiled = ENVIRONMENT.from_string(whole.set_environment(ENVIRONMENT).set_lineno(1))
         except TemplateSyntaxError as error:
             line = min(self.place.line + self._lines_down(error.lineno), max(self.place.line, self.place.last_line))
@@ -93,7 +95,7 @@ class Template:
     def value(self, scope: Scope, escape: Escape | None = None) -> Json:
         if self.tree is None:
             return self.text
-        names = self._functions | {name: scope[name] for name in self.names if name in scope}
+        names = self.functions | {name: scope[name] for name in self.names if name in scope}
         context = self._compiled.new_context(names | {Rendering.KEY: Rendering(escape)}, shared=True)
         try:
             pieces, size = [], 0

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from runner.control.budget import DEFAULT_MAX_TOKENS
 from runner.control.retry import RetryPolicy
 from runner.data import Json, digest
 from runner.errors import InvalidError, NodeError, suggest
 from runner.language.settings import ModelSpec
 from runner.language.workflow import Workflow
-from runner.models.prices import listed_price, stated_price
+from runner.models.prices import listed_price, output_limit, stated_price
 from runner.models.protocol import Model, Price
 from runner.secrets import SECRETS
 
@@ -63,6 +64,11 @@ class Endpoint:
         if own := self.own_price:
             return stated_price(self.model.name, own.input, own.output, own.cached)
         return Price(0, 0) if self.backend in ("local", MOCK) else listed_price(self.model.name)
+
+    @cached_property
+    def usual_length(self) -> int:
+        """The longest reply under a `usd` or `tokens` budget, where the file sets none."""
+        return min(DEFAULT_MAX_TOKENS, output_limit(self.model.name) or DEFAULT_MAX_TOKENS)
 
     @cached_property
     def retry(self) -> RetryPolicy:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from runner.control.budget import DEFAULT_MAX_TOKENS, Grant, Share, in_time, reserved
+from runner.control.budget import Grant, Share, in_time, reserved
 from runner.control.retry import TryAgain
 from runner.control.spot import Spot
 from runner.data import digest, well_formed
@@ -18,7 +18,6 @@ from runner.messages import Message, ToolCall
 from runner.models.backends import Backends
 from runner.models.endpoints import Endpoint
 from runner.models.estimate import message_tokens, request_tokens
-from runner.models.prices import output_limit
 from runner.models.protocol import Backend, ModelError, Reply, Request, Tokens
 from runner.secrets import MaskedStream
 
@@ -164,8 +163,7 @@ class _Call:
                 f"a `usd` or `tokens` budget cannot hold with this `{key}` in the `params` of the model "
                 f"`{endpoint.alias}`; delete it, or budget `model_calls` instead"
             )
-        most = most or max(endpoint.model.lengths.values(), default=0)
-        most = most or min(DEFAULT_MAX_TOKENS, output_limit(endpoint.model.name) or DEFAULT_MAX_TOKENS)
+        most = most or max(endpoint.model.lengths.values(), default=0) or endpoint.usual_length
         if price is None:
             return Share(tokens, most)
         return Share(tokens, most, tokens * price.dearest_input / 1e6, price.output / 1e6)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 
 from runner.engine.order import stands_alone, stretch_at, waits_of
@@ -87,20 +88,20 @@ class _Ways:
     """The arrows of one block, by the engine's own rules of overlap."""
 
     def __init__(self, block: Block, toolbox: Toolbox) -> None:
-        self.block, self.toolbox, self.end = block, toolbox, len(block.order)
+        self.block, self.is_alone, self.end = block, partial(stands_alone, toolbox=toolbox), len(block.order)
 
     def arrows(self) -> Iterator[Arrow]:
         yield from self.into(-1, 0)
         index = 0
         while index < self.end:
-            stretch = stretch_at(self.block, index, self.toolbox)
-            alone = stands_alone(stretch[0], self.toolbox)
+            stretch = stretch_at(self.block, index, self.is_alone)
+            alone = self.is_alone(stretch[0])
             yield from self.routes(stretch[0], index) if alone else self.overlapping(stretch, index)
             index += len(stretch)
 
     def into(self, source: int, target: int, kind: str = "order", caption: str = "") -> Iterator[Arrow]:
         """To each node that starts at once when a run comes to `target`."""
-        waits = list(waits_of(stretch_at(self.block, target, self.toolbox))) or [[]]
+        waits = list(waits_of(stretch_at(self.block, target, self.is_alone))) or [[]]
         return (Arrow(source, index, kind, caption) for index, names in enumerate(waits, target) if not names)
 
     def overlapping(self, stretch: list[Node], start: int) -> Iterator[Arrow]:

@@ -32,7 +32,7 @@ class Known:
     def decides(self, data: Json) -> bool:
         """Whether its templates read nothing else."""
         return all(
-            self.has(chain) or chain in _functions(template)
+            self.has(chain) or (len(chain) == 1 and chain[0] in template.functions)
             for template in templates_in(data)
             for chain in template.chains
         )
@@ -88,12 +88,6 @@ class Known:
         except (TypeError, nodes.Impossible):
             pass
         raise UnknownError
-
-
-def _functions(template: Template) -> set[Chain]:
-    """The language's own, such as `range`, where they are called."""
-    parts = (template.tree, *template.tree.find_all(nodes.Call)) if template.tree else ()
-    return {chain_of(part.node) for part in parts if isinstance(part, nodes.Call)} & {(n,) for n in ENVIRONMENT.globals}
 
 
 def inside(value: Json, path: Chain) -> Json:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 
-from runner.control.budget import DEFAULT_MAX_TOKENS
 from runner.data import Json
 from runner.errors import NodeError
 from runner.language.settings import ModelSpec
@@ -70,10 +69,9 @@ def _longest(endpoint: Endpoint, counts_tokens: bool) -> Amount:
         return NoBound.since(reason, despite_budgets=True)
     if endpoint.spec.max_tokens:
         return endpoint.spec.max_tokens
-    listed = output_limit(endpoint.model.name)
     if counts_tokens:
-        return min(DEFAULT_MAX_TOKENS, listed or DEFAULT_MAX_TOKENS)
-    return listed or NoBound.since(
+        return endpoint.usual_length
+    return output_limit(endpoint.model.name) or NoBound.since(
         f"the longest reply of {endpoint.model.name} is unknown; give the model `{endpoint.alias}` a `max_tokens`"
     )
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from runner.data import Json
 from runner.language.risk import RISKS, Risk
+from runner.language.settings import limits_of
 from runner.language.workflow import Workflow
 from runner.models.endpoints import Choice
 from runner.plan.amounts import CHAIN, SPEND, TOTAL, Amount, NoBound, Tally
@@ -21,7 +22,7 @@ def plan_of(
 ) -> dict[str, Json]:
     """`inputs` are checked and have their defaults, but some may be missing. `budget` goes over the file's."""
     choice.check_against(workflow)
-    limits = {**(workflow.budget.limits if workflow.budget else {}), **budget}
+    limits = {**limits_of(workflow.budget), **budget}
     endpoints = endpoints_of(workflow, inputs, choice, None)
     place = Place(Sizes.of(workflow, inputs), endpoints, CautiousToolbox.unopened(workflow))
     walk, others = Walk(approve), {key: limit for key, limit in limits.items() if key != "tool_calls"}

@@ -11,6 +11,7 @@ from runner.errors import InvalidError
 from runner.language.checks.flow import Flow
 from runner.language.nodes import AskNode, Block, ForEachNode, LoopNode, Node, PromptNode, ToolNode, WorkflowNode
 from runner.language.risk import Risk
+from runner.language.settings import limits_of
 from runner.language.templates import Template, Tree
 from runner.language.tools import McpTool, WorkflowTool
 from runner.language.workflow import Workflow
@@ -90,7 +91,7 @@ class Walk:
             raise InvalidError(
                 f"with the files that it runs, this has over {MOST_NODES:,} nodes; plan those one by one"
             )
-        limits, first = node.budget.limits if node.budget else {}, len(self.prices)
+        limits, first = limits_of(node.budget), len(self.prices)
         tally = self.capped(self.work(node, place.under(limits)), limits, first)
         return tally + Tally.of(place.row, runs=1, **{measure: tally.get(measure) for measure in SPEND})
 
@@ -151,7 +152,7 @@ class Walk:
         sizes = place.sizes.in_file(file, {**(named or {}), **bound}, complete=named is not None)
         endpoints = endpoints_of(file, sizes.known.inputs, place.endpoints.choice, place.endpoints)
         toolbox = CautiousToolbox.unopened(file, place.toolbox.policy)
-        limits, first = file.budget.limits if file.budget else {}, len(self.prices)
+        limits, first = limits_of(file.budget), len(self.prices)
         inside = replace(place, sizes=sizes, endpoints=endpoints, toolbox=toolbox, round=None).under(limits)
         return self.capped(self.block(file, inside).most, limits, first)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from operator import or_
 
 from runner.engine.order import stands_alone, stretch_at, waits_of
@@ -34,7 +34,8 @@ class Ways:
     def __init__(
         self, block: Block, sizes: Sizes, known: Known, toolbox: Toolbox, visit: Callable[[Node], Tally]
     ) -> None:
-        self.block, self.sizes, self.known, self.toolbox = block, sizes, known, toolbox
+        self.block, self.sizes, self.known = block, sizes, known
+        self.is_alone = partial(stands_alone, toolbox=toolbox)
         self.visit = cache(lambda name: visit(block.nodes[name]))
         self.end = len(block.order)
         self.places = block.position | {"end": self.end, "break": self.end + 1}
@@ -45,7 +46,7 @@ class Ways:
             if route.max
         }
         self.counters = {key: counter for counter, key in enumerate(self.limits)}
-        self.stretch = cache(lambda index: stretch_at(block, index, toolbox))
+        self.stretch = cache(lambda index: stretch_at(block, index, self.is_alone))
 
     def passage(self) -> Passage:
         """A route's count only grows, so the states form no circle, and the last of them can be settled first."""
@@ -82,7 +83,7 @@ class Ways:
         if index >= self.end:
             return
         node, same = self.block.order[index], taken or ()
-        if not stands_alone(node, self.toolbox):
+        if not self.is_alone(node):
             yield True, (index + len(self.stretch(index)), same)
             return
         if (runs := self._runs(node)) is not True:

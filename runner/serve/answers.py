@@ -10,15 +10,14 @@ from pathlib import Path
 from mcp.types import CallToolResult, TextContent
 
 from runner.api.history import unsettled_writes
-from runner.api.results import Result
+from runner.api.results import UNDER_WAY, Result
 from runner.data import Json, to_json, to_text
 from runner.errors import JournalError
 from runner.report.waiting import commands_for, describe, unsettled
 from runner.secrets import SECRETS
 from runner.serve.catalog import RESULT_TOOL
 
-_UNDER_WAY = ("queued", "running")
-_NO_FAULT = ("done", "paused", *_UNDER_WAY)
+_NO_FAULT = ("done", "paused", *UNDER_WAY)
 
 
 def answer(result: Result) -> CallToolResult:
@@ -45,7 +44,7 @@ def _message(result: Result) -> list[str]:
     if result.run is None:
         return [str(result.error)]
     later = f'Call `{RESULT_TOOL}` with {{"run": "{result.run}"}} later to learn how it ended.'
-    if result.status in _UNDER_WAY:
+    if result.status in UNDER_WAY:
         return [f"Run {result.run} is still going on. {later}"]
     ending = {"paused": "is paused", "limit": "stopped", "interrupted": "was interrupted"}.get(result.status, "failed")
     lines = [f"Run {result.run} {ending}" + (f": {result.error}" if result.error else ".")]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from runner.data import Json, brief
 from runner.errors import InvalidError
+from runner.language.inputs import is_file
 from runner.language.values import FILE_FORMAT, certain, rebuilt
 
 
@@ -29,7 +30,7 @@ def confined(inputs: Json, schema: Json, folder: Path) -> Json:
     """With each path made absolute, and free of links. `folder` is both already. Raises `InvalidError`."""
 
     def inside(value: Json, schema: Mapping[str, Json]) -> Json:
-        if not (isinstance(value, str) and schema.get("format") == FILE_FORMAT):
+        if not is_file(value, schema):
             return value
         with suppress(OSError, ValueError):
             path = Path(os.path.realpath(folder / value))

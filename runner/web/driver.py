@@ -8,7 +8,7 @@ from contextlib import suppress
 from runner.api.history import past_run
 from runner.api.options import Limits
 from runner.api.owning import RunningError
-from runner.api.results import Result
+from runner.api.results import UNDER_WAY, Result
 from runner.api.running import resume_run
 from runner.api.workshop import DETACHING, Observers
 from runner.errors import RunnerError
@@ -16,7 +16,6 @@ from runner.journal.events import Event
 from runner.threads import in_thread
 from runner.web.folder import Folder
 from runner.web.refusals import ConflictError
-from runner.web.shapes import UNDER_WAY
 
 Work = Callable[[Observers], Awaitable[Result]]
 

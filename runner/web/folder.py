@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from runner.api.history import events, file_of
+from runner.api.history import file_of, recorded_texts
 from runner.data import Json
 from runner.errors import InvalidError
-from runner.language.inputs import with_paths_from
+from runner.language.inputs import is_file, with_paths_from
 from runner.language.loader import Loaded, load
 from runner.language.reader import Map, read_text, read_yaml
 from runner.language.source import Source
-from runner.language.values import FILE_FORMAT
 from runner.language.workflow import Workflow
 from runner.web.refusals import OutsideError
 
@@ -46,8 +45,7 @@ class Folder:
 
     def check_resume(self, run: str) -> None:
         """Reads the files as a resume would."""
-        texts = {name: text for event in events(run) for name, text in event.get("texts", {}).items()}
-        self._load(Path(os.path.normpath(file_of(run))), texts, _resume_by_hand(run))
+        self._load(Path(os.path.normpath(file_of(run))), recorded_texts(run), _resume_by_hand(run))
 
     def inputs(self, workflow: Workflow, given: Json) -> Json:
         """With the paths of files taken from this folder."""
@@ -100,7 +98,7 @@ def _possible_files(value: Json, schema: Json) -> Iterator[str]:
     """Also where a file is only one of the types that a value may have."""
     if not isinstance(schema, Mapping):
         return
-    if isinstance(value, str) and schema.get("format") == FILE_FORMAT:
+    if is_file(value, schema):
         yield value
     parts = [(value, option) for key in ("anyOf", "oneOf", "allOf") for option in schema.get(key, ())]
     if isinstance(value, dict):

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from runner.api import decisions, history
 from runner.api.conversations import prompt_of
-from runner.api.results import Pending
+from runner.api.results import UNDER_WAY, Pending
 from runner.data import Json, well_formed
 from runner.errors import InvalidError
 from runner.pictures.svg import svg
@@ -15,7 +15,7 @@ from runner.secrets import SECRETS
 from runner.web.driver import Driver
 from runner.web.folder import Folder
 from runner.web.refusals import MissingError, OutsideError
-from runner.web.shapes import UNDER_WAY, File, Run, RunInFull, Status
+from runner.web.shapes import File, Run, RunInFull, Status
 
 router = APIRouter()
 

@@ -8,7 +8,6 @@ from runner.api.results import Pending, Usage
 from runner.data import Json
 
 Status = Literal["queued", "running", "paused", "done", "failed", "limit", "interrupted"]
-UNDER_WAY = ("queued", "running")
 
 
 class _Shape(BaseModel):

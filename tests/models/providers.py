@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
+
 from runner.messages import Message
-from runner.models.protocol import Offer, Request
+from runner.models.protocol import ModelError, Offer, Request
 
 QUESTION = Message("user", "How much?")
 ASK = Request((QUESTION,))
@@ -248,3 +250,17 @@ def gemini_response(parts, finish=None):
         usage |= {"cachedContentTokenCount": 20, "candidatesTokenCount": 4, "thoughtsTokenCount": 3}
         usage["totalTokenCount"] = 37
     return {"candidates": [candidate], "usageMetadata": usage, "responseId": "r1"}
+
+
+def heard(backend, model, request, streamed):
+    pieces = []
+    reply = exchange(backend, model, request, pieces.append if streamed else None)
+    assert "".join(pieces) == (reply.message.content if streamed else "")
+    return reply
+
+
+def failure(ask, *args, **settings):
+    with pytest.raises(ModelError) as caught:
+        ask(*args, **settings)
+    assert "\n" not in str(caught.value)
+    return caught.value

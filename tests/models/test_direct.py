@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 from email.utils import formatdate
+from functools import partial
 
 import pytest
 
@@ -36,17 +37,10 @@ def server():
 
 def ask(server, request=ASK, streamed=False, **settings):
     model = Model("openai/org/fake", **{"base_url": f"{server.url}/v1", **settings})
-    pieces = []
-    reply = providers.exchange(DirectBackend(), model, request, pieces.append if streamed else None)
-    assert "".join(pieces) == (reply.message.content if streamed else "")
-    return reply
+    return providers.heard(DirectBackend(), model, request, streamed)
 
 
-def failure(*args, **settings):
-    with pytest.raises(ModelError) as caught:
-        ask(*args, **settings)
-    assert "\n" not in str(caught.value)
-    return caught.value
+failure = partial(providers.failure, ask)
 
 
 def test_a_bare_request(server):

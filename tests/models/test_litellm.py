@@ -5,6 +5,7 @@ import subprocess
 import sys
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -41,17 +42,10 @@ def server(monkeypatch):
 
 def ask(server, name, request=ASK, streamed=False, **settings):
     model = Model(name, **{"base_url": server.url, "api_key": "sk-test", **settings})
-    pieces = []
-    reply = providers.exchange(LiteLLMBackend(), model, request, pieces.append if streamed else None)
-    assert "".join(pieces) == (reply.message.content if streamed else "")
-    return reply
+    return providers.heard(LiteLLMBackend(), model, request, streamed)
 
 
-def failure(*args, **settings):
-    with pytest.raises(ModelError) as caught:
-        ask(*args, **settings)
-    assert "\n" not in str(caught.value)
-    return caught.value
+failure = partial(providers.failure, ask)
 
 
 def after(reply, **settings):
