@@ -18,6 +18,7 @@ from runner.api.results import Result
 from runner.api.running import resume_run
 from runner.api.workshop import DETACHING, Observers
 from runner.cli import streams
+from runner.cli.stray import stray_output
 from runner.cli.streams import ERR, print_data, print_error, print_masked, print_text, tell
 from runner.errors import InvalidError, JournalError
 from runner.journal.events import Event
@@ -93,9 +94,10 @@ def drive(work: Callable[[Observers], Awaitable[Result]], display: Display, resu
 
         on_pause = Asker(progress).ask
     with ExitStack() as stack:
-        listeners = [last.update, progress.on_event, *stack.enter_context(logging_to(display.log, progress.say))]
+        logs = stack.enter_context(logging_to(display.log, progress.say))
         stack.enter_context(progress.shown())
-        stack.enter_context(streams.stray_output(progress.say))
+        relay = stack.enter_context(stray_output(progress.say))
+        listeners = [last.update, relay.on_event, progress.on_event, *logs]
         observers = Observers(listeners, on_token, lambda notice: print(notice, file=sys.stderr), on_pause)
         result = asyncio.run(until_signal(work(observers)))
     result = result or (past_run(last["run"]).result if last else Result(None, "interrupted"))

@@ -11,7 +11,8 @@ import click
 
 from runner.batch.running import Tally
 from runner.cli.driving import EXIT_CODES, F, mock_option, on_cluster, until_signal
-from runner.cli.streams import ERR, stray_output, tell
+from runner.cli.stray import stray_output
+from runner.cli.streams import ERR, tell
 from runner.report.words import counted, dollars, duration
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def drive_many(work: Callable[[Callable[[str], None]], Awaitable[T]], tally: Tal
             watcher.cancel()
 
     if quiet or not ERR.isatty():
-        with stray_output(tell):
+        with stray_output():
             return asyncio.run(until_signal(watched(lambda line: None if quiet else tell(line), _PLAIN_EVERY)))
     with _bar() as bar, stray_output(lambda line: bar.console.print(line, markup=False, soft_wrap=True)):
         task = bar.add_task("checking…", total=None)

@@ -1,4 +1,5 @@
 import asyncio
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -6,7 +7,8 @@ import click
 
 from runner.api.options import Options
 from runner.cli.driving import EXIT_CODES, control_options, until_signal
-from runner.cli.streams import OUT, stray_output, tell
+from runner.cli.stray import stray_output
+from runner.cli.streams import OUT, tell
 from runner.language.checks.safety import NO_BUDGET
 from runner.serve.catalog import catalog
 
@@ -28,11 +30,11 @@ def command(files: list[Path], folder: Path | None, **options: Any) -> int:
         renamed = f", since `{served.title}` is no valid name for one"
         tell(f"{served.path} is the tool `{served.name}`" + renamed * (served.name != served.title))
 
-    async def serve_all() -> bool:
+    async def serve_all(say: Callable[[str], None]) -> bool:
         from runner.serve.server import serve
 
-        await serve(tools, options, OUT, tell)
+        await serve(tools, options, OUT, say)
         return True
 
-    with stray_output(tell):
-        return 0 if asyncio.run(until_signal(serve_all())) else EXIT_CODES["interrupted"]
+    with stray_output() as relay:
+        return 0 if asyncio.run(until_signal(serve_all(relay.say))) else EXIT_CODES["interrupted"]

@@ -1,21 +1,17 @@
 """The one way out of the process: UTF-8, with secrets masked. Standard output carries the result alone."""
 
-import codecs
 import io
 import json
 import os
 import re
-import sys
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
 
 from runner.data import Json
 from runner.report.words import printable
-from runner.secrets import SECRETS, MaskedStream
+from runner.secrets import SECRETS
 
 
 class _Raw(io.FileIO):
@@ -85,45 +81,3 @@ def tell(text: str) -> None:
 def print_error(message: str) -> None:
     """A fault in a file starts with its place, as editors expect."""
     tell(message if re.match(r".+?:\d+:\d+: ", message) and not message.startswith("node `") else f"error: {message}")
-
-
-@contextmanager
-def stray_output(say: Callable[[str], None]) -> Iterator[None]:
-    """Hands `say` each line that a tool, a library or a child process prints, masked."""
-    source, sink = os.pipe()
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)
-    _redirect(sink)
-    (reader := threading.Thread(target=_relay, args=(source, say), daemon=True)).start()
-    try:
-        yield
-    finally:
-        for stream in (sys.__stdout__, sys.__stderr__):
-            with suppress(OSError, ValueError):
-                stream.flush() if stream else None
-        _redirect(os.open(os.devnull, os.O_WRONLY))  # an abandoned tool may still print, with nobody left to mask it
-        reader.join(0.5)  # a child process may still hold the pipe
-
-
-def _redirect(sink: int) -> None:
-    for descriptor in (1, 2):
-        os.dup2(sink, descriptor)
-    os.close(sink)
-
-
-def _relay(source: int, say: Callable[[str], None]) -> None:
-    unfinished = ""
-
-    def by_line(text: str) -> None:
-        nonlocal unfinished
-        *lines, unfinished = (unfinished + text).split("\n")
-        for line in lines:
-            say(printable(line.rstrip("\r").rpartition("\r")[2]))
-
-    masked, decoder = MaskedStream(by_line), codecs.getincrementaldecoder("utf-8")("replace")
-    while content := os.read(source, 65536):
-        masked.feed(decoder.decode(content))
-    masked.finish()
-    by_line("\n" if unfinished else "")
-    os.close(source)

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import click
 
-from runner.cli.streams import as_json, print_data, print_text, stray_output, tell
+from runner.cli.stray import stray_output
+from runner.cli.streams import as_json, print_data, print_text, tell
 from runner.errors import InvalidError
 from runner.testing.cases import find_cases
 from runner.testing.running import Verdict, run_cases
@@ -25,7 +26,7 @@ def command(paths: list[Path], record: str | None, as_json: bool) -> int:
         return 0
     verdicts: list[Verdict] = []
     faults = []
-    with stray_output(tell):
+    with stray_output():
         for file in [file for path in paths or [Path()] for file in find_cases(path)]:
             try:
                 found = list(run_cases(file))

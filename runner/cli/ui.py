@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from runner.cli.driving import until_signal
-from runner.cli.streams import print_text, stray_output, tell
+from runner.cli.stray import stray_output
+from runner.cli.streams import print_text, tell
 from runner.errors import InvalidError
 
 
@@ -25,6 +26,6 @@ def command(folder: Path, port: int) -> int:
         print_text(server.link)
         await server.serve()
 
-    with stray_output(tell):
+    with stray_output():
         asyncio.run(until_signal(serve()))
     return 0

@@ -4,7 +4,8 @@ import sys
 import click
 
 from runner.cli.driving import until_signal
-from runner.cli.streams import stray_output, tell
+from runner.cli.stray import stray_output
+from runner.cli.streams import tell
 from runner.cluster import check_cluster
 from runner.errors import InvalidError
 from runner.language.fields import seconds_of
@@ -24,6 +25,6 @@ def command(slots: int, grace: str) -> None:
         seconds = seconds_of(grace)
     except ValueError as error:
         raise InvalidError(f"`--grace`: {error}") from None
-    with stray_output(tell):
+    with stray_output():
         asyncio.run(until_signal(work(lambda line: print(line, file=sys.stderr), slots=slots, grace=seconds)))
     tell("The worker has stopped.")

@@ -88,6 +88,15 @@ def test_what_a_tool_prints_is_masked_and_kept_off_standard_output(project):
     assert "t0ps3cr3t" not in ended.err
 
 
+def test_what_a_tool_prints_stands_between_its_call_and_its_result(project):
+    project.write("noisy.py", "import os\ndef talk(): os.write(1, b'line\\n' * 5000); return 'result'")
+    nodes = {name: {"tool": "t"} for name in "abc"}
+    project.write("flow.yaml", flow(nodes, {"t": {"python": "noisy.py:talk"}}, approvals=ALLOW))
+    lines = project.cli("run", "flow.yaml").err.splitlines()
+    results = [number for number, line in enumerate(lines) if "→ result" in line]
+    assert [lines[:number].count("line") for number in results] == [5000, 10000, 15000]
+
+
 @pytest.mark.parametrize("redirection", ["| true", "> /dev/full", ">&-", "2>&-", "2> /dev/full", "<&-"])
 def test_a_stream_that_is_gone_neither_stops_a_run_nor_shows_a_traceback(project, redirection):
     project.write("flow.yaml", flow({"a": pay("ann"), "b": pay("bob")}, approvals=ALLOW))

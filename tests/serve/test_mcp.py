@@ -217,7 +217,7 @@ def test_a_tool_that_prints_reads_and_leaks_spoils_nothing(project):
 
     asyncio.run(talk())
     assert strays == []
-    assert "imported\nprinted [secret:OPENAI_API_KEY]" in (project.folder / "stderr").read_text()
+    assert "imported\nprinted [secret:OPENAI_API_KEY]\nnoisy: run " in (project.folder / "stderr").read_text()
 
 
 def test_a_cancelled_call_interrupts_its_run_and_the_server_goes_on(project):
