@@ -106,6 +106,9 @@ WARNINGS = [
     ("nodes: {a: {value: 1, next: end}, ^b: {value: 1}}", "no path reaches"),
     ("nodes: {a: {value: 1, next: [{when: a > 1, to: b}, {to: c}]}, ^b: {value: 1}, c: {value: 1}}", "falls through"),
     ("nodes: {l: {loop: {max: 2, ^best: b.score, nodes: {a: {prompt: x}, b: " + JUDGE + "}}}}", "its verdict"),
+    ("nodes: {a: {prompt: x}, b: {prompt: x, attach: ^'{{ a }}'}}", "any image or PDF"),
+    ("nodes: {a: {prompt: x, returns: {p: file}}, b: {prompt: x, attach: ^'{{ a.p }}'}}", "any image or PDF"),
+    ("inputs: {p: 'string[]'}\nnodes: {a: {prompt: x, attach: [a.png, ^'{{ inputs.p }}']}}", "a `file` input"),
 ]
 
 
@@ -116,6 +119,11 @@ def test_place_and_mend(validate, marked, words):
     assert words in fault.message
     assert (fault.place.line, fault.place.column) == (len(before) - 1, len(before[-1]))
     assert fault.warning == ((marked, words) in WARNINGS)
+
+
+@pytest.mark.parametrize("kind", ["file", "'file[]'", "{type: file, default: a.png}", "{enum: [a.png, b.png]}"])
+def test_an_attachment_that_is_no_free_text_gets_no_warning(validate, kind):
+    assert validate(f"inputs: {{p: {kind}}}\nnodes: {{a: {{prompt: x, attach: '{{{{ inputs.p }}}}'}}}}") == []
 
 
 def test_every_fault_at_once(validate):

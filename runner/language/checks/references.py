@@ -24,7 +24,7 @@ from runner.language.nodes import (
     WorkflowNode,
 )
 from runner.language.source import Fault
-from runner.language.templates import Count, Template, Tree
+from runner.language.templates import Count, Template, Tree, templates_in
 from runner.language.tools import Tool
 from runner.language.workflow import Workflow
 
@@ -89,7 +89,8 @@ class _References:
         self.faults: list[Fault] = []
         self.holder = {inner: node.name for node in workflow.walk() if node.block for inner in node.block.nodes}
         unreadable = workflow.has("inputs") and "inputs" not in workflow.model_fields_set
-        self.inputs = ANY if unreadable else replace(shape_of(workflow.inputs.json), hint="declare it under `inputs`")
+        inputs = shape_of(workflow.inputs.json, of_inputs=True)
+        self.inputs = ANY if unreadable else replace(inputs, hint="declare it under `inputs`")
 
     def check_all(self) -> Shape:
         workflow, settings = self.workflow, View({"inputs": self.inputs, "env": ANY})
@@ -129,6 +130,13 @@ class _References:
         if condition and self.shape(condition, view).kind == "text":
             message = 'this condition gives text, and even "false" would count as true'
             self.faults.append(Fault(condition.place, f"{message}; compare it, or use a `boolean`"))
+
+    def attached(self, path: Template, view: View) -> None:
+        shape = self.shape(path, view)
+        shape = shape.item or shape
+        if path.is_expression and shape.kind == "text" and not (shape.is_file or shape.choices):
+            message = "whoever writes this text can have any image or PDF on the disk sent to the model"
+            self.faults.append(Fault(path.place, f"{message}; use a `file` input, or an `enum`", warning=True))
 
     def tool(self, tool: Tool, settings: View) -> None:
         params = tool.known_params
@@ -170,7 +178,9 @@ class _References:
         match node:
             case PromptNode():
                 examples = [[example.user, example.assistant] for example in node.examples]
-                self.shape([node.prompt, node.system, node.attach, node.max_steps, examples], view)
+                self.shape([node.prompt, node.system, node.max_steps, examples], view)
+                for path in templates_in(node.attach):
+                    self.attached(path, view)
                 for check in node.check:
                     self.condition(check.that, view.plus({"result": self.declared(node)}))
                     self.shape(check.else_, view.plus({"result": self.declared(node)}))

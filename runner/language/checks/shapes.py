@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from runner.data import Json
-from runner.language.values import certain
+from runner.language.values import FILE_FORMAT, certain
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Shape:
     """All the texts that it can be, where they are known."""
     hint: str = ""
     """The mend for a field that it does not have."""
+    is_file: bool = False
+    """Whether it is a `file` input, whose path the caller chose and a server can confine."""
 
     def unless(self, why_absent: str) -> "Shape":
         return replace(self, absent=why_absent)
@@ -40,19 +42,19 @@ def list_of(item: Shape) -> Shape:
     return Shape("list", item=item)
 
 
-def shape_of(schema: Json) -> Shape:
+def shape_of(schema: Json, *, of_inputs: bool = False) -> Shape:
     inner = certain(schema)
     if (choices := inner.get("enum")) and all(isinstance(choice, str) for choice in choices):
         return Shape("text" if inner is schema else "any", choices=tuple(choices))
     match inner.get("type"):
         case "string" if inner is schema:  # an optional text may be null, which a condition can test
-            return TEXT
+            return replace(TEXT, is_file=of_inputs and inner.get("format") == FILE_FORMAT)
         case "number" | "integer" | "boolean":
             return SCALAR
         case "array":
-            return list_of(shape_of(inner.get("items")))
+            return list_of(shape_of(inner.get("items"), of_inputs=of_inputs))
         case "object" if "properties" in inner and not inner.get("additionalProperties"):
-            return record({name: shape_of(part) for name, part in inner["properties"].items()})
+            return record({name: shape_of(part, of_inputs=of_inputs) for name, part in inner["properties"].items()})
     return ANY
 
 
