@@ -15,6 +15,10 @@ class JournalError(RunnerError):
     """The journal cannot be read or written."""
 
 
+class DamageError(JournalError):
+    """What the journal holds makes no sense, so trying again is of no use."""
+
+
 class NodeError(RunnerError):
     """A node cannot give a result. `on_error` catches this, and nothing else."""
 

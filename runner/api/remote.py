@@ -147,6 +147,6 @@ class _Following:
     def _catch_up(self) -> None:
         for stored in self.store.events(self.run, skip=self._seen):
             self._seen += 1
-            self.record.add(*unsealed([stored], strict=False))
+            self.record.replay(unsealed([stored], strict=False))
             for listener in self.shop.watchers:
                 listener(stored)

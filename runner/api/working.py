@@ -18,7 +18,7 @@ from runner.cluster.queue import connected
 from runner.cluster.worker import serve
 from runner.control.stops import Halt
 from runner.data import Json
-from runner.errors import InvalidError, JournalError
+from runner.errors import DamageError, InvalidError, JournalError
 from runner.journal.opening import shared_store
 from runner.journal.postgres import PostgresStore
 from runner.journal.record import Record
@@ -70,6 +70,8 @@ class _Worker:
             return store.status_of(run) not in UNDER_WAY
         except JournalError as error:
             self.say(f"run {run}: {error}")
+            if isinstance(error, DamageError):
+                raise InvalidError(str(error)) from None
             return False
 
     async def _walk(self, opening: Record, halt: Halt) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from runner.data import Json, digest
-from runner.errors import JournalError
+from runner.errors import DamageError
 from runner.journal.events import Event, enclosing, seconds_between
 from runner.language.risk import changes_world
 
@@ -100,11 +100,15 @@ class Record:
         self._last_time = ""
         for known in inherited:
             self._number(known)
+        self.replay(events)
+
+    def replay(self, events: Iterable[Event]) -> None:
+        """Adds events that come from the store."""
         try:
             for event in events:
                 self.add(event)
         except (KeyError, TypeError, IndexError, AttributeError) as error:
-            raise JournalError(f"an event in the journal is damaged ({error!r}); restore it from a backup") from None
+            raise DamageError(f"an event in the journal is damaged ({error!r}); restore it from a backup") from None
 
     def add(self, event: Event) -> None:
         handle: Callable[[Event], None] | None = getattr(self, "_on_" + event["event"].replace(".", "_"), None)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from runner.errors import InvalidError, JournalError
+from runner.errors import DamageError, InvalidError, JournalError
 from runner.journal.events import Event
 
 FORMAT = 1
@@ -98,7 +98,7 @@ class Store(ABC):
         try:
             event: Event = json.loads(data)
         except ValueError as error:
-            raise JournalError(f"the journal {self.name} is damaged ({error}); restore it from a backup") from None
+            raise DamageError(f"the journal {self.name} is damaged ({error}); restore it from a backup") from None
         return event
 
     def events(self, run: str, kinds: Sequence[str] = (), skip: int = 0) -> Iterator[Event]:
@@ -150,7 +150,7 @@ class Store(ABC):
 
     def file_content(self, digest: str) -> bytes:
         if (content := self._content(digest)) is None:
-            raise JournalError(f"the journal {self.name} lacks a file that it names; restore it from a backup")
+            raise DamageError(f"the journal {self.name} lacks a file that it names; restore it from a backup")
         return content
 
     def owned_among(self, runs: Iterable[str]) -> set[str]:
@@ -167,7 +167,7 @@ class Store(ABC):
         """Its version and its state."""
         for version, state in list(self._rows("select version, state from budgets where name = ?", name)):
             return version, state
-        raise JournalError(f"the journal {self.name} lacks the budget of a batch; repeat the batch's command")
+        raise DamageError(f"the journal {self.name} lacks the budget of a batch; repeat the batch's command")
 
     def delete_budget(self, name: str) -> None:
         list(self._rows("delete from budgets where name = ?", name))

@@ -94,7 +94,7 @@ class Journal:
         """Takes in what other processes have decided meanwhile."""
         for stored in list(self.store.events(self.run, ["approval.decided"])):
             if stored["id"] not in self.record.decisions:
-                self.record.add(*unsealed([stored], strict=False))
+                self.record.replay(unsealed([stored], strict=False))
                 for listener in self.listeners:
                     listener(stored)
 

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 import shutil
@@ -8,10 +9,12 @@ from base64 import b64decode
 from io import BytesIO
 
 import pytest
+from temporalio.client import WorkflowFailureError
 
 import runner
 from runner.api.history import past_runs
 from runner.api.working import MOST_LOSSES
+from runner.cluster.queue import connected
 from runner.journal.opening import opened_store
 from tests.cli.command import cli
 from tests.cluster.servers import wait_until
@@ -184,6 +187,23 @@ def test_a_run_that_kills_its_workers_is_failed(project, workers):
             store.append([project.events()[0] | {"event": "run.resumed", "run": run, "worker": "gone:1"}])
     workers.start()
     assert "workers in a row" in project.finish(process).json["error"]
+
+
+def test_a_damaged_run_leaves_the_queue_and_the_worker_goes_on(project, workers):
+    process = start(project, {"nodes": {"a": ASK}})
+    (queued,) = wait_until(past_runs)
+    with opened_store() as store, store.owning(run := queued.result.run, patience=10):
+        store.append([{"time": project.events()[0]["time"], "run": run, "event": "model.replied"}])
+    workers.start("--slots", "1")
+    ended = project.finish(process)
+    assert ended.code and "is damaged" in ended.out + ended.err
+    asyncio.run(asyncio.wait_for(closed(run), 60))
+    assert project.output({"nodes": {"a": {"value": 1}}}, cluster=True) == 1
+
+
+async def closed(run):
+    with pytest.raises(WorkflowFailureError):
+        await (await connected()).get_workflow_handle(run).result()
 
 
 def test_a_worker_with_another_journal_is_named(project, workers, postgres_server):
