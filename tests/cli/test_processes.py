@@ -33,7 +33,7 @@ def test_a_stopped_run_repeats_only_the_model_call_in_flight_and_doubts_its_writ
     process = project.start("run", "flow.yaml", "--json")
     until(lambda: project.effects and len(model.requests) == 2)
     assert cli("runs", "--json").json[0]["status"] == "running"
-    assert (cli("resume", "last").code, cli("prune", "--older-than", "0", "--unfinished", "--json").json["runs"]) == (
+    assert (cli("resume", "last").code, cli("prune", "--older-than", "0s", "--unfinished", "--json").json["runs"]) == (
         2,
         [],
     )

@@ -15,7 +15,7 @@ def talk(project, say, thread="t", workflow=CHAT, **options):
 
 
 def prune(*words):
-    return cli("prune", "--older-than", "0", "--json", *words).json["runs"]
+    return cli("prune", "--older-than", "0s", "--json", *words).json["runs"]
 
 
 def test_a_thread_goes_on_from_its_own_last_finished_run(project, model):
