@@ -6,13 +6,13 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from runner.data import Json, from_json
+from runner.data import Json, from_json, well_formed
 from runner.errors import InvalidError, suggest
-from runner.language.inputs import with_paths_from
+from runner.language.inputs import is_file, with_paths_from
 from runner.language.reader import decoded, read_text, read_yaml
 from runner.language.settling import MAX_RENDERED
 from runner.language.source import Fault, FileError, Source
-from runner.language.values import FILE_FORMAT, as_written, certain, read_as
+from runner.language.values import FILE_FORMAT, as_written, certain, read_as, rebuilt
 from runner.language.workflow import Workflow
 
 
@@ -20,6 +20,7 @@ def typed_inputs(workflow: Workflow, typed: Sequence[tuple[str, str]], stdin: Ca
     fields, own = workflow.inputs.fields, dict[str, Json]()
     spellings = {unicodedata.normalize("NFC", name): name for name in fields}
     for written, text in typed:
+        _check_text("the name of an input", written)
         name = spellings.get(unicodedata.normalize("NFC", written))
         if name is None:
             raise InvalidError(f"the workflow has no input `{written}`; {suggest(written, fields)}")
@@ -64,7 +65,13 @@ def _typed(name: str, text: str, field: Json, stdin: Callable[[], bytes]) -> Jso
     if isinstance(value, str) and (kind := certain(field).get("type")) in ("array", "object"):
         example = '["a", "b"]' if kind == "array" else '{"key": "value"}'
         raise InvalidError(f"the input `{name}` is written as JSON, as in `-i '{name}={example}'`")
+    _check_text(f"the input `{name}`", rebuilt(value, field, lambda part, kind: None if is_file(part, kind) else part))
     return value
+
+
+def _check_text(what: str, value: Json) -> None:
+    if well_formed(text := json.dumps(value, ensure_ascii=False)) != text:
+        raise InvalidError(f"{what} is not UTF-8 text; set the terminal or the script to UTF-8")
 
 
 def _saved(workflow: Workflow, file: Path) -> dict[str, Json]:

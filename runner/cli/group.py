@@ -7,7 +7,15 @@ from importlib import import_module
 import click
 
 from runner.cli.overview import COMMANDS, overview
+from runner.data import well_formed
 from runner.errors import RunnerError
+
+
+class _Text(click.types.StringParamType):
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if well_formed(value) != value:
+            self.fail("it is not UTF-8 text; set the terminal or the script to UTF-8", param, ctx)
+        return value
 
 
 class _Commands(click.Group):
@@ -24,6 +32,9 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"runner.cli.{cmd_name}").command
         gc.freeze()
         command.name, command.help = cmd_name, f"{COMMANDS[cmd_name]}\n\n{command.help or ''}"
+        for param in command.params:
+            if param.type is click.STRING and param.name != "typed":  # `-i` may name a file, in any bytes
+                param.type = _Text()
         return command
 
     def get_help(self, ctx: click.Context) -> str:

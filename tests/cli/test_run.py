@@ -1,5 +1,7 @@
 import json
+import os
 import shlex
+import sys
 
 import pytest
 
@@ -9,6 +11,7 @@ from tests.models.providers import plain
 from tests.project import calls
 
 USAGE = {"model_calls", "tool_calls", "input_tokens", "output_tokens", "usd", "seconds"}
+CP949 = os.fsdecode("안녕".encode("cp949"))
 
 
 def echoing(project, kind):
@@ -120,6 +123,9 @@ def test_inputs_come_from_a_file_and_typed_ones_win(project, name, text):
         ("deny ''", "pending"),
         ("thread nobody", "nobody"),
         ("prune --older-than soon", "--older-than"),
+        ("prune --older-than 30", "`30d`"),
+        ("prune --older-than 6m", "`30d`"),
+        ("prune --older-than -1d", "`30d`"),
         ("runs -n 0", "0"),
     ],
     ids=lambda value: value[:40],
@@ -132,10 +138,40 @@ def test_a_mistake_is_named_and_costs_nothing(project, model, words, hint):
     assert (model.requests, cli("runs", "--json").json) == ([], [])
 
 
-@pytest.mark.parametrize("option", ["-i", "--thread", "--model"])
-def test_bytes_that_are_no_text_do_not_crash_it(project, option):
-    echoing(project, {"type": "string", "default": ""})
-    assert cli("run", "flow.yaml", option, "x=" * (option == "-i") + "caf\udce9").code in (0, 2)
+@pytest.mark.parametrize(
+    "words",
+    [
+        "run flow.yaml -i x=%",
+        "run flow.yaml -i x=@@%",
+        'run flow.yaml -i x={"%":1}',
+        "run flow.yaml -i %=1",
+        "run flow.yaml --thread %",
+        "run flow.yaml --model %",
+        "batch flow.yaml rows.csv --out out.csv -i x=%",
+        "eval suite.yaml --seed %",
+        "approve a-1 --value %",
+        "approve a-1 --args %",
+        "deny a-1 --note %",
+    ],
+)
+def test_an_argument_that_is_not_utf8_is_refused(project, words):
+    echoing(project, {"type": "any", "default": ""})
+    ended = cli(*words.replace("%", CP949).split())
+    assert (ended.code, "not UTF-8" in ended.err, cli("runs", "--json").json) == (2, True, [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+@pytest.mark.parametrize(("kind", "typed"), [("string", "@%"), ("file", "%"), ("file[]", '["%"]')])
+def test_the_name_of_a_file_may_be_any_bytes(project, kind, typed):
+    echoing(project, kind)
+    project.write(CP949, "%PDF")
+    assert cli("run", "flow.yaml", "-i", "x=" + typed.replace("%", CP949), "--log", f"{CP949}.log").code == 0
+
+
+def test_prune_says_whether_it_was_a_dry_run(project):
+    run = project.run({"nodes": {"a": {"value": 1}}}).run
+    answers = [cli("prune", "--older-than", "0s", "--json", *how).json for how in (["--dry-run"], [], [])]
+    assert answers == [{"runs": runs, "dry_run": dry} for runs, dry in (([run], True), ([run], False), ([], False))]
 
 
 def test_model_sets_one_alias_or_all(project, model):
@@ -175,3 +211,30 @@ def test_the_log_has_every_event_with_its_fields(project, model):
     assert {event["event"] for event in events} >= {"run.started", "node.started", *fields}
     assert all(e.keys() >= {"time", "run", *fields.get(e["event"], "").split()} for e in events)
     assert logged == events
+
+
+@pytest.mark.parametrize("name", ["flow.yaml", "rows.jsonl"])
+def test_the_log_is_not_appended_to_a_file_that_is_none(project, name):
+    project.run({"nodes": {"a": {"value": 1}}})
+    project.write("rows.jsonl", '{"time": "noon", "text": "rain"}\n')
+    path = project.folder / name
+    before, ended = path.read_bytes(), cli("run", "flow.yaml", "--log", name)
+    assert (ended.code, "new file" in ended.err, path.read_bytes() == before) == (2, True, True)
+
+
+def test_the_log_may_be_an_empty_file_or_standard_error(project):
+    project.write("flow.yaml", {"nodes": {"a": {"value": 1}}})
+    log = project.write("log", "")
+    assert cli("run", "flow.yaml", "--log", log).code == 0 and "run.finished" in log.read_text()
+    with (errors := project.write("errors", "earlier words\n")).open("a") as file:
+        assert project.start("run", "flow.yaml", "--log", "/dev/stderr", stderr=file).wait(90) == 0
+    assert "run.finished" in errors.read_text()
+
+
+def test_show_has_its_documented_fields(project):
+    project.run(flow({"a": pay("ann")}), approve="write")
+    shown = cli("show", "last", "--json").json
+    assert shown.keys() - cli("runs", "--json").json[0].keys() == {"inputs", "nodes", "calls"}
+    assert [(node["event"], node["path"]) for node in shown["nodes"]] == [("node.finished", "a")]
+    kinds = ["approval.requested", "approval.decided", "tool.called", "tool.returned"]
+    assert [call["event"] for call in shown["calls"]] == kinds
