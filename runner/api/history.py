@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.api.results import Result, Usage, result_of
+from runner.control.approvals import denial
 from runner.data import Json, well_formed
 from runner.errors import InvalidError, suggest
 from runner.journal.events import Event, now, seconds_between
@@ -104,6 +105,16 @@ def unsettled_writes(run: str) -> list[Event]:
         record = Record(() if store.has_owner(run) else store.events(run, kinds))
     asked = {(request["path"], request.get("call")) for request in record.pending()}
     return [site.fired[-1] for key, site in record.sites.items() if site.in_doubt and key not in asked]
+
+
+def failed_by_denial(run: str, error: str) -> bool:
+    """Whether `error` is a person's no that a resume would meet again. After a write in doubt, it asks anew."""
+    with _opened() as store:
+        return any(
+            f"node `{event['path']}`: " in error and denial(event) in error
+            for event in store.events(run, ["approval.decided"])
+            if event["decision"] == "denied" and event["kind"] != "in_doubt"
+        )
 
 
 def threads(thread: str | None = None) -> list[dict[str, Json]]:

@@ -1,6 +1,8 @@
 """What `approve` and `deny` share."""
 
 import time
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -8,9 +10,11 @@ import click
 from runner.api.decisions import record_decision
 from runner.api.history import past_run
 from runner.api.owning import RunningError
-from runner.cli.driving import Display, logging_to, resume
-from runner.cli.streams import print_masked, tell
-from runner.errors import InvalidError
+from runner.api.results import UNDER_WAY, Result
+from runner.cli.driving import EXIT_CODES, Display, logging_to, resume
+from runner.cli.streams import print_error, print_masked, tell
+from runner.errors import RunnerError
+from runner.secrets import SECRETS
 
 no_resume = click.option("--no-resume", is_flag=True, help="Only record the decision.")
 note = click.option("--note", metavar="TEXT", help="Say why. After a denial, the model or the error gets this.")
@@ -19,6 +23,20 @@ note = click.option("--note", metavar="TEXT", help="Say why. After a denial, the
 def decide_and_go_on(id: str, decision: str, display: Display, *, resumes: bool, **answer: Any) -> int:
     with logging_to(display.log, tell) as listeners:
         run = record_decision(id, decision, listeners=listeners, **answer)
+    try:
+        return _go_on(run, display, resumes=resumes)
+    except RunnerError as error:  # not exit code 2, which says that nothing was recorded
+        result = Result(run, "paused")
+        with suppress(RunnerError):
+            result = past_run(run).result
+        if display.as_json:
+            print_masked(replace(result, error=SECRETS.hide(str(error))).to_json())
+        print_error(str(error))
+        tell(f"The decision is recorded, and it stands. After a mend, go on with: runner resume {run}")
+        return EXIT_CODES["failed"]
+
+
+def _go_on(run: str, display: Display, *, resumes: bool) -> int:
     deadline = time.monotonic() + 10
     while resumes:
         try:
@@ -26,11 +44,11 @@ def decide_and_go_on(id: str, decision: str, display: Display, *, resumes: bool,
         except RunningError:
             if past_run(run).result.status == "running" or time.monotonic() > deadline:
                 break  # its owner finds the decision; otherwise that owner is only just leaving
-        except InvalidError as error:
-            raise InvalidError(f"{error}\nThe decision is recorded. After a mend: runner resume {run}") from None
+    result = past_run(run).result
     if display.as_json:
-        print_masked(past_run(run).result.to_json())
+        print_masked(result.to_json())
+    goes_on = resumes or result.status in UNDER_WAY
     tell(
-        f"Recorded. Run {run} goes on in its own process." if resumes else f"Recorded. Go on with: runner resume {run}"
+        f"Recorded. Run {run} goes on in its own process." if goes_on else f"Recorded. Go on with: runner resume {run}"
     )
     return 0

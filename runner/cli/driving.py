@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import click
 
-from runner.api.history import events, past_run, unsettled_writes
+from runner.api.history import events, failed_by_denial, past_run, unsettled_writes
 from runner.api.results import Result
 from runner.api.running import resume_run
 from runner.api.workshop import DETACHING, Observers
@@ -156,5 +156,16 @@ def report(result: Result, display: Display, limit: str | None = None) -> None:
     if result.run and not (display.quiet and result.status == "done"):
         tell(f"{'mock ' * result.mock}run {result.run} {result.status}: {spend(asdict(result.usage))}")
     if result.run and result.status in ("failed", "limit", "interrupted"):
-        higher = f" --budget {limit or 'KEY'}=MORE" * (result.status == "limit")
-        tell(f"{'After a mend, go' if result.status == 'failed' else 'Go'} on with: runner resume {result.run}{higher}")
+        tell(_way_on(result.run, result, limit))
+
+
+def _way_on(run: str, result: Result, limit: str | None) -> str:
+    if result.status != "failed":
+        return f"Go on with: runner resume {run}" + f" --budget {limit or 'KEY'}=MORE" * (result.status == "limit")
+    with suppress(JournalError):
+        if failed_by_denial(run, str(result.error)):
+            return (
+                "The denial stays: a resume does not ask about the same thing again. Start a new run, "
+                f"or edit the workflow and go on with: runner resume {run}"
+            )
+    return f"After a mend, go on with: runner resume {run}"

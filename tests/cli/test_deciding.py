@@ -1,7 +1,9 @@
+import time
+
 import pytest
 
 from tests.cli.command import cli
-from tests.control.shop import AGENT, flow, pay, tool
+from tests.control.shop import AGENT, STOP, each, flow, pay, tool
 from tests.project import calls
 
 
@@ -32,6 +34,45 @@ def test_no_resume_only_records_and_a_decision_is_made_once(project):
 def test_a_bad_decision_records_nothing(project, words):
     assert cli("approve", paused(project, flow({"a": pay("ann")})), *words).code == 2
     assert project.events("approval.decided") == []
+
+
+@pytest.mark.parametrize(("verb", "ending"), [("approve", 0), ("deny", 1)])
+def test_a_decision_stands_where_the_run_cannot_go_on(project, verb, ending):
+    id = paused(project, workflow := flow({"a": pay("ann")}))
+    project.write("flow.yaml", "nodes: {a: {promt: x}}")
+    ended, run = cli(verb, id, "--json"), id.partition("-")[0]
+    assert (ended.code, ended.json["run"], ended.json["status"], ended.json["pending"]) == (1, run, "paused", [])
+    assert "promt" in ended.json["error"] and "is recorded" in ended.err and f"runner resume {run}" in ended.err
+    project.write("flow.yaml", workflow)
+    assert cli("resume", run).code == ending
+
+
+@pytest.mark.parametrize("how", [[], ["--no-resume"]])
+def test_a_run_that_is_still_going_takes_the_decision_up_itself(project, how):
+    slow = {"tool": "look", "args": {"item": "x", "seconds": 60}}
+    project.write("flow.yaml", flow({"fan": each("[0, 1]", {"s": slow | {"if": "item"}, "a": pay("ann")})}))
+    project.start("run", "flow.yaml")
+    while not (items := cli("pending", "--json").json):
+        time.sleep(0.05)
+    ended = cli("approve", items[0]["id"], "--json", *how)
+    assert ended.code == 0 and "runner resume" not in ended.err, ended.err
+    assert ended.json["status"] == "running"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "stays"),
+    [
+        ({"a": pay("ann")}, True),
+        ({"fan": each("[1]", {"q": {"ask": "On?"}})}, True),
+        ({"q": {"ask": "On?", "on_error": "continue"}} | STOP, False),
+        ({"a": {"tool": "send"}}, False),
+    ],
+)
+def test_a_failure_says_whether_a_denial_stays(project, nodes, stays):
+    tools = {"send": {"command": ["sh", "-c", "kill -9 $$"], "approval": "allow"}}
+    denied = cli("deny", paused(project, flow(nodes, tools)), "--note", "not today")
+    assert (denied.code, "denial stays" in denied.err, "After a mend" in denied.err) == (1, stays, not stays)
+    assert ("denial stays" in cli("resume", "last").err) == stays
 
 
 @pytest.mark.parametrize(
