@@ -5,9 +5,11 @@ import os
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from copy import deepcopy
 from threading import Thread
 from typing import Any
 
+from runner.api.arguments import as_data, check_arguments
 from runner.api.decisions import NOTHING, record_decision
 from runner.api.options import Limits, Models
 from runner.api.results import Result
@@ -28,7 +30,7 @@ class Workflow:
         self.path = loaded.workflow.path
         self.name = loaded.workflow.name
         self.description = loaded.workflow.description
-        self.inputs = dict(loaded.workflow.inputs.json)
+        self.inputs = deepcopy(dict(loaded.workflow.inputs.json))
         """As a JSON Schema."""
         self.warnings = [str(warning) for warning in loaded.warnings]
 
@@ -38,6 +40,7 @@ class Workflow:
 
 def load(path: str | os.PathLike[str]) -> Workflow:
     """Reads and checks a file. Raises `InvalidError` with all its faults."""
+    check_arguments(path=path)
     return Workflow(loader.load(path))
 
 
@@ -56,9 +59,10 @@ async def arun(
 ) -> Result:
     """Runs a workflow. However that ends, the result's `status` says so."""
     try:
-        loaded = workflow._loaded if isinstance(workflow, Workflow) else loader.load(workflow)
         options: dict[str, Any] = {"model": model, "budget": budget, "approve": approve, "cluster": cluster}
-        return await start_run(loaded, inputs, _observers(on_event), **options, thread=thread, mock=mock, reuse=reuse)
+        options |= {"thread": thread, "mock": mock, "reuse": reuse}
+        check_arguments(inputs=inputs, on_event=on_event, **options)
+        return await start_run(_loaded(workflow), inputs, _observers(on_event), **options)
     except (InvalidError, JournalError) as error:
         return Result(None, "invalid", error=SECRETS.hide(str(error)))
 
@@ -68,6 +72,7 @@ async def aresume(
 ) -> Result:
     """Goes on with a run, named by its id, a unique start of that, or `last`."""
     try:
+        check_arguments(run=run, model=model, budget=budget, approve=approve, on_event=on_event)
         return await resume_run(run, _observers(on_event), model=model, budget=budget, approve=approve)
     except (InvalidError, JournalError) as error:
         return Result(None, "invalid", error=SECRETS.hide(str(error)))
@@ -107,12 +112,23 @@ def approve(
     by: str | None = None,
 ) -> str:
     """Records a yes, and gives the id of the run to resume. Raises `InvalidError` where it cannot be recorded."""
-    return record_decision(id, "approved", args=None if args is None else dict(args), value=value, note=note, by=by)
+    check_arguments(id=id, args=args, note=note, by=by)
+    edited = None if args is None else as_data("args", dict(args))
+    answer = value if value is NOTHING else as_data("value", value)
+    return record_decision(id, "approved", args=edited, value=answer, note=note, by=by)
 
 
 def deny(id: str, *, note: str | None = None, by: str | None = None) -> str:
     """Records a no, and gives the id of the run to resume. Raises `InvalidError` where it cannot be recorded."""
+    check_arguments(id=id, note=note, by=by)
     return record_decision(id, "denied", note=note, by=by)
+
+
+def _loaded(workflow: Workflow | str | os.PathLike[str]) -> loader.Loaded:
+    if isinstance(workflow, Workflow):
+        return workflow._loaded
+    check_arguments(workflow=workflow)
+    return loader.load(workflow)
 
 
 def _observers(on_event: OnEvent) -> Observers:
@@ -121,7 +137,7 @@ def _observers(on_event: OnEvent) -> Observers:
 
         logging.getLogger("runner").warning(SECRETS.hide(notice))
 
-    return Observers([on_event] if on_event else [], on_notice=notify)
+    return Observers([] if on_event is None else [lambda event: on_event(deepcopy(event))], on_notice=notify)
 
 
 def _wait_for(work: Coroutine[Any, Any, Result]) -> Result:

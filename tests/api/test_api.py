@@ -54,6 +54,64 @@ def test_bad_arguments_give_an_invalid_result(echo, model, options):
     assert (result.status, result.run, model.requests) == ("invalid", None, [])
 
 
+class Awaited:
+    async def __call__(self, event): ...
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("workflow", {"nodes": {}}),
+        ("inputs", "one"),
+        ("inputs", {1: "one"}),
+        ("mock", None),
+        ("mock", "false"),
+        ("cluster", "no"),
+        ("thread", 42),
+        ("thread", "caf\udce9"),
+        ("reuse", runner.Result("abc", "done")),
+        ("model", 3),
+        ("model", {3: "openai/fake"}),
+        ("budget", "usd=1"),
+        ("budget", {"usd": True}),
+        ("on_event", []),
+        ("on_event", asyncio.sleep),
+        ("on_event", Awaited()),
+        ("on_event", lambda: None),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named_and_nothing_is_recorded(echo, name, value):
+    result = runner.run(**{"workflow": echo, "inputs": {"x": "one"}, name: value})
+    assert (result.status, f"`{name}`" in result.error, cli("runs", "--json").json) == ("invalid", True, [])
+
+
+def test_an_object_in_place_of_its_id_is_told_the_mend(project):
+    result = project.run(flow({"a": pay("ann")}))
+    assert all("`result.run`" in runner.resume(run).error for run in (result, None))
+    assert "`budget`" in runner.resume(result.run, budget=5).error
+    for decide in (runner.approve, runner.deny):
+        with pytest.raises(runner.InvalidError, match=r"pending\[0\]\.id"):
+            decide(result.pending[0])
+    with pytest.raises(runner.InvalidError, match="`path`"):
+        runner.load(None)
+
+
+@pytest.mark.parametrize(
+    ("decide", "name", "value"),
+    [
+        (runner.approve, "args", "to=bob"),
+        (runner.approve, "args", {"to": object()}),
+        (runner.approve, "value", float("nan")),
+        (runner.approve, "by", 4),
+        (runner.deny, "note", 3),
+    ],
+)
+def test_a_decision_with_a_wrong_argument_is_not_recorded(project, decide, name, value):
+    with pytest.raises(runner.InvalidError, match=f"`{name}`"):
+        decide(project.run(flow({"a": pay("ann")})).pending[0].id, **{name: value})
+    assert project.events("approval.decided") == []
+
+
 @pytest.mark.parametrize("value", [float("nan"), {"a": float("inf")}, b"\xff", "\ud800"], ids=ascii)
 def test_an_input_that_json_cannot_hold_raises_nothing(project, value):
     assert project.run({"inputs": {"x": "any"}, "nodes": {"a": {"value": 1}}}, {"x": value}).status in (
@@ -76,6 +134,27 @@ def test_load_raises_with_every_fault(project):
 def test_a_listener_gets_the_stored_events(project, echo):
     runner.run(echo, {"x": "one"}, on_event=(events := []).append)
     assert events == project.events()
+
+
+def test_a_listener_may_change_its_events(project):
+    def wreck(event):
+        for part in (*event.values(), event):
+            if isinstance(part, dict | list):
+                part.clear()
+
+    result = project.run(flow({"a": pay("ann")}), approve="write", on_event=wreck)
+    assert (result.output, project.events("node.finished")[0]["result"]) == ("paid ann 1",) * 2
+    assert project.events("node.started")[0]["path"] == "a"
+
+
+def test_what_a_listener_raises_stops_the_run_and_reaches_the_caller(project):
+    def divide(event):
+        return 1 / (event["event"] != "node.finished")
+
+    with pytest.raises(ZeroDivisionError):
+        project.run(flow({"a": pay("ann")}), approve="write", on_event=divide)
+    assert cli("runs", "--json").json[0]["status"] == "interrupted"
+    assert (runner.resume("last").output, project.effects) == ("paid ann 1", ["pay ann 1"])
 
 
 def test_a_cancelled_run_is_interrupted_and_has_one_owner_until_then(project):
