@@ -10,12 +10,13 @@ from pathlib import Path
 from runner.batch.records import Cell, Doubtful, Typed
 from runner.data import Json, brief
 from runner.language.inputs import is_file
-from runner.language.reader import plain
+from runner.language.reader import Float, plain
 from runner.language.values import FILE_FORMAT, Schema, as_written, certain, read_as, rebuilt
 
 _FLAGS = {"yes": True, "no": False, "1": True, "0": False}
 _DECIMAL = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+)")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
+_EXPONENT = re.compile(r"[+-]?[0-9.]+[eE][+-]?[0-9]+")
 _AS_ASCII = {0x2212: "-"} | {ord(mark) + 0xFEE0: mark for mark in "0123456789+-."}
 """The typographic minus, and the full-width digits of East Asian keyboards."""
 _MENDS = {
@@ -84,11 +85,14 @@ class Field:
             return self._from_text(cell.text)
         if isinstance(cell.value, str) and (self._choices or isinstance(self._kind, str)):
             return self._from_text(cell.value)
+        if isinstance(cell.value, Float):
+            self._refuse_rounded(cell.value.written)
         return as_written(cell.value, self._schema.json)
 
     def _from_text(self, text: str) -> Json:
         text = text.translate(_AS_ASCII) if self._kind in ("number", "integer") else text
         word = text.strip()
+        self._refuse_rounded(word)
         if self._choices and text not in self._choices:
             alike = [one for one in self._choices if isinstance(one, str) and _folded(one) == _folded(word)]
             if len(alike) == 1:
@@ -100,6 +104,17 @@ class Field:
         if self._kind == "number" and len(word) < 300 and _DECIMAL.fullmatch(word):
             return float(word)
         return read_as(text, self._schema.json)
+
+    def _refuse_rounded(self, word: str) -> None:
+        """A spreadsheet saves 123456789012 as `1.23457E+11`, and a float keeps only some 15 digits."""
+        kinds = self._kind if isinstance(self._kind, list) else [self._kind]
+        if "integer" not in kinds or "number" in kinds:
+            return
+        if _EXPONENT.fullmatch(word) or (_DECIMAL.fullmatch(word) and abs(float(word)) >= 2**53):
+            raise CellError(
+                f"{brief(word)} may have lost digits; write them all, like 1234, "
+                "and in a spreadsheet format the column as text"
+            )
 
 
 def _folded(text: str) -> str:

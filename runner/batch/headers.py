@@ -3,11 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from runner.errors import closest, listed
 from runner.language.values import Schema
 
 _UNSEEN = re.compile("[\ufeff\u200b\u200e\u200f\u2060]")
+_BRACKET = re.compile(r"[][(){}<>【】「」\u3008\u3009]")
 
 
 def trimmed(header: str) -> str:
@@ -16,6 +18,17 @@ def trimmed(header: str) -> str:
 
 def _loose(header: str) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", trimmed(header)).casefold())
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text.casefold())
+
+
+def _adorns(header: str, name: str) -> bool:
+    """Whether it is that name with a unit or a remark, as `qty (pcs)`, `qty/개` and `수량(qty)` are for `qty`."""
+    parts = _BRACKET.split(unicodedata.normalize("NFKC", header))
+    wanted = "".join(_words(unicodedata.normalize("NFKC", name)))
+    return any(wanted in accumulate(_words(part)) for part in parts) or bool(closest(name, parts[:1]))
 
 
 class Headers:
@@ -54,7 +67,7 @@ class Headers:
         return None
 
     def _absent(self, name: str, others: list[str], present: Iterable[str]) -> str | None:
-        near = closest(name, others)
+        near = closest(name, others) or next((other for other in others if _adorns(other, name)), None)
         if name in self.required:
             mend = f"did you mean `{near}`? Rename it" if near else f"add it, or rename one of {listed(present)}"
             return f"the column `{name}` is missing; {mend}"

@@ -110,6 +110,9 @@ def test_a_file_reads_the_same_however_it_was_saved(read, way):
         ("code,수량\n ,1\n", "line 2, column `code`: it is empty"),
         ('code,수량\n"a\nb",1\n\nc,x\n', 'line 5, column `수량`: "x" is not a whole number'),
         ("code,수량\na,1.000\n", '"1.000" is not a whole number'),
+        ("code,수량\na,1.23457E+11\n", 'line 2, column `수량`: "1.23457E+11" may have lost digits'),
+        ("code,수량\na,1E+11\n", "may have lost digits"),
+        ("code,수량\na,9007199254740993.0\n", "may have lost digits"),
         ("code,수량\na,1,234\n", "line 2: it has 3 cells, but the header names 2"),
         ("code,수량,tone\na,1\n", "line 2: it has 2 cells"),
         ("code,수량,tone\na,1,\nb,1,234,\n", "line 3: it has 4 cells, but line 2 has 3"),
@@ -123,6 +126,25 @@ def test_a_file_reads_the_same_however_it_was_saved(read, way):
 )
 def test_a_doubtful_file_is_refused_with_place_and_cause(refusal, content, said):
     assert said in refusal(content)
+
+
+@pytest.mark.parametrize(
+    "header", ["qty(개)", "Qty (pcs)", "qty [boxes]", "qty/개", "qty in boxes", "(선택) qty", "수량(qty)", "qtys (pcs)"]
+)
+def test_an_optional_column_with_a_unit_is_not_passed_over(read, refusal, header):
+    wanted = schema(code=TEXT, qty=WHOLE | {"default": 1})
+    assert f"`{header}` looks like the optional `qty`" in refusal(f"code,{header}\na,5\n", wanted)
+    assert read(f"code,{header},qty\na,5,\n", wanted)[0].values == {"code": "a"}
+
+
+def test_a_column_that_only_holds_an_optional_name_passes_through(read):
+    wanted = schema(code=TEXT, id=TONE)
+    assert read("code,idea (short),customer id\na,b,c\n", wanted)[0].values == {"code": "a"}
+
+
+def test_an_exponent_is_refused_only_for_a_whole_number(read, refusal):
+    assert "may have lost digits" in refusal('{"n": 1.23457E+11}', schema(n=WHOLE), "rows.jsonl")
+    assert read("n,t\n1.5E+11,1.5E+11\n", schema(n=NUMBER, t=TEXT))[0].values == {"n": 1.5e11, "t": "1.5E+11"}
 
 
 def test_total_may_be_a_word_in_the_data(read):
