@@ -1,21 +1,26 @@
 """A file of test cases."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from runner.data import to_text
 from runner.errors import InvalidError
 from runner.language.fields import Expression, Label, Names, one_or_more
 from runner.language.loader import load_spec
-from runner.language.reader import plain
+from runner.language.reader import Float, Map, Seq, plain
 from runner.language.risk import Risk
 from runner.language.settings import Budget
-from runner.language.source import Fault
+from runner.language.source import Fault, Place
 from runner.language.spec import Reading, Spec
 
 FILE_NAME = "tests.yaml"
+
+_RESPELLED = re.compile(r"true|false|null|~|-0", re.IGNORECASE)
+"""Bare scalars whose spelling the reader does not keep."""
 
 Plain = Annotated[Any, AfterValidator(plain)]
 
@@ -30,14 +35,34 @@ def _named_call(raw: Any) -> Any:
 NamedCall = Annotated[dict[str, Any], BeforeValidator(_named_call, json_schema_input_type=str | dict[str, Any])]
 
 
+def _as_text(raw: Any, place: Place) -> Any:
+    """A bare scalar such as `1.10` or `True` as it was written."""
+    if isinstance(raw, Float):
+        return raw.written
+    if raw is not None and not isinstance(raw, int):
+        return raw
+    word = _RESPELLED.match("".join(place.source.lines[place.line : place.line + 1]), place.column)
+    return word[0] if word else to_text(raw)
+
+
+def _spelled_replies(raw: Any) -> Any:
+    def spelled(replies: Any, place: Place) -> Any:
+        return list(map(_as_text, replies, replies.places)) if isinstance(replies, Seq) else _as_text(replies, place)
+
+    return {node: spelled(own, raw.places[node]) for node, own in raw.items()} if isinstance(raw, Map) else raw
+
+
 def _reply(raw: Any) -> Any:
     reply = plain(raw)
+    if isinstance(raw, Map) and (raw.keys() == {"fails"} or raw.keys() == {"calls", "reason"}):
+        reply |= {key: plain(_as_text(raw[key], raw.places[key])) for key in raw if raw[key] is not None}
     if isinstance(reply, dict) and "calls" in reply and reply.keys() <= {"calls", "reason"}:
         reply["calls"] = [_named_call(c) for c in (raw["calls"] if isinstance(raw["calls"], list) else [raw["calls"]])]
     return reply
 
 
 Reply = Annotated[Any, AfterValidator(_reply)]
+Replies = Annotated[dict[str, Annotated[list[Reply], one_or_more(Any)]], BeforeValidator(_spelled_replies)]
 
 
 class ToolResult(Spec):
@@ -102,7 +127,7 @@ class Case(Spec):
     """Environment variables to set."""
     continues: bool = False
     """Whether it goes on from the thread and the lessons of the case above."""
-    replies: dict[str, Annotated[list[Reply], one_or_more(Any)]] = Field(default_factory=dict)
+    replies: Replies = Field(default_factory=dict)
     """By node or path, in order: text, data, `{calls: [...], reason: ...}` or `{fails: MESSAGE}`."""
     tools: dict[str, Annotated[list[ToolResult], one_or_more(ToolResult)]] = Field(default_factory=dict)
     """By tool, in order. A tool that is not named here runs for real if it only reads, and needs no network."""

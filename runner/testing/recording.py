@@ -6,6 +6,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import yaml
@@ -36,9 +37,9 @@ def record_case(run: str, file: Path | None) -> tuple[Path, str]:
     expect |= {"pending": [item.tool or item.node for item in result.pending]} if result.pending else {}
     parts = {"inputs": recorded[0]["inputs"], "budget": _whole(options["budget"]), "approve": options["approve"]}
     parts |= {"replies": _replies(recorded), "tools": _results(recorded, inner), "decisions": _decisions(recorded)}
-    name, file = f"as run {result.run}", file / cases_file_of(workflow).name if file and file.is_dir() else file
+    file = file / cases_file_of(workflow).name if file and file.is_dir() else file or cases_file_of(workflow)
     case = {key: part for key, part in parts.items() if part} | {"expect": expect}
-    return _append(file or cases_file_of(workflow), workflow, name, case), name
+    return file, _append(file, workflow, f"as run {result.run}", case)
 
 
 def _whole(limits: dict[str, float]) -> dict[str, float]:
@@ -112,15 +113,17 @@ def _text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
 _Dumper.add_representer(str, _text)
 
 
-def _append(file: Path, workflow: Path, name: str, case: Json) -> Path:
-    """The file's own text stays as it is, comments included."""
+def _append(file: Path, workflow: Path, name: str, case: Json) -> str:
+    """Gives the name that the case got. The file's own text stays as it is, comments included."""
     before = read_text(file, str(file)) if file.exists() else ""
     if before.strip():
         tested, known = load_cases(file)
-        if tested.resolve() != workflow.resolve() or name in known.cases:
-            raise InvalidError(
-                f"`{file}` {'has this run already' if name in known.cases else f'tests `{tested}`'}; name another file"
-            )
+        if tested.resolve() != workflow.resolve():
+            raise InvalidError(f"`{file}` tests `{tested}`; name another file")
+        if any(other.startswith(name) and own.written() == case for other, own in known.cases.items()):
+            raise InvalidError(f"`{file}` has this run already, as it stands now; name another file")
+        if name in known.cases:  # the run has gone on since
+            name = next(free for number in count(2) if (free := f"{name} ({number})") not in known.cases)
         first = known.at("cases", next(iter(known.cases)), key=True)
         if list(known.written())[-1] != "cases" or first.source.lines[first.line][: first.column].strip():
             raise InvalidError(f"a case is added at the end of `{file}`; make `cases` its last key, one case a line")
@@ -137,4 +140,4 @@ def _append(file: Path, workflow: Path, name: str, case: Json) -> Path:
         draft.replace(file)
     except OSError as error:
         raise InvalidError(f"cannot write `{file}`: {error.strerror}") from None
-    return file
+    return name

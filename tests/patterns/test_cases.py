@@ -2,6 +2,8 @@ import pytest
 
 import runner
 from runner.testing.running import run_cases
+from tests.cli.command import cli
+from tests.models.providers import Answer
 from tests.project import KEY, calls, observed, said
 
 WORKFLOW = """
@@ -52,6 +54,26 @@ def test_a_case_that_holds_passes_with_its_read_tools_real_and_leaves_no_journal
 def test_each_kind_of_miss_fails_its_case(project, case, problem):
     (found,) = problems(project, case)
     assert problem in found
+
+
+@pytest.mark.parametrize("reply", ["1.10", "1e3", ".5", "-0", "7", "True", "FALSE", "Null", "~"])
+def test_a_bare_reply_is_sent_as_it_was_written(project, reply):
+    for replies in (reply, f"[{reply}]"):
+        assert problems(project, f"replies: {{agent: {replies}}}, expect: {{output: '{reply}'}}") == []
+    fails = f"replies: {{agent: {{fails: {reply}}}}}, expect: {{status: failed, error: 'failed: {reply}'}}"
+    assert reply in ("Null", "~") or problems(project, fails) == []
+
+
+def test_a_run_is_recorded_again_each_time_that_it_has_gone_on(project, model):
+    model.says(Answer([b"{}"], 400), "hi")
+    run = project.run({"nodes": {"a": {"ask": "Go?"}, "b": {"ask": "{{ a }}?"}, "c": {"prompt": "{{ b }}"}}}).run
+    for _ in range(4):  # paused, paused again, failed, done
+        assert [cli("test", "--record", run).code for _ in range(2)] == [0, 2]
+        for item in runner.pending():
+            runner.approve(item.id)
+        runner.resume(run)
+    found = [(verdict.case, verdict.problems) for verdict in run_cases(project.folder / "flow.tests.yaml")]
+    assert found == [(f"as run {run}{more}", []) for more in ("", " (2)", " (3)", " (4)")]
 
 
 def test_a_test_never_writes(project):
