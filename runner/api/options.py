@@ -30,6 +30,8 @@ class Options:
     """The cluster's queue, for a run that workers take."""
     pool: str | None = None
     """The name of its batch's budget."""
+    own_lessons: bool = False
+    """Whether it starts with no lessons and leaves none, as the runs of an evaluation do."""
 
     def on_cluster(self, wanted: bool | None) -> Self:
         if wanted is None:

@@ -9,7 +9,7 @@ from runner.api.options import Options
 from runner.api.pauses import was_answered
 from runner.api.preflight import check_before_run
 from runner.api.results import Result, Usage, result_of
-from runner.api.workshop import Workshop
+from runner.api.workshop import OwnLessonsOpener, Workshop
 from runner.control.pool import Pool, SharedAllowance
 from runner.control.spot import Spot
 from runner.control.stops import Halted, Limit, Paused
@@ -22,11 +22,14 @@ from runner.journal.events import Event
 from runner.journal.histories import Histories, turns_added
 from runner.journal.record import Record
 from runner.journal.writer import Journal, unsealed
+from runner.language.builtins import Remember
 from runner.language.loader import Loaded
 from runner.language.settings import limits_of
 from runner.models.endpoints import Choice, Endpoints
 from runner.models.gateway import ModelGateway
+from runner.threads import in_thread
 from runner.tools.gateway import ToolGateway
+from runner.tools.toolbox import Opener
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,14 @@ class Job:
         choice = Choice(self.options.models, self.options.default_model, mock=not shop.has_real_models)
         return Endpoints(self.loaded.workflow, self.inputs, choice)
 
+    def opener(self, shop: Workshop, run: str = "") -> Opener:
+        return OwnLessonsOpener(shop.opener, run) if self.options.own_lessons else shop.opener
+
     async def check(self, shop: Workshop, *, models_ready: bool) -> None:
         """Raises `InvalidError`."""
         limits = {**(shop.budget.limits if shop.budget else {}), **self.limits}
         backends = shop.backends if models_ready else None
-        await check_before_run(self.endpoints(shop), self.inputs, limits, shop.opener, backends)
+        await check_before_run(self.endpoints(shop), self.inputs, limits, self.opener(shop), backends)
 
 
 class Session:
@@ -71,6 +77,8 @@ class Session:
     async def run(self, start: Event | None) -> Result:
         """`start` has the fields of a new run's first event. Raises `InvalidError` before anything is recorded."""
         await self.job.check(self.shop, models_ready=not self.journal.record.nodes)
+        if not self.journal.record.nodes:
+            await self._forget_own_lessons()  # a pruned run may have had the same id
         self._begin(start)
         try:
             await self._walk()
@@ -83,7 +91,16 @@ class Session:
             return Result(self.journal.run, "failed", error=str(error), usage=Usage(**self.journal.record.usage()))
         finally:
             self.journal.close()
-        return result_of(self.journal.record)
+        if (result := result_of(self.journal.record)).status == "done":
+            await self._forget_own_lessons()
+        return result
+
+    async def _forget_own_lessons(self) -> None:
+        files = self.job.loaded.workflow.family() if self.options.own_lessons else ()
+        if any(isinstance(tool, Remember) for file in files for tool in file.tools.values()):
+            from runner.tools.builtin.lessons import forget_own_lessons
+
+            await in_thread(lambda: forget_own_lessons(self.shop.store.home, [self.journal.run]))
 
     def _begin(self, start: Event | None) -> None:
         record = self.journal.record
@@ -95,7 +112,7 @@ class Session:
         journal, job, shop, histories = self.journal, self.job, self.shop, dict(self.histories)
         models = ModelGateway(journal, shop.backends, self.observers.on_token, self.reusable)
         tools = ToolGateway(journal, job.options.approve, mock=job.options.mock, reusable=self.reusable)
-        walk = Walk(journal, models, tools, shop.opener, job.options.mock, run_block)
+        walk = Walk(journal, models, tools, job.opener(shop, journal.run), job.options.mock, run_block)
         spot = Spot(allowances=self.shared, halt=shop.halt).under(job.limits, journal.record)
         try:
             output = await run_file(walk, job.endpoints(shop), job.inputs, spot, histories)

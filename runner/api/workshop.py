@@ -15,12 +15,15 @@ from runner.control.stops import Halt
 from runner.journal.histories import stored_turns
 from runner.journal.store import Store
 from runner.journal.writer import Listener
+from runner.language.builtins import Lessons
+from runner.language.tools import Tool
+from runner.language.workflow import Workflow
 from runner.models.backends import Backends
 from runner.models.gateway import OnToken
 from runner.models.protocol import Backend
 from runner.report.traces import tracing
-from runner.tools.protocol import Host, StandIn
-from runner.tools.toolbox import Opener
+from runner.tools.protocol import Host, Scope, StandIn, ToolError
+from runner.tools.toolbox import Opener, OpenTool
 
 if TYPE_CHECKING:
     from runner.api.remote import Cluster
@@ -51,6 +54,18 @@ class Lent:
     halt: Halt
     place_of: Callable[[Path], str]
     """Where an unpacked file lay in the submitter's project."""
+
+
+class OwnLessonsOpener(Opener):
+    """Opens `recall` and `remember` for one run alone. Its other tools are those that all runs share."""
+
+    def __init__(self, shared: Opener, run: str) -> None:
+        super().__init__(replace(shared.host, lessons_of=run), shared.stand_in, mock=shared.mock)
+        self.shared, self.place_of = shared, shared.place_of
+
+    async def open(self, name: str, spec: Tool, workflow: Workflow, scope: Scope) -> list[OpenTool] | ToolError:
+        opening = super().open if isinstance(spec, Lessons) else self.shared.open
+        return await opening(name, spec, workflow, scope)
 
 
 class Workshop(AsyncExitStack):

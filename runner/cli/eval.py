@@ -52,13 +52,20 @@ def command(
     tell(f"{counted(tally.total, 'run')}: {state_of(tally)}")
     if not isinstance(summary, Summary):
         return _unfinished(summary or "interrupted", tally, as_json)
-    print_masked({"status": "done", **summary.to_json()}) if as_json else print_text("\n".join(lines(summary)))
+    error = "\n".join(filter(None, [summary.error, *_misses(summary, fail_under or 0)])) or None
+    status = "failed" if error else "done"
+    if as_json:
+        print_masked({"status": status, **summary.to_json(), "error": error})
+    else:
+        print_text("\n".join(lines(summary)))
+    if error:
+        tell(error)
     if page:
         try:
             page.write_text(html(summary), encoding="utf-8")
-        except OSError as error:
-            raise InvalidError(f"cannot write `{page}`: {error.strerror}") from None
-    return 0 if fail_under is None else _verdict(summary, evaluation, fail_under)
+        except OSError as fault:
+            raise InvalidError(f"cannot write `{page}`: {fault.strerror}") from None
+    return EXIT_CODES[status]
 
 
 def _unfinished(status: str, tally: Tally, as_json: bool) -> int:
@@ -69,9 +76,10 @@ def _unfinished(status: str, tally: Tally, as_json: bool) -> int:
     return EXIT_CODES[status]
 
 
-def _verdict(summary: Summary, evaluation: Evaluation, least: float) -> int:
-    pairs = [(variant, scorer) for variant in evaluation.variants for scorer in evaluation.suite.scorers]
-    low = [pair for pair in pairs if summary.score(*pair) < least]
-    for variant, scorer in low:
-        tell(f"`{variant}` scores {summary.score(variant, scorer):.3f} on `{scorer}`, which is under {least:g}")
-    return int(bool(low))
+def _misses(summary: Summary, least: float) -> list[str]:
+    return [
+        f"`{variant.name}` scores {score.mean:.3f} on `{scorer}`, which is under {least:g}"
+        for variant in summary.variants
+        for scorer, score in variant.scores.items()
+        if score.mean < least
+    ]

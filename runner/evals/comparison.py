@@ -65,12 +65,17 @@ def row_score(repeats: Sequence[Trial], scorer: str) -> float:
     return fmean(trial.scores[scorer] for trial in repeats)
 
 
+def is_measured(rows: Rows, scorer: str) -> bool:
+    return any(trial.is_scored(scorer) for repeats in rows.values() for trial in repeats)
+
+
 def compare(baseline: Rows, variant: Rows, scorers: Sequence[str]) -> AgainstBaseline:
     gaps = {row: {scorer: _gap(baseline[row], variant[row], scorer) for scorer in scorers} for row in baseline}
     differing = [row for row in gaps if any(gaps[row].values())]
     differing.sort(key=lambda row: (-max(map(abs, gaps[row].values())), row))
+    measured = {scorer: is_measured(baseline, scorer) and is_measured(variant, scorer) for scorer in scorers}
     return AgainstBaseline(
-        {scorer: _comparison([gap[scorer] for gap in gaps.values()]) for scorer in scorers},
+        {scorer: _comparison([gap[scorer] for gap in gaps.values()], measured[scorer]) for scorer in scorers},
         [
             DifferingRow(row, gaps[row], _side(baseline[row], scorers), _side(variant[row], scorers))
             for row in differing[:MAX_ROWS]
@@ -84,10 +89,10 @@ def _gap(baseline: Sequence[Trial], variant: Sequence[Trial], scorer: str) -> fl
     return round(row_score(variant, scorer) - row_score(baseline, scorer), 12) or 0.0
 
 
-def _comparison(gaps: Sequence[float]) -> Comparison:
+def _comparison(gaps: Sequence[float], measured: bool) -> Comparison:
     difference = mean_difference(gaps)
     won, lost = sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps)
-    return Comparison(difference, won, lost, len(gaps) - won - lost, verdict(difference))
+    return Comparison(difference, won, lost, len(gaps) - won - lost, verdict(difference) if measured else "no verdict")
 
 
 def _side(repeats: Sequence[Trial], scorers: Sequence[str]) -> Side:

@@ -13,7 +13,7 @@ from typing import Literal
 
 from scipy.special import stdtrit
 
-Verdict = Literal["better", "worse", "no evidence of a difference"]
+Verdict = Literal["better", "worse", "no evidence of a difference", "no verdict"]
 
 
 @dataclass(frozen=True)

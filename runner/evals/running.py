@@ -1,14 +1,15 @@
 """Runs a suite: every variant on every row, and then the scorers."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from runner.api.options import Limits, Options
 from runner.api.running import checked_values
 from runner.api.session import Job
-from runner.batch.running import Tally, identified, opened_batch
+from runner.batch.running import Batch, Tally, identified, opened_batch
 from runner.data import Json
 from runner.errors import InvalidError, suggest
 from runner.evals import scorers
@@ -24,6 +25,7 @@ from runner.language.loader import load, load_spec
 from runner.language.settings import limits_of
 from runner.language.values import as_written
 from runner.language.workflow import Workflow
+from runner.report.words import counted
 from runner.secrets import SECRETS
 
 _ENDED = ("done", "failed", "limit", "invalid")
@@ -33,7 +35,7 @@ class Evaluation:
     def __init__(self, file: Path, options: Options, *, rows: int | None, seed: str) -> None:
         """Reads and checks the suite, its workflows and its data. Runs with another `seed` share nothing."""
         self.file, self.folder, self.suite = file, file.parent.absolute(), load_spec(Suite, file)
-        self.options = options
+        self.options = replace(options, own_lessons=True)  # the statistics take runs to be independent
         self.variants = self.suite.variants or {"workflow": Variant.model_construct()}
         self.notes = ["The replies were made up (--mock), so the scores mean nothing."] * options.mock
         self.size, self.seed = rows, seed
@@ -78,10 +80,12 @@ class Evaluation:
         limits = limits_of(self.suite.budget) | dict(budget or {})
         async with opened_batch(self.key, self.options, tally, notify, budget=limits, concurrency=concurrency) as batch:
             specs = self.suite.scorers.items()
-            scoring = {name: await scorers.opened(spec, self.folder, batch, self.options) for name, spec in specs}
+            scoring = {
+                name: await scorers.opened(spec, self.folder, batch, self.options, self.seed) for name, spec in specs
+            }
             await batch.admit(plan.task for plan in planned)
-            if known := sum(batch.store.status_of(plan.task.run) is not None for plan in planned):
-                notify(f"{known:,} of {tally.total:,} runs are in the journal already. For new ones, give a --seed.")
+            if notice := _from_earlier(batch, planned):
+                notify(notice)
             await batch.run((plan.task for plan in planned), retry_failed=False)
             trials: list[Trial] = []
 
@@ -95,6 +99,21 @@ class Evaluation:
                 return "limit" if batch.stopped_by_budget else "paused"
         trials.sort(key=lambda trial: (trial.row, trial.repeat))
         return summarise(self.suite.name or self.file.name, trials, list(self.variants), list(scoring), self.notes)
+
+
+def _from_earlier(batch: Batch, planned: Sequence[Planned]) -> str | None:
+    """What becomes of the runs that the journal has."""
+    known = [(plan.task, status) for plan in planned if (status := batch.store.status_of(plan.task.run))]
+    again = sum(status == "failed" and batch._lost_its_model(task) for task, status in known)
+    ended = sum(status in ("done", "failed") for _, status in known) - again
+    counts = {
+        "Taken from the journal": ended,
+        "Tried again, since a provider gave no reply": again,
+        "Taken up where they stopped": len(known) - ended - again,
+    }
+    lines = [f"{what}: {count:,} of {counted(len(planned), 'run')}." for what, count in counts.items() if count]
+    anew = "To run all anew, give a new --seed: an edit of data that a tool reads is not noticed."
+    return "\n".join([*lines, anew]) if known else None
 
 
 def _model_variables(workflow: Workflow) -> Json:

@@ -30,14 +30,14 @@ class UnfinishedError(Exception):
     """A judge waits for a person or for a higher budget."""
 
 
-async def opened(scorer: Scorer, folder: Path, batch: Batch, options: Options) -> Score:
+async def opened(scorer: Scorer, folder: Path, batch: Batch, options: Options, seed: str) -> Score:
     """Raises `InvalidError` where the scorer cannot work, before anything is spent."""
     if scorer.tests:
         return await _tests(scorer.tests, batch)
     if scorer.python:
         return _function(scorer, scorer.python, folder)
     if scorer.judge:
-        return await _judge(scorer, folder / scorer.judge, batch, options)
+        return await _judge(scorer, folder / scorer.judge, batch, options, seed)
 
     async def expression(seen: Mapping[str, Json]) -> Json:
         return scorer.expression.value(seen) if scorer.expression else None
@@ -92,7 +92,7 @@ async def _tests(tests: Tests, batch: Batch) -> Score:
     return score
 
 
-async def _judge(scorer: Scorer, file: Path, batch: Batch, options: Options) -> Score:
+async def _judge(scorer: Scorer, file: Path, batch: Batch, options: Options, seed: str) -> Score:
     loaded = load(file)
     default = options.models.get(EVERY_ALIAS) or options.default_model  # `--model` leaves a judge's own model alone
     options = replace(options, models={}, default_model=default).changed(scorer.model, None, None)
@@ -112,7 +112,7 @@ async def _judge(scorer: Scorer, file: Path, batch: Batch, options: Options) -> 
             job = Job(loaded, checked_values(loaded, scorer.with_.value(seen) if scorer.with_ else {}), options)
         except InvalidError as error:
             raise NodeError(str(error)) from None
-        task = Task(digest("judge", loaded.workflow.definition, options.to_json(), job.inputs)[:16], job)
+        task = Task(digest("judge", seed, loaded.workflow.definition, options.to_json(), job.inputs)[:16], job)
         async with locks.setdefault(task.run, asyncio.Lock()):
             await batch.advance_extra(task)
         result = batch.result_of(task)

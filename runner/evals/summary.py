@@ -9,7 +9,7 @@ from statistics import fmean
 from scipy.stats import scoreatpercentile
 
 from runner.data import Json
-from runner.evals.comparison import AgainstBaseline, Rows, compare, row_score
+from runner.evals.comparison import AgainstBaseline, Rows, compare, is_measured, row_score
 from runner.evals.intervals import Estimate, mean_score
 from runner.evals.trials import AfterRound, Trial
 
@@ -51,9 +51,8 @@ class Summary:
     scorers: list[str]
     variants: list[Variant]
     notes: list[str]
-
-    def score(self, variant: str, scorer: str) -> float:
-        return {each.name: each for each in self.variants}[variant].scores[scorer].mean
+    error: str | None
+    """Where a variant was not measured at all."""
 
     def to_json(self) -> Json:
         return asdict(self)
@@ -76,6 +75,7 @@ def summarise(
         scorers=list(scorers),
         variants=[_variant(variant, rows[variant], scorers, against.get(variant)) for variant in variants],
         notes=[*notes, *_causes(trials, scorers), *_cautions(len(rows[baseline]), len(others) * len(scorers))],
+        error="\n".join(fault for variant in variants for fault in _faults(variant, rows[variant], scorers)) or None,
     )
 
 
@@ -122,13 +122,23 @@ def _total(costs: Iterable[float | None]) -> float | None:
     return None if None in every else math.fsum(cost for cost in every if cost)
 
 
+def _faults(name: str, rows: Rows, scorers: Sequence[str]) -> Iterable[str]:
+    trials = [trial for repeats in rows.values() for trial in repeats]
+    if (first := next((trial for trial in trials if trial.has_output), None)) is None:
+        yield f"no run of `{name}` gave an output: {trials[0].error}"
+        return
+    for scorer in scorers:
+        if not is_measured(rows, scorer):
+            yield f"the scorer `{scorer}` failed on every output of `{name}`: {first.scorer_errors[scorer]}"
+
+
 def _causes(trials: Sequence[Trial], scorers: Sequence[str]) -> Iterable[str]:
     for trial in [trial for trial in trials if trial.error][:1]:
         yield f"The first run that did not finish is {trial.run}: {trial.error}"
     for scorer in scorers:
         if errors := [trial.scorer_errors[scorer] for trial in trials if scorer in trial.scorer_errors]:
             yield f"The first error of the scorer {scorer}: {errors[0]}"
-        elif not any(trial.scores[scorer] for trial in trials):
+        elif {trial.scores[scorer] for trial in trials if trial.has_output} == {0}:
             yield f"Every run scores 0 on {scorer}. If that is a surprise, check its types: a table's cells are text."
 
 

@@ -36,3 +36,11 @@ class Trial:
     """One for each round that finished. Empty where there is no loop, or no round of it ended."""
     scorer_errors: dict[str, str] = field(default_factory=dict)
     """By scorer. Such a score counts as 0."""
+
+    @property
+    def has_output(self) -> bool:
+        return self.status == "done" or self.output is not None
+
+    def is_scored(self, scorer: str) -> bool:
+        """False where its 0 only stands for a failure. The scorer's error may be that of an earlier round."""
+        return self.has_output and (scorer not in self.scorer_errors or self.scores[scorer] > 0)

@@ -34,6 +34,8 @@ def comparisons(summary: Summary, scorer: str) -> Iterator[tuple[Variant, Compar
 
 
 def sentence(summary: Summary, variant: Variant, scorer: str, comparison: Comparison) -> str:
+    if comparison.verdict == "no verdict":
+        return f"There is no verdict on {variant.name} against {summary.baseline}: one has no run scored on {scorer}."
     if comparison.verdict == "no evidence of a difference":
         return f"There is no evidence of a difference between {variant.name} and {summary.baseline} on {scorer}."
     return f"{variant.name} is {comparison.verdict} than {summary.baseline} on {scorer}."

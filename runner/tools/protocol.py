@@ -79,3 +79,5 @@ class Host:
     """Tells the user something, once a run."""
     workflow: str = ""
     """The `name` of the file that has the tool, or else its path."""
+    lessons_of: str | None = None
+    """The run whose own lessons take the place of those that runs share."""

@@ -19,6 +19,7 @@ from runner.journal.opening import opened_store
 from tests.cli.command import cli
 from tests.cluster.servers import wait_until
 from tests.control.shop import ALLOW, flow, pay
+from tests.evals.test_lessons import SUITE, learning, left_behind, scores
 from tests.models.providers import Answer
 from tests.postgres import free_port
 from tests.project import KEY, said
@@ -262,6 +263,22 @@ def test_an_evaluation_runs_on_the_cluster(project, workers, model):
     scorers = {"judged": {"judge": "judge.yaml", "with": {"text": "{{ output }}"}}}
     ended = cli("eval", project.write("eval.yaml", {"data": "rows.csv", "scorers": scorers}), "--cluster", "--json")
     assert (ended.json["variants"][0]["scores"]["judged"]["mean"], worker.log().count(" done")) == (0.25, 6)
+
+
+def test_an_evaluations_run_takes_its_own_lessons_to_another_worker(project, workers):
+    first = workers.start()
+    project.run(learning(), {"q": "real"})
+    project.write("workflow.yaml", learning({"ask": "Go on?"}))
+    project.write("rows.csv", "q\na\nb")
+    assert cli("eval", project.write("eval.yaml", SUITE), "--cluster").code == 3
+    first.terminate()
+    first.wait()
+    workers.start()
+    for item in runner.pending():
+        runner.approve(item.id)
+    assert scores("--cluster") == [1, 1]
+    wait_until(lambda: not left_behind(project))
+    assert project.output(learning(), {"q": "next"})[0] == ["real"]
 
 
 def test_an_edit_repeats_no_call_that_had_an_attachment(project, workers, model):

@@ -101,6 +101,41 @@ def test_runs_that_a_provider_refused_count_and_are_tried_again(evaluate, model)
     assert scores(evaluate(SUITE, "--json"), "right") == [1, 1]
 
 
+def test_the_notice_tells_runs_that_are_taken_from_those_that_cost_again(evaluate, model):
+    model.answers(lambda body: Answer([b"{}"], 401) if said(body).endswith("q3") else "x")
+    assert "--seed" not in evaluate().err
+    ended = evaluate()
+    assert (ended.code, len(model.requests)) == (0, 22)
+    assert "Taken from the journal: 18 of 20 runs.\nTried again, since a provider gave no reply: 2 of 20" in ended.err
+    assert "give a new --seed" in ended.err
+
+
+def test_a_new_seed_also_asks_the_judge_anew(evaluate, project, model):
+    model.answers(lambda body: "same")
+    project.write("judge.yaml", {"nodes": {"a": {"prompt": "Judge."}}, "output": "{{ a == 'same' }}"})
+    for seed in ("a", "a", "b"):
+        evaluate(SUITE.replace("output == row.answer", "{judge: ./judge.yaml}"), "--rows", "1", "--seed", seed)
+    assert [said(body) for body in model.requests].count("Judge.") == 2
+
+
+@pytest.mark.parametrize("refused", [("plain", "wise"), ("plain",), ("wise",)])
+def test_a_variant_with_no_output_at_all_fails_the_evaluation(evaluate, model, refused):
+    model.answers(lambda body: Answer([b"{}"], 401) if said(body).startswith(refused) else f"hidden-{said(body)[-1]}")
+    ended = evaluate(SUITE, "--json")
+    verdict = ended.json["variants"][1]["against_baseline"]["scores"]["right"]["verdict"]
+    assert (ended.code, ended.json["status"], verdict) == (1, "failed", "no verdict")
+    assert f"no run of `{refused[0]}` gave an output" in ended.json["error"]
+    shown = evaluate()
+    assert ("There is no verdict" in shown.out, "check its types" in shown.out) == (True, False)
+
+
+def test_a_scorer_that_never_works_fails_the_evaluation(evaluate):
+    ended = evaluate(SUITE + "  broken: output | length", "--json")
+    verdicts = [found["verdict"] for found in ended.json["variants"][1]["against_baseline"]["scores"].values()]
+    assert (ended.code, verdicts) == (1, ["better", "no verdict"])
+    assert "the scorer `broken` failed on every output of `plain`: a score is" in ended.err
+
+
 @pytest.mark.parametrize(("body", "cause"), [("raise SystemExit(0)", "SystemExit"), ("time.sleep(9)", "`timeout`")])
 def test_a_scorer_that_exits_or_hangs_scores_zero(evaluate, project, body, cause):
     project.write("marks.py", f"import time\ndef mark():\n    {body}")
@@ -160,9 +195,11 @@ def test_a_gate_pauses_the_evaluation(evaluate):
 
 
 def test_fail_under(evaluate):
-    assert evaluate(SUITE, "--fail-under", "0.2").code == 0
-    ended = evaluate(SUITE, "--fail-under", "0.21")
-    assert (ended.code, "`plain` scores 0.200 on `right`" in ended.err) == (1, True)
+    ended = evaluate(SUITE, "--fail-under", "0.2", "--json")
+    assert (ended.code, ended.json["status"], ended.json["error"]) == (0, "done", None)
+    ended = evaluate(SUITE, "--fail-under", "0.21", "--json")
+    assert (ended.code, ended.json["status"], ended.json["error"] in ended.err) == (1, "failed", True)
+    assert ended.json["error"] == "`plain` scores 0.200 on `right`, which is under 0.21"
 
 
 def test_every_kind_of_scorer(evaluate, project, model):

@@ -2,8 +2,8 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
@@ -23,6 +23,8 @@ _PATIENCE = 30
 """Seconds to wait for another process's write."""
 _MAKING = threading.Lock()
 """Closing a file drops all of the process's locks on it, so no thread may use it while another makes it."""
+_OWN = "run:"
+"""In a shared journal, a run's own collections are named `run:ID/NAME`."""
 
 _TABLE = (
     "create table lessons (number integer primary key autoincrement, collection text not null, topic text not null,"
@@ -113,14 +115,31 @@ class SharedCollection:
 
 async def open_collection(spec: Lessons, host: Host, scope: Scope) -> Collection | SharedCollection:
     name = setting(spec.with_.collection, scope) or host.workflow
+    run = host.lessons_of
     if is_shared():
-        return SharedCollection(name)
-    collection = Collection(host.home / "lessons.db", _storable(name))
+        return SharedCollection(name if run is None else f"{_OWN}{run}/{name}")
+    collection = Collection(host.home / "lessons.db" if run is None else _own_file(host.home, run), _storable(name))
     try:
         await in_thread(collection.check)
     except ToolError as error:
         raise InvalidError(f"{spec.at('builtin')}: {error}") from None
     return collection
+
+
+def forget_own_lessons(home: Path, runs: Sequence[str]) -> None:
+    """Blocks. What cannot be deleted stays."""
+    with suppress(JournalError, OSError):
+        if is_shared():
+            with closing(shared_store()) as store:
+                delete = "delete from lessons where split_part(collection, '/', 1) = any(%s)"
+                store.link.rows(delete, [[_OWN + run for run in runs]])
+        else:
+            for run in runs:
+                _own_file(home, run).unlink(missing_ok=True)
+
+
+def _own_file(home: Path, run: str) -> Path:
+    return home / "lessons" / f"{run}.db"
 
 
 def _storable(text: str) -> str:
