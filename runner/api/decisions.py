@@ -4,7 +4,7 @@ import getpass
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from runner.api.results import Pending
+from runner.api.results import Pending, pending_of
 from runner.control.approvals import decide
 from runner.data import Json, brief
 from runner.errors import InvalidError, listed
@@ -38,7 +38,7 @@ def pending() -> list[Pending]:
     """All that waits for a person, oldest run first."""
     with opened_store(create=False) as store:
         runs = reversed(store.newest(statuses=("paused", "queued", "running", "interrupted")))
-        return [Pending.of(item) for run in runs for item in Record(store.events(run.id, _ABOUT_DECISIONS)).pending()]
+        return [pending_of(item) for run in runs for item in Record(store.events(run.id, _ABOUT_DECISIONS)).pending()]
 
 
 def record_decision(
@@ -75,7 +75,7 @@ def record_decision(
 
 def _answer(request: Event, args: Json, value: Json) -> dict[str, Json]:
     kind, returns = request["kind"], request.get("returns")
-    takes_value = kind == "in_doubt" or (kind == "ask" and returns is not None)
+    takes_value = kind == "in_doubt" or "warning" in request or (kind == "ask" and returns is not None)
     if args is not None and (kind == "ask" or value is not NOTHING):
         raise InvalidError("arguments go only with a call that is to run; leave `--args` out")
     if value is not NOTHING and not takes_value:

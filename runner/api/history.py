@@ -28,7 +28,7 @@ class PastRun:
     started: str
 
     def to_json(self) -> dict[str, Json]:
-        return self.result.to_json() | {"workflow": self.workflow, "thread": self.thread, "started": self.started}
+        return self.result.to_dict() | {"workflow": self.workflow, "thread": self.thread, "started": self.started}
 
 
 def _opened() -> closing[Store]:

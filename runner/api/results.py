@@ -1,7 +1,7 @@
 """What the API gives back. The fields are those of `--json`."""
 
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Self
+from typing import Any
 
 from runner.data import Json
 from runner.journal.events import Event
@@ -51,10 +51,6 @@ class Pending(_Keyed):
     returns: Json = None
     """The JSON Schema of the value that answers it."""
 
-    @classmethod
-    def of(cls, request: Event) -> Self:
-        return cls(**{part.name: SECRETS.hide(request[part.name]) for part in fields(cls) if part.name in request})
-
 
 @dataclass(frozen=True)
 class Result(_Keyed):
@@ -68,8 +64,12 @@ class Result(_Keyed):
     usage: Usage = Usage()
     mock: bool = False
 
-    def to_json(self) -> dict[str, Json]:
+    def to_dict(self) -> dict[str, Json]:
         return asdict(self)
+
+
+def pending_of(request: Event) -> Pending:
+    return Pending(**{part.name: SECRETS.hide(request[part.name]) for part in fields(Pending) if part.name in request})
 
 
 def result_of(record: Record, status: str | None = None) -> Result:
@@ -79,7 +79,7 @@ def result_of(record: Record, status: str | None = None) -> Result:
         status or end["status"],
         end.get("output"),
         SECRETS.hide(end.get("error")),
-        [Pending.of(request) for request in record.pending()],
+        [pending_of(request) for request in record.pending()],
         Usage(**record.usage()),
         record.options["mock"],
     )

@@ -68,7 +68,7 @@ def _beside(path: Path) -> Iterator[tuple[Path, Path]]:
 def _write_jsonl(path: Path, lines: Lines) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as file:
         for row, result in lines():
-            file.write(to_json(SECRETS.hide(result.to_json() | {"row": row.cells, "number": row.number})) + "\n")
+            file.write(to_json(SECRETS.hide(result.to_dict() | {"row": row.cells, "number": row.number})) + "\n")
 
 
 def _table(lines: Lines) -> Iterator[list[Json]]:

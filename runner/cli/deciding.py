@@ -30,7 +30,7 @@ def decide_and_go_on(id: str, decision: str, display: Display, *, resumes: bool,
         with suppress(RunnerError):
             result = past_run(run).result
         if display.as_json:
-            print_masked(replace(result, error=SECRETS.hide(str(error))).to_json())
+            print_masked(replace(result, error=SECRETS.hide(str(error))).to_dict())
         print_error(str(error))
         tell(f"The decision is recorded, and it stands. After a mend, go on with: runner resume {run}")
         return EXIT_CODES["failed"]
@@ -46,7 +46,7 @@ def _go_on(run: str, display: Display, *, resumes: bool) -> int:
                 break  # its owner finds the decision; otherwise that owner is only just leaving
     result = past_run(run).result
     if display.as_json:
-        print_masked(result.to_json())
+        print_masked(result.to_dict())
     goes_on = resumes or result.status in UNDER_WAY
     tell(
         f"Recorded. Run {run} goes on in its own process." if goes_on else f"Recorded. Go on with: runner resume {run}"

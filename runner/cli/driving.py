@@ -143,7 +143,7 @@ async def until_signal(work: Awaitable[T]) -> T | None:
 
 def report(result: Result, display: Display, limit: str | None = None) -> None:
     if display.as_json:
-        print_masked(result.to_json() | {"output": SECRETS.hide(result.output)})
+        print_masked(result.to_dict() | {"output": SECRETS.hide(result.output)})
     elif result.status == "done" or result.output is not None:
         print_text(result.output) if isinstance(result.output, str) else print_data(result.output)
     if result.error:

@@ -83,6 +83,6 @@ def _refuse(message: str) -> int:
     from runner.cli.streams import print_data, print_error
 
     if "--json" in sys.argv:
-        print_data(Result(None, "invalid", error=message).to_json())
+        print_data(Result(None, "invalid", error=message).to_dict())
     print_error(message)
     return 2

@@ -23,7 +23,7 @@ _NO_FAULT = ("done", "paused", *UNDER_WAY)
 def answer(result: Result) -> CallToolResult:
     """Some clients show a model only the text, and others only the data, so each has all that matters."""
     output, message = SECRETS.hide(result.output), SECRETS.hide("\n".join(_message(result))) or None
-    data = sendable(result.to_json() | {"output": output, "error": SECRETS.hide(result.error), "message": message})
+    data = sendable(result.to_dict() | {"output": output, "error": SECRETS.hide(result.error), "message": message})
     texts = [data["message"]] if message else []
     texts += [to_text(data["output"])] if result.status == "done" or output is not None else []
     return CallToolResult(

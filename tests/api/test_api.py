@@ -20,8 +20,15 @@ def echo(project, model):
 
 def test_a_result_has_the_fields_of_the_json(project):
     result = project.run(flow({"a": pay("ann")}))
-    assert cli("runs", "--json").json[0].items() >= json.loads(json.dumps(result.to_json())).items()
+    assert cli("runs", "--json").json[0].items() >= json.loads(json.dumps(result.to_dict())).items()
     assert result["pending"][0]["args"] == result.pending[0].args == {"to": "ann"}
+
+
+def test_the_public_classes_have_no_method_that_is_not_documented():
+    kinds = (runner.Result, runner.Usage, runner.Pending, runner.Workflow)
+    assert [name for kind in kinds for name in dir(kind) if name[0] != "_" and callable(getattr(kind, name))] == [
+        "to_dict"
+    ]
 
 
 def test_it_works_inside_a_running_loop(echo):

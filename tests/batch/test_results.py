@@ -32,7 +32,7 @@ def written(path, *lines):
 
 def test_a_json_line_is_the_result_with_its_row(tmp_path):
     row, result = line({"a": [1]})
-    assert written(tmp_path / "out.jsonl", (row, result)) == [result.to_json() | {"row": {"q": "비"}, "number": 1}]
+    assert written(tmp_path / "out.jsonl", (row, result)) == [result.to_dict() | {"row": {"q": "비"}, "number": 1}]
 
 
 def test_a_table_has_a_column_for_each_field_of_the_outputs(tmp_path):

@@ -43,7 +43,7 @@ def test_no_generated_run_exceeds_its_plan_and_many_reach_it(project, model, mon
             rough = plan_of("-i", f"n={n}")
         result = project.run(workflow, {"n": n}, approve="write")
         assert result.status == "done", seed
-        usage = result.to_json()["usage"]
+        usage = result.to_dict()["usage"]
         for plan in (given, open_ended, rough):
             assert [key for key in FIGURES if usage[key] > plan["worst_case"][key]] == [], seed
             rows = Counter({node["node"]: node["model_calls"] for node in plan["nodes"]})
@@ -59,7 +59,7 @@ def test_no_generated_run_exceeds_its_ceiling_and_only_a_budget_that_can_bind_st
         workflow = prepared(project, model, seed)
         plan = plan_of("-i", "n=2", "--budget", f"{key}={limit}")
         result = project.run(workflow, {"n": 2}, budget={key: limit}, approve="write")
-        usage = result.to_json()["usage"]
+        usage = result.to_dict()["usage"]
         assert [figure for figure in FIGURES if usage[figure] > plan["ceiling"][figure]] == [], seed
         assert result.status != "limit" or plan["budgets"][key]["binds"] is not False, seed
         stopped += result.status == "limit"
