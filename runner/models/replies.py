@@ -22,21 +22,34 @@ def instruction_for(schema: Schema) -> str:
 
 
 def typed_value(reply: str, schema: Schema) -> tuple[Json, list[str]]:
-    """The first value in `reply` that fits, or else the faults of the likeliest."""
+    """The answer in `reply`, with its faults. Where it is not clear which one is meant, the model has to say."""
     text = _without_thinking(reply.strip().removeprefix("\ufeff"))
     if is_plain_text(schema) and text:
         fenced = _FENCE.fullmatch(text)
         with suppress(ValueError):
             return (value if isinstance(value := from_json(fenced[1] if fenced else text), str) else text), []
         return text, []
-    first: tuple[Json, list[str]] | None = None
-    for candidate in _candidates(text, schema) if text else ():
-        value, faults = schema.conform(candidate, drop_unknown=True)
-        if not faults:
-            return value, []
-        if first is None or (isinstance(candidate, dict) and not isinstance(first[0], dict)):
-            first = value, faults
-    return first or (None, [_why_no_json(text)])
+    stray: list[Json] = []
+    for values in _candidates(text, schema) if text else ():
+        answers = [schema.conform(value, drop_unknown=True) for value in values if _resembles(value, schema)]
+        if any(answer != answers[0] for answer in answers):
+            return None, ["it holds several different answers; give only the one that you mean"]
+        if answers:
+            return answers[0]
+        stray += values
+    if not stray:
+        return None, [_why_no_json(text)]
+    return schema.conform(max(stray, key=lambda value: isinstance(value, dict)), drop_unknown=True)
+
+
+def _resembles(value: Json, schema: Schema) -> bool:
+    """Whether it can be meant as the answer, right or wrong."""
+    match schema.json.get("type"):
+        case "object":
+            return isinstance(value, dict) and not (schema.fields and schema.fields.keys().isdisjoint(value))
+        case "array":
+            return isinstance(value, list)
+    return not schema.conform(value, drop_unknown=True)[1]
 
 
 def _without_thinking(text: str) -> str:
@@ -49,15 +62,31 @@ def _without_thinking(text: str) -> str:
     return text[tag + len("</think>") :].strip()
 
 
-def _candidates(text: str, schema: Schema) -> Iterator[Json]:
-    for part in (text, *_FENCE.findall(text)):
-        with suppress(ValueError):
-            yield from_json(part)
-            if part is text and text[0] in "{[":
-                return
+def _candidates(text: str, schema: Schema) -> Iterator[list[Json]]:
+    """The whole text, then its fences, then its prose."""
+    yield (whole := _parsed([text]))
+    if whole and text[0] in "{[":
+        return
+    yield _parsed(_FENCE.findall(text))
     if schema.json.get("type") not in ("object", "array"):
-        yield read_as(text, schema.json)
-    yield from (value for _, _, value in _json_in(text))
+        yield [read_as(text, schema.json)]
+    yield [value for start, end, value in _json_in(text) if not _is_mark(value, text, start, end)]
+
+
+def _parsed(texts: list[str]) -> list[Json]:
+    values = []
+    for text in texts:
+        with suppress(ValueError):
+            values.append(from_json(text))
+    return values
+
+
+def _is_mark(value: Json, text: str, start: int, end: int) -> bool:
+    """A citation such as `[1]`, or a checklist's `[ ]`, unless it has a line to itself or ends one after a colon."""
+    if not isinstance(value, list) or any(type(item) is not int for item in value):
+        return False
+    before, after = text[max(0, start - 80) : start].rstrip(" \t"), text[end : end + 80].lstrip(" \t.")
+    return before[-1:] not in ("", "\n", ":") or after[:1] not in ("", "\r", "\n")
 
 
 def _json_in(text: str) -> Iterator[tuple[int, int, Json]]:

@@ -12,6 +12,7 @@ def record(**fields):
 
 
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}
+WHOLES = {"type": "array", "items": {"type": "integer"}}
 SCORE, NOTE, TEXTS = record(score=NUMBER), record(note=TEXT), {"type": "array", "items": TEXT}
 WRAPPINGS = [
     "%s",
@@ -51,6 +52,11 @@ def test_value_is_found_however_it_is_wrapped(wrapping):
         (SCORE, '{"score": 1, "extra": 2}', {"score": 1}),
         (NOTE, '{"note": "two\nlines"}', {"note": "two\nlines"}),
         (SCORE, 'The schema is {"type": "object"}, so: {"score": 1}', {"score": 1}),
+        (SCORE, 'Not {"score": 0}, but\n```json\n{"score": 1}\n```', {"score": 1}),
+        (SCORE, '{"score": 1} Once more: {"score": 1}', {"score": 1}),
+        (TEXTS, 'As [1] says, ["a"] it is.', ["a"]),
+        (WHOLES, "From [3], they are: [1, 2].", [1, 2]),
+        (WHOLES, "None match.\n[]\nSorry.", []),
     ],
 )
 def test_value(schema, reply, value):
@@ -70,6 +76,13 @@ def test_value(schema, reply, value):
         (SCORE, '{"a": oops, "part": {"score": 1}}', "not valid JSON"),
         (SCORE, '```json\n{"a": oops, "part": {"score": 1}}\n```', "not valid JSON"),
         (TEXTS, '```json\n["a", oops, []]\n```', "not valid JSON"),
+        (SCORE, 'The form is {"score": 1}. This one is bad, so: {"score": 0}', "several different answers"),
+        (SCORE, 'The form is {"score": 1}. Mine: {"score": "low"}', "several different answers"),
+        (SCORE, '```json\n{"score": 1}\n```\nNo:\n```json\n{"score": 0}\n```', "several different answers"),
+        (SCORE, 'Like {"score": 1}:\n```json\n{"score": "high"}\n```', '`score`: "high"'),
+        (TEXTS, "- [ ] buy milk\n- [ ] buy eggs", "JSON"),
+        (WHOLES, "I cannot answer; see [1].", "JSON"),
+        (WHOLES, "Sources:\n[1] A book", "JSON"),
         (NUMBER, "about 5", 'not of type "number"'),
         (TEXTS, "[" * 50_000, "nested too deeply"),
     ],
