@@ -3,16 +3,16 @@
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 
 from runner.control.stops import Halt, Limit, SoFar, Stop
 from runner.engine.catching import StepError
 from runner.engine.context import Context, Frame
 from runner.engine.order import is_barrier, stretch_at, waits_of
+from runner.engine.salvage import salvage
 from runner.engine.steps import Step
 from runner.engine.together import gravest, together
 from runner.errors import NodeError
-from runner.language.nodes import Block, Handler, Node, ValueNode
+from runner.language.nodes import Block, Handler, Node
 
 
 async def run_block(block: Block, outer: Context) -> Frame:
@@ -36,7 +36,8 @@ class _Run:
             try:
                 await self.run_all(stretch)
             except Limit as limit:
-                limit.so_far = self.salvage(index, index + len(stretch))
+                below = dict.fromkeys(node.name for node in order[index + len(stretch) :])
+                limit.so_far = salvage(self.frame, self.unfinished | below, self.is_barrier)
                 raise
             index = self.route(stretch[0]) if self.is_barrier(stretch[0]) else index + len(stretch)
         return self.frame
@@ -93,23 +94,4 @@ class _Run:
             if not used_up and (route.when is None or route.when.holds(self.frame.scope)):
                 self.taken[node.name, number] += 1
                 return route.to
-        return None
-
-    def salvage(self, start: int, stop: int) -> SoFar | None:
-        """The block's output after a limit, where the finished work and plain `value` nodes can make it."""
-        results, order = self.frame.results, self.block.order
-        for index, node in enumerate(order[start:], start):
-            if node.name in self.unfinished or index >= stop:
-                results.pop(node.name, None)
-                if so_far := self.unfinished.get(node.name):
-                    results[node.name] = so_far.value
-                elif isinstance(node, ValueNode):
-                    with suppress(NodeError):
-                        if node.if_ is None or node.if_.holds(self.frame.scope):
-                            results[node.name] = node.value.value(self.frame.scope)
-                if node.next:  # the way on from here is not known
-                    order = [*order[: index + 1]] if [route.to for route in node.next] == ["end"] else order
-                    break
-        with suppress(NodeError):
-            return SoFar(self.frame.output()) if self.block.output or order[-1].name in results else None
         return None

@@ -85,11 +85,24 @@ def test_a_loop_at_its_own_budget_keeps_its_best_round_also_after_a_pause(projec
         ({"loud": {"value": "{{ refine | upper }}"}}, {}, "ROUND 2"),
         ({"more": {"prompt": "{{ refine }}"}}, {"output": "{{ more }}"}, None),
         ({"more": {"prompt": "{{ refine }}"}}, {"output": "{{ refine }}"}, "round 2"),
+        ({"q": {"ask": "OK?"}, "told": {"value": "approved"}}, {}, None),
+        ({"no": {"fail": "x", "if": "refine != 'round 5'"}, "told": {"value": "passed"}}, {}, None),
+        ({"no": {"fail": "x", "if": "refine != 'round 2'"}}, {}, "round 2"),
+        ({"more": {"prompt": "{{ refine }}", "on_error": {"to": "end"}}, "told": {"value": "fine"}}, {}, None),
+        ({"more": {"prompt": "{{ refine }}"}, "told": {"value": "fine", "after": "more"}}, {}, None),
+        ({"told": {"value": "{{ refine }}!", "next": "end"}, "no": {"fail": "x"}}, {}, "round 2!"),
     ],
 )
 def test_a_run_at_its_budget_gives_what_can_be_made(project, scores, after, top, output):
     result = project.run({"nodes": {"refine": judged(), **after}, **top}, budget={"model_calls": 3})
     assert (result.status, result.output) == ("limit", output)
+
+
+def test_a_node_that_the_budget_stopped_did_not_run(project, model):
+    model.says("draft")
+    nodes = {"a": {"prompt": "a"}, "b": {"prompt": "{{ a }}"}}
+    output = ["{{ b if meta.b.status == 'ok' else a }}", "{{ meta.b.status }}"]
+    assert project.run({"nodes": nodes, "output": output}, budget={"model_calls": 1}).output == ["draft", "skipped"]
 
 
 def test_the_best_round_of_a_called_file_counts(project, scores):
