@@ -136,6 +136,8 @@ def threads(thread: str | None = None) -> list[dict[str, Json]]:
 
 def prune(older_than: float, *, unfinished: bool = False, dry_run: bool = False) -> list[str]:
     """Deletes runs whose last activity is that many seconds ago, but none that a kept run's thread builds on."""
+    from runner.tools.builtin.lessons import forget_own_lessons
+
     with _opened() as store:
         rows, today = store.newest(), now()
         old = {row.id for row in rows if seconds_between(row.last["time"], today) >= older_than}
@@ -153,6 +155,7 @@ def prune(older_than: float, *, unfinished: bool = False, dry_run: bool = False)
         if doomed and not dry_run:
             pools = _pools(store, doomed)
             store.delete(doomed)
+            forget_own_lessons(store.home, doomed)
             for pool in pools and pools - _pools(store, [row.id for row in rows if row.id not in old]):
                 store.delete_budget(pool)
             for run in doomed:

@@ -13,12 +13,14 @@ from runner.api.session import Job
 from runner.batch.headers import Headers
 from runner.batch.results import check_target, write_results
 from runner.batch.rows import Layout, Row, Rows, steady_copy
-from runner.batch.running import Batch, Tally, Task, identified, opened_batch
-from runner.data import Json
-from runner.errors import InvalidError
+from runner.batch.running import Batch, Tally, Task, by_content, identified, opened_batch
+from runner.data import Json, digest
+from runner.errors import InvalidError, listed
 from runner.journal.opening import is_shared
 from runner.journal.store import default_home, portable
+from runner.language.checks.safety import first_write
 from runner.language.loader import Loaded
+from runner.language.values import certain
 
 
 @dataclass(frozen=True)
@@ -48,21 +50,23 @@ class FileBatch:
     async def _run(
         self, rows: Rows, tally: Tally, notify: Callable[[str], None], budget: Limits, concurrency: int | None
     ) -> None:
-        key = self._key()
+        key = self._key(mock=self.options.mock)
 
         def tasks() -> Iterator[tuple[Row, Task]]:
             ours, theirs = tee(rows)
             return zip(ours, identified(key, map(self._job, theirs)), strict=True)
 
         async with opened_batch(key, self.options, tally, notify, budget=budget, concurrency=concurrency) as batch:
-            await batch.admit(task for _, task in tasks())
+            if self.options.mock and self.target.exists() and batch.store.has_budget(digest(self._key(mock=False))):
+                raise InvalidError(f"`--mock` would overwrite the real results in `{self.target}`; name another file")
+            await batch.admit((task for _, task in tasks()), self._checked_basis(batch, rows.columns, notify))
             if tally.earlier:
                 done = next(task for _, task in tasks() if batch.store.status_of(task.run) == "done")
                 notify(self._about_earlier(batch, tally, done))
             try:
                 await batch.run(task for _, task in tasks())
             finally:
-                if batch.is_remote:
+                if batch.is_remote or tally.statuses.total() < tally.total:
                     batch.recount(task for _, task in tasks())
 
                 def lines() -> Iterator[tuple[Row, Result]]:
@@ -70,13 +74,28 @@ class FileBatch:
 
                 write_results(self.target, lines)
 
-    def _key(self) -> Json:
+    def _key(self, *, mock: bool) -> Json:
         """In a shared journal a `name` tells one workflow from another, wherever its checkout lies."""
         workflow, home = self.loaded.workflow, default_home().resolve()
         file, target = workflow.path.resolve(), self.target.resolve()
         if not is_shared():
-            return [portable(file, home), portable(target, home), self.options.mock]
-        return [workflow.name or str(file), portable(target, home), self.options.mock]
+            return [portable(file, home), portable(target, home), mock]
+        return [workflow.name or str(file), portable(target, home), mock]
+
+    def _checked_basis(self, batch: Batch, columns: list[str], notify: Callable[[str], None]) -> dict[str, str]:
+        """Each given input's type and `-i`. A change makes every row a new one, with no cell touched."""
+        workflow = self.loaded.workflow
+        common = by_content(self.common, workflow)
+        read = workflow.inputs.fields.keys() & {*columns, *common}
+        basis = {name: digest(certain(workflow.inputs.fields[name]).get("type"), common.get(name)) for name in read}
+        before = batch.earlier_basis()
+        if before is not None and (changed := sorted({name for name, _ in basis.items() ^ before.items()})):
+            cause = f"the input {listed(changed)} has changed since the last batch for `{self.target}`"
+            if not self.options.mock and (write := first_write(workflow.order, workflow)):
+                mend = "put it back to go on, or name another --out to run them anew"
+                raise InvalidError(f"{cause}, so its rows could call `{write}` a second time; {mend}")
+            notify(f"Rows run anew, since {cause}.")
+        return basis
 
     def _job(self, row: Row) -> tuple[Job, Json]:
         try:

@@ -32,6 +32,7 @@ from runner.journal.opening import opened_store
 from runner.journal.record import Record, Spend
 from runner.language.inputs import is_file, read_attachment
 from runner.language.values import rebuilt
+from runner.language.workflow import Workflow
 from runner.secrets import SECRETS
 
 T = TypeVar("T")
@@ -65,12 +66,16 @@ def identified(key: Json, jobs: Iterable[tuple[Job, Json]]) -> Iterator[Task]:
         seen.execute("create table seen (inputs text primary key, times integer) without rowid")
         count = "insert into seen values (?, 1) on conflict do update set times = times + 1 returning times"
         for job, given in jobs:
-            inputs = digest(rebuilt(given, job.loaded.workflow.inputs.json, _by_content))
+            inputs = digest(by_content(given, job.loaded.workflow))
             (times,) = seen.execute(count, (inputs,)).fetchone()
             yield Task(digest(key, inputs, times)[:16], job)
 
 
-def _by_content(value: Json, schema: Mapping[str, Json]) -> Json:
+def by_content(inputs: Json, workflow: Workflow) -> Json:
+    return rebuilt(inputs, workflow.inputs.json, _content_of)
+
+
+def _content_of(value: Json, schema: Mapping[str, Json]) -> Json:
     if not is_file(value, schema):
         return value
     try:
@@ -87,7 +92,7 @@ class Batch:
         self._refused: dict[str, str] = {}
         self._extras: set[str] = set()
 
-    async def admit(self, tasks: Iterable[Task]) -> None:
+    async def admit(self, tasks: Iterable[Task], basis: Mapping[str, str] | None = None) -> None:
         """Checks every task before anything is spent, and counts what earlier commands spent on them."""
         is_busy = False
         for task in tasks:
@@ -102,7 +107,15 @@ class Batch:
             await asyncio.sleep(0)  # lets Ctrl-C in
         limits = self.shop.budget.limits if self.shop.budget else {}
         shared = {key: limit for key, limit in limits.items() if key != "time" or self.is_remote}
-        Pool(self.store, self.name).open(shared, self.tally.spend, forgive=not self.is_remote, is_busy=is_busy)
+        pool = Pool(self.store, self.name)
+        pool.open(shared, self.tally.spend, basis or {}, forgive=not self.is_remote, is_busy=is_busy)
+
+    def earlier_basis(self) -> Mapping[str, str] | None:
+        """What the last command gave to `admit`."""
+        if not self.store.has_budget(self.name):
+            return None
+        (pool := Pool(self.store, self.name)).read()
+        return pool.basis
 
     async def check(self, job: Job) -> None:
         await (self.shop.cluster.check(job) if self.is_remote else job.check(self.shop, models_ready=True))
@@ -134,7 +147,7 @@ class Batch:
             await self._advance(task, retry_failed=True)
 
     def recount(self, tasks: Iterable[Task]) -> None:
-        """Workers do some of the work while this process is not looking."""
+        """Workers do some of the work while this process is not looking, and a stop leaves tasks uncounted."""
         self.tally.statuses, self.tally.spend = Counter(), Spend()
         for task in tasks:
             self.tally.statuses[self.result_of(task).status] += 1
@@ -149,7 +162,7 @@ class Batch:
 
     async def _advance(self, task: Task, retry_failed: bool) -> str:
         status, options = self.store.status_of(task.run), replace(task.job.options, pool=self.name)
-        if status == "done" or (status == "failed" and not retry_failed and not self._lost_its_model(task)):
+        if status == "done" or (status == "failed" and not retry_failed and not self.lost_its_model(task)):
             return status
         if not status and self.stopped_by_budget:  # one that has started may still finish on what is recorded
             return "limit"
@@ -168,7 +181,7 @@ class Batch:
             self._tell_of(task, str(result.error))
         return result.status
 
-    def _lost_its_model(self, task: Task) -> bool:
+    def lost_its_model(self, task: Task) -> bool:
         """Whether a request got no reply in the end, as after a wrong key: that says nothing about the workflow."""
         last = {(e["path"], e["step"]): e for e in self.store.events(task.run, ["model.replied", "model.failed"])}
         return any("input_tokens" not in event for event in last.values())

@@ -78,7 +78,7 @@ def _takes_one_value(item: Pending) -> bool:
 
 def _ways(item: Pending) -> dict[str, str]:
     if item.kind == "tool":
-        ways = {"y": "approve", "e": "edit", "n": "deny"}
+        ways = {"y": "approve", "e": "edit", **({"h": "it has happened already"} if item.warning else {}), "n": "deny"}
     elif item.kind == "in_doubt":
         ways = {"h": "it did happen", "r": "call it again", "n": "count it as failed"}
     else:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from runner.data import Json
 from runner.errors import InvalidError
+from runner.language.code import imports_in
 from runner.language.loader import Loaded
 from runner.language.reader import plain, read_yaml
 from runner.language.risk import changes_world
@@ -96,14 +97,13 @@ def _imported(folder: Path, module: str) -> list[Path]:
 
 def _needs_of(script: Path) -> Iterator[Path]:
     try:
-        nodes = list(ast.walk(ast.parse(script.read_bytes())))
+        tree = ast.parse(script.read_bytes())
     except (OSError, SyntaxError, ValueError):
         return
-    for node in nodes:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            for module in [getattr(node, "module", None) or alias.name for alias in node.names]:
-                yield from _imported(script.parent, module)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and re.search(r"\w", node.value):
+    for module in imports_in([tree]):
+        yield from _imported(script.parent, module)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and re.search(r"\w", node.value):
             yield from _named(script.parent, node.value)
 
 

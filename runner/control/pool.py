@@ -30,8 +30,12 @@ class Pool:
         self.spent = Spend()
         self.holds: dict[str, Mapping[str, float]] = {}
         """By `RUN/ID`."""
+        self.basis: Mapping[str, str] = {}
+        """What the batch's rows were last known by, besides their cells."""
 
-    def open(self, limits: Mapping[str, float], recorded: Spend, *, forgive: bool, is_busy: bool) -> None:
+    def open(
+        self, limits: Mapping[str, float], recorded: Spend, basis: Mapping[str, str], *, forgive: bool, is_busy: bool
+    ) -> None:
         """`recorded` is what the journal shows for the batch's runs.
 
         With `forgive`, calls that a kill cut off do not count, just as in a single run. `is_busy` says that workers
@@ -44,7 +48,7 @@ class Pool:
                     f"workers have rows of this batch, which a new budget of {listed(sorted(new))} would not bind;"
                     " repeat the command as it was, stop it with Ctrl-C, and then add the budget"
                 )
-            self.limits, self.since = dict(limits), time.time()
+            self.limits, self.since, self.basis = dict(limits), time.time(), basis
             self.spent = Spend(**{key: max(getattr(self.spent, key), getattr(recorded, key)) for key in SUMMED})
             for hold in self.orphans() if forgive else ():
                 del self.holds[hold]
@@ -60,7 +64,7 @@ class Pool:
         self.version, text = self.store.budget(self.name)
         state = json.loads(text)
         self.limits, self.since, self.holds = state["limits"], state["since"], state["holds"]
-        self.spent = Spend(**state["spent"])
+        self.spent, self.basis = Spend(**state["spent"]), state["basis"]
 
     def write(self) -> bool:
         """False where the row has changed since it was read, or where that is not known."""
@@ -83,9 +87,8 @@ class Pool:
             self.change(count_in_full)
 
     def _state(self) -> str:
-        return json.dumps(
-            {"limits": self.limits, "since": self.since, "spent": asdict(self.spent), "holds": self.holds}
-        )
+        state = {"limits": self.limits, "since": self.since, "holds": self.holds, "basis": self.basis}
+        return json.dumps(state | {"spent": asdict(self.spent)})
 
 
 class SharedAllowance(Allowance):

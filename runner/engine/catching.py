@@ -6,7 +6,8 @@ from typing import Self
 from runner.data import Json, digest
 from runner.engine.context import Context, Meta
 from runner.errors import NodeError
-from runner.language.nodes import Node
+from runner.journal.histories import turns_added, turns_from
+from runner.language.nodes import Node, PromptNode
 
 
 class StepError(NodeError):
@@ -28,7 +29,7 @@ async def caught(node: Node, context: Context, meta: Meta, work: Callable[[], Aw
     """Runs work whose failure the run goes on after.
 
     All that follows builds on that failure. So a later walk takes it from the journal instead of trying again, for as
-    long as the node and what it reads are unchanged.
+    long as the node, its models and what it reads are unchanged.
     """
     journal, path = context.walk.journal, context.spot.path
     histories = {name: context.histories.get(name, ()) for name in node.histories}
@@ -36,18 +37,24 @@ async def caught(node: Node, context: Context, meta: Meta, work: Callable[[], Aw
     if recorded and recorded["fingerprint"] == _fingerprint(node, context):
         context.walk.tools.writes.passed_all_in(path)
         meta |= recorded["meta"]
+        for name, added in turns_from(recorded["turns"], journal.store).items():
+            context.histories[name] = histories[name] + added
         raise StepError(recorded["origin"], recorded["error"])
     try:
         return await work()
     except NodeError as error:
-        context.histories.update(histories)  # as that later walk will find them
         failure = StepError.of(error, path)
         fields = {"fingerprint": _fingerprint(node, context), "origin": failure.path, "error": failure.message}
-        journal.write("error.caught", context.spot.place | fields | {"meta": meta})
+        turns = turns_added(histories, {name: context.histories.get(name, ()) for name in histories})
+        journal.write("error.caught", context.spot.place | fields | {"meta": meta, "turns": turns})
         raise failure from None
 
 
 def _fingerprint(node: Node, context: Context) -> str:
     metas = context.scope["meta"]
     read = [context.values_of(node.reads), {name: metas[name] for name in node.reads if name in metas}]
-    return digest(context.file.workflow.definition_of([node]), read)
+    workflow, endpoints = context.file.workflow, context.file.endpoints
+    aliases = {inner.model for inner in node.walk() if isinstance(inner, PromptNode)}
+    models = [endpoints.definition_of(alias) for alias in sorted(aliases)]
+    models += [endpoints.definition_of("default")] if workflow.files_of(node.walk()) else []
+    return digest(workflow.definition_of([node]), read, *models)

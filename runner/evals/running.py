@@ -104,7 +104,7 @@ class Evaluation:
 def _from_earlier(batch: Batch, planned: Sequence[Planned]) -> str | None:
     """What becomes of the runs that the journal has."""
     known = [(plan.task, status) for plan in planned if (status := batch.store.status_of(plan.task.run))]
-    again = sum(status == "failed" and batch._lost_its_model(task) for task, status in known)
+    again = sum(status == "failed" and batch.lost_its_model(task) for task, status in known)
     ended = sum(status in ("done", "failed") for _, status in known) - again
     counts = {
         "Taken from the journal": ended,

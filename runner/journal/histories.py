@@ -30,9 +30,13 @@ def stored_turns(store: Store, run: str | None) -> dict[str, list[Json]]:
 
 def histories_after(store: Store, run: str | None) -> Histories:
     (thread,) = unsealed([{"event": "thread", "turns": stored_turns(store, run)}])
+    return turns_from(thread["turns"], store)
+
+
+def turns_from(stored: Mapping[str, Json], store: Store) -> Histories:
     return {
         name: tuple(tuple(Message.from_json(message, store.file_content) for message in turn) for turn in turns)
-        for name, turns in thread["turns"].items()
+        for name, turns in stored.items()
     }
 
 

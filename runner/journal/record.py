@@ -96,6 +96,8 @@ class Record:
         """The number of each stored message, by its digest."""
         self._message_count = 0
         self._waiting: set[str] = set()
+        self._unused: list[str] = []
+        """The caught failures since the last call or question, on which nothing builds yet."""
         self._open: dict[str, str] = {}
         self._last_time = ""
         for known in inherited:
@@ -114,6 +116,8 @@ class Record:
         handle: Callable[[Event], None] | None = getattr(self, "_on_" + event["event"].replace(".", "_"), None)
         if handle:
             handle(event)
+        if event["event"] in ("model.called", "tool.called", "approval.requested"):
+            self._unused.clear()
         if event["event"] != "approval.decided":  # which may come days later, from another process
             self._last_time = event["time"]
 
@@ -154,6 +158,8 @@ class Record:
             self._waiting = set(event["pending"])
         if event["status"] == "failed":
             self.to_retry = {path for path, node in self.nodes.items() if node.get("status") == "failed"}
+            while self._unused:
+                self.caught.pop(self._unused.pop(), None)
 
     def _on_node_started(self, event: Event) -> None:
         self.nodes[event["path"]], self._open[event["path"]] = event, event["time"]
@@ -172,6 +178,7 @@ class Record:
 
     def _on_error_caught(self, event: Event) -> None:
         self.caught[event["path"]] = event
+        self._unused.append(event["path"])
 
     def _on_model_called(self, event: Event) -> None:
         for message in event["messages"]:

@@ -169,6 +169,9 @@ class Store(ABC):
             return version, state
         raise DamageError(f"the journal {self.name} lacks the budget of a batch; repeat the batch's command")
 
+    def has_budget(self, name: str) -> bool:
+        return bool(list(self._rows("select 1 from budgets where name = ?", name)))
+
     def delete_budget(self, name: str) -> None:
         list(self._rows("delete from budgets where name = ?", name))
 

@@ -1,51 +1,36 @@
 """What can be known of a Python tool without running any of its code."""
 
 import ast
-from dataclasses import dataclass
-from functools import lru_cache
-from importlib.util import decode_source
 from pathlib import Path
 
 from runner.errors import suggest
+from runner.language.code import parsed
 from runner.language.values import Schema
 
 _SIMPLE = {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
 
 
-@dataclass(frozen=True)
-class Signature:
-    params: Schema | None = None
-    code: str = ""
-    """The function's own text, so that an edit of it changes the tool, and an edit of its neighbour does not."""
-
-
-@lru_cache(maxsize=32)
-def _parsed(content: bytes) -> tuple[ast.Module, list[str]]:
-    return ast.parse(content), decode_source(content).split("\n")
-
-
-def signature_of(target: str, folder: Path) -> Signature:
-    """Raises `ValueError` where `target` certainly names no function."""
+def params_of(target: str, folder: Path) -> Schema | None:
+    """None where they show only once it is imported. Raises `ValueError` where `target` certainly names no function."""
     file, _, name = target.rpartition(":")
     if not file or not all(part.isidentifier() for part in name.split(".")):
         raise ValueError("a Python tool is written `./FILE.py:FUNCTION`")
     if not file.endswith(".py"):
-        return Signature()
+        return None
     try:
-        module, lines = _parsed((folder / file).read_bytes())
+        module = parsed((folder / file).read_bytes())[0]
     except OSError:
         raise ValueError(f"there is no file `{file}` beside this one") from None
     except SyntaxError as error:
         raise ValueError(f"`{file}` is not valid Python: {error.msg} on line {error.lineno}") from None
     functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
     if function := functions.get(name):
-        code = "\n".join(lines[function.lineno - 1 : function.end_lineno])
         targets = (target for node in module.body for target in getattr(node, "targets", ()))
         wrapped = function.decorator_list or any(getattr(target, "id", None) == name for target in targets)
-        return Signature(None if wrapped else _params(function.args), code)
+        return None if wrapped else _params(function.args)
     if not _may_define(module, name.partition(".")[0]):
         raise ValueError(f"`{file}` has no function `{name}`; {suggest(name, functions)}")
-    return Signature()
+    return None
 
 
 def _may_define(module: ast.Module, name: str) -> bool:

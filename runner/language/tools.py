@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema
 
 from runner.data import Json, digest
+from runner.language.code import code_of
 from runner.language.fields import Arguments, Data, Expression, Fields, Label, Names, OtherFile, Seconds, Text
 from runner.language.risk import Approval, Risk, changes_world
 from runner.language.settings import Positive, Retry
-from runner.language.signatures import Signature, signature_of
+from runner.language.signatures import params_of
 from runner.language.source import Fault
 from runner.language.spec import Reading, Spec
 from runner.language.syntax import Chain
@@ -81,13 +83,18 @@ class Tool(Spec):
         return self.bind.root if self.bind and isinstance(self.bind.root, dict) else {}
 
     @cached_property
-    def _input_chains(self) -> set[Chain]:
+    def _acting_chains(self) -> set[Chain]:
         acting = (template for template in self.templates() if template not in (self.only_if, self.ask_if))
-        return {chain[1:2] for template in acting for chain in template.chains if chain[0] == "inputs"}
+        return {chain[:2] for template in acting for chain in template.chains}
 
     def inputs_read(self, inputs: dict[str, Json]) -> dict[str, Json]:
         """The inputs that shape a call besides its arguments, as those in a URL do."""
-        return {key: value for key, value in inputs.items() if {(), (key,)} & self._input_chains}
+        return {key: value for key, value in inputs.items() if {("inputs",), ("inputs", key)} & self._acting_chains}
+
+    @cached_property
+    def variables_read(self) -> list[str]:
+        """The environment variables that do so."""
+        return sorted(str(chain[1]) for chain in self._acting_chains if chain[0] == "env" and chain[1:])
 
     def risks_of(self, name: str) -> set[Risk]:
         """The risks that the name `TOOL` or `TOOL.PART` stands for."""
@@ -121,20 +128,22 @@ class PythonTool(Tool):
     python: str
     """`./FILE.py:FUNCTION`, or `MODULE:FUNCTION` of an installed package."""
 
-    _signature: Signature = PrivateAttr(Signature())
+    _params: Schema | None = PrivateAttr(None)
+    _folder: Path = PrivateAttr()
 
     @cached_property
     def definition(self) -> str:
-        return digest(self.written(without=_HANDLING), self._signature.code)
+        return digest(self.written(without=_HANDLING), *code_of(self.python, self._folder))
 
     @property
     def known_params(self) -> Schema | None:
-        return self.params or self._signature.params
+        return self.params or self._params
 
     def check_itself(self, reading: Reading) -> Iterator[Fault]:
         yield from super().check_itself(reading)
+        self._folder = reading.path.parent
         try:
-            self._signature = signature_of(self.python, reading.path.parent)
+            self._params = params_of(self.python, self._folder)
         except ValueError as error:
             yield Fault(self.at("python"), str(error))
 

@@ -100,6 +100,15 @@ class Endpoints:
             self._chains[alias] = [self._endpoint(other) for other in self.workflow.model_chain(alias)]
         return self._chains[alias]
 
+    def definition_of(self, alias: str) -> Json:
+        """What the files and `--model` say of an alias and its fallbacks, whatever the environment."""
+        models, overrides = self.workflow.models, self.choice.overrides
+        own = [
+            [models[one].written() if one in models else None, overrides.get(one) or overrides.get(EVERY_ALIAS)]
+            for one in self.workflow.model_chain(alias)
+        ]
+        return own + (self.caller.definition_of("default") if self.caller else [])
+
     def _endpoint(self, alias: str) -> Endpoint:
         spec = self.workflow.models.get(alias) or _PLAIN
         written, base_url, api_key = (

@@ -35,6 +35,7 @@ def commands_for(item: Mapping[str, Json]) -> list[str]:
         ways = {f"{approve} --value RESULT": "it did happen", approve: "call it again", deny: "count it as failed"}
     elif item["kind"] == "tool":
         ways = {approve: "--args JSON edits the arguments", deny: "--note TEXT says why"}
+        ways |= {f"{approve} --value RESULT": "go on with this result, and do not call it"} if item["warning"] else {}
     else:
         shape = "one of the choices" if item["choices"] else item["returns"] and f"fits {one_line(item['returns'])}"
         ways = {f"{approve} --value ANSWER" if shape else approve: shape or "go on", deny: "--note TEXT says why"}

@@ -10,6 +10,7 @@ from runner.journal.events import Event
 from runner.journal.writer import Journal
 from runner.language.risk import changes_world
 from runner.language.templates import Tree
+from runner.secrets import SECRETS
 from runner.tools.toolbox import Toolbox
 
 
@@ -58,6 +59,9 @@ class Call:
             self.args, self.refusal = order.args, refusal
         read = tool.spec.inputs_read(toolbox.scope["inputs"])
         self.fingerprint = digest(order.name, self.args, *([read] if read else []))
+        env = toolbox.scope["env"]
+        self.variables = {name: digest(SECRETS.hide(env.get(name))) for name in tool.spec.variables_read}
+        """What the environment adds, such as an address. A secret counts by its name, so that it can be renewed."""
 
     def free(self, args: Json) -> Json:
         """The arguments that a caller sets."""
@@ -84,5 +88,6 @@ class Call:
         return {**self.toolbox.scope, "args": self.tool.params.conform(args)[0]}
 
     def write(self, kind: str, args: Json, *, sync: bool = False, **fields: Json) -> Event:
-        identity = {"risk": self.tool.risk, "fingerprint": self.fingerprint, "definition": self.spec.definition}
+        identity: Event = {"risk": self.tool.risk, "fingerprint": self.fingerprint, "definition": self.spec.definition}
+        identity |= {"variables": self.variables} if self.variables else {}
         return self.journal.write(kind, self.order.subject(args) | identity | fields, sync=sync)

@@ -68,6 +68,9 @@ class ToolGateway:
             permit = self.gates.admit(call, permit)
         except RefusedError as refusal:
             return call.write("tool.failed", refusal.call_args, error=str(refusal), **_REFUSED)
+        if decision := permit.stated:
+            stated = {"result": decision["value"], "settled_by": decision["by"]}
+            return call.write("tool.returned", call.args, **stated, attempt=0, seconds=0)
         event = await Attempts(call, permit, run_file).last_word()
         return await self._last_word(call, run_file) if event.get("how") == "in_doubt" else event
 
@@ -91,8 +94,10 @@ class ToolGateway:
         event = site.outcomes.get(call.fingerprint) if site else None
         if not event or event["event"] != "tool.returned" or event["definition"] != call.spec.definition:
             return None
+        if event.get("variables", {}) != call.variables:
+            return None
         if isinstance(call.spec, WorkflowTool) or changes_world(call.tool.risk) or event.get("edited"):
             return None
-        if self.gates.admit(call, None).edited:  # a decision is never reused, and this one changed the request
+        if (permit := self.gates.admit(call, None)).edited or permit.stated:  # this run's own decision counts
             return None
         return call.write("tool.returned", call.args, result=event["result"], attempt=0, seconds=0, reused=event["run"])

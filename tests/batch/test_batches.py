@@ -134,13 +134,14 @@ def test_after_a_kill_the_same_command_pays_for_no_finished_call_again(project, 
     project.write("flow.yaml", TWICE)
     project.write("rows.csv", "word\n" + "\n".join("abcdef"))
     model.answers(lambda body: said(body).upper(), delay=lambda body: 30 * (said(body) == "D"))
-    process = project.start(*COMMAND, "--concurrency", "1", "--budget", "model_calls=12")
+    process = project.start(*COMMAND, "--concurrency", "1", "--budget", "model_calls=12", "--json")
     while len(model.requests) < 8:
         assert process.poll() is None
         time.sleep(0.01)
     assert "still going on" in cli(*COMMAND).err
     process.send_signal(ending)
-    if project.finish(process).code == 130:
+    if (ended := project.finish(process)).code == 130:
+        assert ended.json["statuses"] == {"done": 3, "interrupted": 3}
         assert results(project, "status") == ["done"] * 3 + ["interrupted"] * 3
 
     model.answers(lambda body: said(body).upper())
@@ -163,6 +164,32 @@ def test_a_new_optional_input_repeats_no_row(batch, project):
     batch(PAYING, "a")
     batch(PAYING.replace("word: string", "word: string, tone: {type: string, default: dry}"), "a")
     assert project.effects == ["pay a 1"]
+
+
+@pytest.mark.parametrize(
+    ("declared", "options"), [("word: string, lang: string", ()), ("word: any", ()), ("word: string", ("-i", "n=2"))]
+)
+def test_a_change_of_the_inputs_fires_no_write_again(project, batch, declared, options):
+    flow = PAYING.replace("word: string", "word: string, n: {type: integer, default: 1}")
+    project.write("rows.csv", "word,lang\n7,ko\n")
+    project.write("flow.yaml", flow)
+    assert cli(*COMMAND).code == 0
+    project.write("flow.yaml", flow.replace("word: string", declared))
+    refused = cli(*COMMAND, *options)
+    assert (refused.code, "could call `pay` a second time" in refused.err) == (2, True)
+    project.write("flow.yaml", flow)
+    assert (cli(*COMMAND).code, project.effects) == (0, ["pay 7 1"])
+
+
+def test_a_change_of_the_inputs_is_told_where_nothing_writes(batch, project):
+    batch(ECHO, "a")
+    assert "Rows run anew, since the input `times` has changed" in batch(ECHO, "a", "-i", "times=2").err
+    assert results(project, "output") == ["AA"]
+
+
+def test_a_mock_overwrites_only_its_own_results(batch, project):
+    assert [batch(ECHO, "a", *options).code for options in (["--mock"], ["--mock"], [], ["--mock"])] == [0, 0, 0, 2]
+    assert results(project, "output") == ["A"]
 
 
 def test_a_file_is_known_by_its_content(batch, project, model):

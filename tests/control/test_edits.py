@@ -113,6 +113,98 @@ def test_a_failure_that_the_run_went_on_after_is_not_tried_again(project, model)
     assert (approve(result).status, len(model.requests)) == ("done", 1)
 
 
+@pytest.mark.parametrize("in_file", [True, False])
+def test_a_caught_failure_is_tried_again_on_a_mended_model(project, model, in_file):
+    nodes = {"a": {"prompt": "a", "on_error": "continue"}, "q": {"ask": "{{ a | default('nothing') }}"}}
+    project.run({"nodes": nodes})
+    model.says("mended")
+    models, flag = ({"models": {"default": "openai/other"}}, None) if in_file else ({}, "openai/other")
+    assert edit(project, {"nodes": nodes, **models}, model=flag).pending[0].question == "mended"
+
+
+@pytest.mark.parametrize(("between", "status"), [({}, "done"), ({"told": pay("ann")}, "failed")])
+def test_a_caught_failure_that_only_led_to_the_runs_own_is_tried_again(project, model, between, status):
+    first = {"prompt": "a", "on_error": {"to": next(iter(between), "stop")}, "next": "end"}
+    assert project.run(allowed({"a": first, **between, **STOP})).status == "failed"
+    model.says("back")
+    assert runner.resume("last").status == status
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "output"),
+    [
+        ("prices.py", "RATE = 1", "RATE = 2", 60),
+        ("prices.py", "base() * 1", "base() * 2", 60),
+        ("prices.py", "[10]", "[20]", 60),
+        ("taxes.py", "deep.N", "deep.N * 2", 60),
+        ("deep/__init__.py", "3", "6", 60),
+        ("prices.py", "'other'", "'edited'", None),
+    ],
+)
+@pytest.mark.parametrize("reuse", [True, False])
+def test_a_function_changes_with_all_that_it_uses_and_with_nothing_else(project, file, old, new, output, reuse):
+    project.write("deep/__init__.py", "N = 3")
+    project.write("taxes.py", "import deep\ndef base(): return deep.N")
+    project.write(
+        "prices.py",
+        """
+        from shop import look
+        from taxes import base
+        RATE = 1
+        FEES = []
+        FEES.extend([10])
+        def scaled(): return base() * 1
+        def price(): look("price"); return scaled() * RATE * FEES[0]
+        def neighbour(): return 'other'
+        """,
+    )
+    plain = {"tools": {"t": {"python": "prices.py:price", "risk": "read"}}, "nodes": {"a": {"tool": "t"}}}
+    first = project.run(plain | {"nodes": plain["nodes"] | STOP})
+    project.write(file, (project.folder / file).read_text().replace(old, new))
+    result = project.run(plain, reuse=first.run) if reuse else edit(project, plain)
+    assert (result.output, len(project.effects)) == ((output, 2) if output else (30, 1))
+
+
+def test_a_write_that_an_edit_would_repeat_can_be_left_as_it_was(project):
+    project.run(allowed({"a": pay("ann"), **STOP}))
+    paused = edit(project, allowed({"a": pay("bob"), "q": {"ask": "{{ a }}"}, "b": pay("cy")}))
+    assert 'and gave "paid ann 1"' in paused.pending[0].warning
+    asked = approve(paused, value="paid ann 1")
+    assert asked.pending[0].question == "paid ann 1"
+    assert (approve(asked).status, project.effects) == ("done", ["pay ann 1", "pay cy 1"])
+
+
+def touching(script="true", **settings):
+    words = ["sh", "-c", f'echo "$0" >> effects.txt; {script}', "{{ env.TARGET }}", "{{ env.SHOP_TOKEN }}"]
+    return flow({"a": {"tool": "pay"}}, {"pay": {"command": words, **settings}})
+
+
+@pytest.fixture
+def staging(project, monkeypatch):
+    monkeypatch.setenv("TARGET", "staging")
+    monkeypatch.setenv("SHOP_TOKEN", "first-token")
+
+
+@pytest.mark.parametrize("then", ["staging", "production"])
+def test_an_approval_does_not_hold_for_another_target(project, staging, monkeypatch, then):
+    paused = project.run(touching())
+    monkeypatch.setenv("TARGET", "production")
+    runner.approve(paused.pending[0].id)
+    again = runner.resume("last", approve="write")
+    assert ("`env.TARGET` had another value" in again.pending[0].warning, project.effects) == (True, [])
+    monkeypatch.setenv("TARGET", then)
+    monkeypatch.setenv("SHOP_TOKEN", "renewed-token")
+    result = approve(again) if then == "production" else runner.resume("last")
+    assert (result.status, project.effects) == ("done", [then])
+
+
+def test_a_write_in_doubt_is_not_repeated_on_another_target(project, staging, monkeypatch):
+    doubted = approve(project.run(touching("sleep 60", timeout=2)))
+    monkeypatch.setenv("TARGET", "production")
+    again = approve(doubted)
+    assert ("`env.TARGET` has changed" in again.pending[0].warning, project.effects) == (True, ["staging"])
+
+
 def test_deleted_files_are_read_from_the_journal(project, model):
     model.answers(said)
     inner = project.write(

@@ -86,5 +86,6 @@ def test_a_pruned_run_leaves_no_lesson_to_the_next_of_its_id(project, model):
     model.answers(lambda body: Answer([b"{}"], 400))
     project.write("workflow.yaml", learning({"prompt": "Fail."}))
     assert (scores(), len(prune(0))) == ([0, 0], 4)
+    assert left_behind(project) == []
     model.answers(lambda body: "fine")
     assert (scores(), left_behind(project)) == ([1, 1], [])

@@ -30,6 +30,8 @@ def test_its_runs_can_be_read():
         ("paused", None),
         ("done", "Noted: [secret:OPENAI_API_KEY]"),
         ("done", "안녕하세요"),
+        ("paused", None),
+        ("done", ""),
     ]
     assert all(cli(command, run["run"]).code == 0 for run in runs for command in ("show", "logs"))
 
@@ -44,6 +46,12 @@ def test_its_paused_run_goes_on_and_repeats_nothing(project, model):
     assert (result.output, project.effects) == ([7, "failed", "yes", "Settled."], ["pay bo 50"])
     assert [observed(body) for body in model.requests] == [["paid ann 5", "paid bo 50"]]
     assert (result.usage.model_calls, result.usage.tool_calls) == (4, 2)
+
+
+@pytest.mark.parametrize(("bank", "code", "effects"), [("north", 0, ["north di"]), ("south", 3, [])])
+def test_its_batch_goes_on_with_the_approval_that_it_has(project, monkeypatch, bank, code, effects):
+    monkeypatch.setenv("BANK", bank)
+    assert (cli("batch", "bills.yaml", "bills.csv", "--out", "bills.jsonl").code, project.effects) == (code, effects)
 
 
 def test_its_thread_goes_on(model):

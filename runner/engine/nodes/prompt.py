@@ -1,5 +1,6 @@
 """The `prompt` node: one question to a model or, with tools, an agent."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from runner.data import Json, to_text
@@ -97,4 +98,7 @@ def _checked(node: PromptNode, context: Context, text: str) -> tuple[Json, list[
     if faults:
         return result, faults
     scope = context.scope.new_child({"result": result})
-    return result, [check.else_.render(scope).strip() for check in node.check if not check.that.holds(scope)]
+    for check in node.check:
+        with suppress(*[NodeError] * bool(faults)):  # a check may count on those before it
+            faults += [] if check.that.holds(scope) else [check.else_.render(scope).strip()]
+    return result, faults

@@ -24,7 +24,7 @@ def _calls_models(node: Node, workflow: Workflow) -> bool:
     return any(isinstance(inner, PromptNode) for inner in nodes)
 
 
-def _first_write(nodes: Iterable[Node], workflow: Workflow) -> str | None:
+def first_write(nodes: Iterable[Node], workflow: Workflow) -> str | None:
     inner = [inner for node in nodes for inner in node.walk()]
     files = (file for direct in workflow.files_of(inner) for file in direct.family())
     for tools in (workflow.tools_of(inner), *(file.tools_of(file.walk()) for file in files)):
@@ -42,13 +42,13 @@ def _loops_before_writes(block: Block, workflow: Workflow, later: str | None, do
         if not node.block and not files:
             continue
         flow = flow or Flow(block)
-        write = later or _first_write((block.order[at] for at in _reachable(flow, index)), workflow)
+        write = later or first_write((block.order[at] for at in _reachable(flow, index)), workflow)
         loop = node.block
         if isinstance(loop, Loop) and loop.until and write and not loop.has("on_limit"):
             message = f"`{write}` can act on this loop's result even if `until` is never met"
             yield Fault(loop.at("until", key=True), f"{message}; add `on_limit: fail`, or `on_limit: keep` to allow it")
         if isinstance(loop, Loop) or isinstance(node, PromptNode):  # these go round, so their own writes follow too
-            write = write or _first_write([node], workflow)
+            write = write or first_write([node], workflow)
         if node.block:
             yield from _loops_before_writes(node.block, workflow, write, done)
         for file in files:

@@ -28,7 +28,8 @@ function waysOf(item) {
     ];
   }
   const edit = { ...yes, opens: "Edit…", sends: "Approve with edits", inputs: () => answering("args", "Arguments", item.params, item.args) };
-  return [{ ...yes, sends: "Approve" }, edit, no];
+  const happened = { ...yes, opens: "It has happened already…", sends: "Record this result", inputs: value("Result") };
+  return [{ ...yes, sends: "Approve" }, edit, ...(item.warning ? [happened] : []), no];
 }
 
 function subject(item) {
