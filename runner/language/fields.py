@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, PlainValidator, ValidationInfo, WithJsonSc
 from runner.data import Json, to_text
 from runner.errors import InvalidError
 from runner.language.reader import Float, Map, Str, plain
-from runner.language.source import FileError
+from runner.language.source import Fault, FileError
 from runner.language.spec import Reading, ReportedError, reading_of, seen
 from runner.language.templates import Count, Template, Tree
 from runner.language.values import Schema
@@ -50,13 +50,20 @@ def _expression(raw: Any, info: ValidationInfo) -> Template:
 
 def _data(raw: Any, info: ValidationInfo) -> Tree:
     def compiled(part: Any) -> Any:
-        if isinstance(part, dict):
+        if isinstance(part, Map):
+            for key in (key for key in part if re.search(r"\{\{.*\}\}", key)):
+                message = 'a key is no template, and stays as it is; write the mapping as `"{{ {KEY: VALUE} }}"`'
+                reading_of(info).faults.append(Fault(part.key_places[key], message, warning=True))
             return {key: compiled(item) for key, item in part.items()}
         if isinstance(part, list):
             return [compiled(item) for item in part]
         return _compiled(part, reading_of(info)) if isinstance(part, str) else plain(part)
 
     return Tree(compiled(raw))
+
+
+def _reply(raw: Any, info: ValidationInfo) -> Tree:
+    return _data(raw.written if isinstance(raw, Float) else raw, info)
 
 
 def _arguments(raw: Any, info: ValidationInfo) -> Tree:
@@ -126,6 +133,7 @@ _FIELDS = {"type": "object", "additionalProperties": {"x-use": "Type"}}
 Text = Annotated[Template, *_read_by(text_of, _SCALAR)]
 Expression = Annotated[Template, *_read_by(_expression, _SCALAR)]
 Data = Annotated[Tree, *_read_by(_data, {})]
+Reply = Annotated[Tree, *_read_by(_reply, {})]
 Arguments = Annotated[Tree, *_read_by(_arguments, {"type": ["object", "string"]})]
 Items = Annotated[Tree, *_read_by(_items, {"type": ["array", "string"]})]
 Counted = Annotated[Count, *_read_by(_count, {"type": ["integer", "string"], "minimum": 1, "pattern": r"\{\{"})]

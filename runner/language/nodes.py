@@ -17,6 +17,7 @@ from runner.language.fields import (
     Label,
     Names,
     OtherFile,
+    Reply,
     Returns,
     Text,
     one_or_more,
@@ -155,7 +156,7 @@ class Example(Spec):
 
     user: Text
     """What the user says."""
-    assistant: Data
+    assistant: Reply
     """The answer to it: text, or data that is sent as JSON."""
 
 

@@ -80,6 +80,8 @@ class _Environment(ImmutableSandboxedEnvironment):
             return MADE_UP
         if not isinstance(obj, dict | list | str):
             return super().getitem(obj, argument)
+        if isinstance(obj, dict) and type(argument) is int and argument not in obj:  # the keys of data are text
+            argument = str(argument)
         try:
             return obj[argument]
         except (LookupError, TypeError):

@@ -39,6 +39,13 @@ def chains_in(node: nodes.Node) -> set[Chain]:
     return {chain for child in node.iter_child_nodes() for chain in chains_in(child)}
 
 
+def operands_of(node: nodes.Node | None) -> list[str]:
+    """The bare names whose truth decides a condition."""
+    if isinstance(node, nodes.Not | nodes.And | nodes.Or):
+        return [name for child in node.iter_child_nodes() for name in operands_of(child)]
+    return [node.name] if isinstance(node, nodes.Name) else []
+
+
 def names_in(node: nodes.Node) -> frozenset[str]:
     found = (node, *node.find_all(nodes.Name))
     return frozenset(name.name for name in found if isinstance(name, nodes.Name) and name.ctx == "load")

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.control.shop import approve
 from tests.models.providers import plain
 from tests.project import calls, said
 
@@ -29,6 +30,27 @@ def test_repairs_are_bounded(project, model, keys, requests):
     result = project.run(f"nodes: {{a: {{prompt: x, returns: {{n: integer}}, {keys}}}}}")
     assert (result.status, len(model.requests)) == ("failed", requests)
     assert '`n`: "x" is not of type "integer"' in result.error
+
+
+def test_a_check_can_count_on_the_one_before_it(project, model):
+    model.says([], ["a"])
+    checks = [{"that": "result | length > 0", "else": "Name one."}, {"that": "result[0] == 'a'", "else": "Not that."}]
+    assert project.output({"nodes": {"a": {"prompt": "x", "returns": "string[]", "check": checks}}}) == ["a"]
+    assert "- Name one.\nReply again." in said(model.requests[1])
+
+
+def test_a_loop_that_fails_keeps_its_turns_also_after_a_pause(project, model):
+    model.says("one", "two", "three")
+    rounds = {"max": 2, "until": "false", "on_limit": "fail", "nodes": {"a": {"prompt": "{{ round }}", "history": "h"}}}
+    nodes = {"l": {"loop": rounds, "on_error": "continue"}, "b": {"prompt": "3", "history": "h"}, "q": {"ask": "On?"}}
+    assert approve(project.run({"nodes": nodes})).status == "done"
+    assert [words(body) for body in model.requests[2:]] == [["1", "one", "2", "two", "3"]]
+
+
+def test_a_number_in_an_example_is_sent_as_written(project, model):
+    model.says("x")
+    project.output("nodes: {a: {prompt: x, examples: [{user: 1.10, assistant: 10.50}]}}")
+    assert words(model.requests[0]) == ["1.10", "10.50", "x"]
 
 
 def test_every_missed_check_goes_back(project, model):

@@ -24,6 +24,7 @@ import pytest
         ("a: {value: 1, if: b is not defined}, b: {value: '{{ a is defined }}', next: {to: a, max: 1}}", False),
         ("a: {fail: 'no {{ 1 }}', on_error: continue}, b: {value: '{{ meta.a.error }}'}", "no 1"),
         ("a: {value: '{{ 1 / 0 }}', on_error: continue}, b: {value: '{{ a | default(meta.a.status) }}'}", "failed"),
+        ("a: {value: {1: one}}, b: {value: '{{ a[1] }}'}", "one"),
         ("a: {fail: x, on_error: {to: c}}, b: {fail: y}, c: {value: 3}", 3),
         ("a: {value: 1, on_error: {to: c}}, b: {value: 2, next: end}, c: {value: 3}", 2),
         ("a: {fail: x, on_error: continue, next: c}, b: {fail: y}, c: {value: 3}", 3),

@@ -101,11 +101,23 @@ FAULTS = [
     ("nodes: {a: {ask: x, choices: ^hello}}", "a list"),
     ("prompts: {p: '{{ step | default(1) }}'}\nnodes: {a: {value: '{{ prompts.p(^stpe=2) }}'}}", "`step`?"),
     ("prompts: {p: x, q: '{{ ^prompts.p() }}'}\nnodes: {a: {value: 1}}", "shared prompt"),
+    (
+        "nodes: {l: {loop: {max: 2, nodes: {a: {value: '{{ previous.^a if previous is defined }}'}}}}}",
+        "null in round 1",
+    ),
 ]
 WARNINGS = [
     ("nodes: {a: {value: 1, next: end}, ^b: {value: 1}}", "no path reaches"),
     ("nodes: {a: {value: 1, next: [{when: a > 1, to: b}, {to: c}]}, ^b: {value: 1}, c: {value: 1}}", "falls through"),
     ("nodes: {l: {loop: {max: 2, ^best: b.score, nodes: {a: {prompt: x}, b: " + JUDGE + "}}}}", "its verdict"),
+    (
+        "nodes: {a: {prompt: x, next: {when: a == 'ok', to: end}}, b: {prompt: x, ^next: {to: a, max: 2}}}",
+        "an `output`",
+    ),
+    ("nodes: {^index: {value: 1}, f: {for_each: {over: [1], nodes: {a: {value: '{{ index }}'}}}}}", "block's own"),
+    ("nodes: {^rounds: {value: 1}, l: {loop: {max: 2, until: round > rounds, nodes: {a: {value: 1}}}}}", "block's own"),
+    ("nodes: {safe: {prompt: x}, b: {fail: x, if: not ^safe}}", "`returns: boolean`"),
+    ("nodes: {a: {value: {^'{{ run.id }}': 1}}}", "a key is no template"),
     ("nodes: {a: {prompt: x}, b: {prompt: x, attach: ^'{{ a }}'}}", "any image or PDF"),
     ("nodes: {a: {prompt: x, returns: {p: file}}, b: {prompt: x, attach: ^'{{ a.p }}'}}", "any image or PDF"),
     ("inputs: {p: 'string[]'}\nnodes: {a: {prompt: x, attach: [a.png, ^'{{ inputs.p }}']}}", "a `file` input"),

@@ -29,6 +29,8 @@ def proved(test: nodes.Node, outcome: bool) -> Guards:
         case nodes.And() | nodes.Or():
             left, right = proved(test.left, outcome), proved(test.right, outcome)
             return left | right if outcome == isinstance(test, nodes.And) else left & right
+        case nodes.Test(name="defined" | "undefined", node=nodes.Name(name="previous")):  # null is defined too
+            return NONE
         case nodes.Test(name="defined" | "undefined"):
             return guarding(test.node) if outcome == (test.name == "defined") else NONE
         case nodes.Name(name="previous" | "rounds"):

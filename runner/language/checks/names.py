@@ -40,11 +40,15 @@ def _name(name: str, place: Place, taken: frozenset[str]) -> Iterator[Fault]:
 
 
 def _block(block: Block, taken: frozenset[str], around: Mapping[str, Node]) -> Iterator[Fault]:
-    if isinstance(block, Loop):
-        taken |= {"round", "rounds", "previous"}
+    own = {"round", "rounds", "previous"} if isinstance(block, Loop) else set()
     if isinstance(block, ForEach):
         yield from _name(block.as_, block.at("as"), RESERVED | {"index", *around})
-        taken |= {block.as_, "index"}
+        taken, own = taken | {block.as_}, {"index"}
+    for name in own & around.keys():
+        if any(name in part.names for part in block.templates()) or any(name in node.reads for node in block.order):
+            hidden = f"inside the block on line {block.at().line + 1}, `{name}` is that block's own and not this node"
+            yield Fault(around[name].place, f"{hidden}; choose another name", warning=True)
+    taken |= own
     above = dict(around)
     for node in block.order:
         yield from _name(node.name, node.place, taken)
@@ -90,12 +94,26 @@ def _paths(block: Block) -> Iterator[Fault]:
             if not last.next and branch in flow.successors(branch - 1):
                 message = f"`{last.name}` falls through into `{into.name}`, another branch of `{node.name}`"
                 yield Fault(last.place, f"{message}; give it a `next`, such as `next: end`", warning=True)
+    if not block.has("output"):
+        yield from _stale_result(block)
     if isinstance(block, Loop) and (block.until or block.best) and not block.has("output") and len(block.order) > 1:
         last = block.order[-1]
         if any(last.name in judge.names for judge in (block.until, block.best) if judge):
             message = f"this loop's result is its verdict `{last.name}`"
             mend = f'add `output: "{{{{ {block.order[0].name} }}}}"` to keep the work instead'
             yield Fault(block.at("until" if block.until else "best", key=True), f"{message}; {mend}", warning=True)
+
+
+def _stale_result(block: Block) -> Iterator[Fault]:
+    """A node that routes back has a result for good, which outranks that of any node above it that ends the block."""
+    for index, node in enumerate(block.order):
+        back = min((block.position.get(route.to, index) for route in node.next), default=index)
+        for other in block.order[back:index]:
+            if any(route.to in ("end", "break") for route in other.next):
+                message = f"once `{node.name}` has run, it gives this block's result even where `{other.name}` ends it"
+                mend = f'add an `output`, such as `output: "{{{{ {other.name} | default(null) }}}}"`'
+                yield Fault(node.at("next", key=True), f"{message}; {mend}", warning=True)
+                return
 
 
 def _uses(node: Node, workflow: Workflow) -> Iterator[Fault]:

@@ -24,6 +24,7 @@ from runner.language.nodes import (
     WorkflowNode,
 )
 from runner.language.source import Fault
+from runner.language.syntax import operands_of
 from runner.language.templates import Count, Template, Tree, templates_in
 from runner.language.tools import Tool
 from runner.language.workflow import Workflow
@@ -130,6 +131,12 @@ class _References:
         if condition and self.shape(condition, view).kind == "text":
             message = 'this condition gives text, and even "false" would count as true'
             self.faults.append(Fault(condition.place, f"{message}; compare it, or use a `boolean`"))
+        elif condition:
+            for name in operands_of(condition.tree):
+                if view.shapes.get(name) == _UNTYPED:
+                    message = f'`{name}` is a reply\'s text, which always counts as true, even "false"'
+                    mend = "give that node `returns: boolean`"
+                    self.faults.append(Fault(condition.place_of(name, 1), f"{message}; {mend}", warning=True))
 
     def attached(self, path: Template, view: View) -> None:
         shape = self.shape(path, view)
