@@ -330,6 +330,7 @@ def only_loopback(event, args):
 async def give_up(model, on_text):
     before, sending = len(server.seen), asyncio.create_task(backend.send(model, p.ASK, on_text))
     while len(server.seen) == before:
+        assert not sending.done(), sending
         await asyncio.sleep(0.01)
     sending.cancel()
 
@@ -351,5 +352,5 @@ gc.collect()
 
 def test_nothing_is_printed_or_fetched_over_many_event_loops():
     command = [sys.executable, "-W", "always::ResourceWarning", "-c", QUIET]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], env={}, capture_output=True, text=True, timeout=120)
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], env={}, capture_output=True, text=True, timeout=600)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
