@@ -1,10 +1,9 @@
-import time
-
 import pytest
 
 from tests.cli.command import cli
 from tests.control.shop import AGENT, STOP, each, flow, pay, tool
 from tests.project import calls
+from tests.tools.kinds import wait_until
 
 
 def paused(project, workflow):
@@ -52,8 +51,7 @@ def test_a_run_that_is_still_going_takes_the_decision_up_itself(project, how):
     slow = {"tool": "look", "args": {"item": "x", "seconds": 60}}
     project.write("flow.yaml", flow({"fan": each("[0, 1]", {"s": slow | {"if": "item"}, "a": pay("ann")})}))
     project.start("run", "flow.yaml")
-    while not (items := cli("pending", "--json").json):
-        time.sleep(0.05)
+    items = wait_until(lambda: cli("pending", "--json").json)
     ended = cli("approve", items[0]["id"], "--json", *how)
     assert ended.code == 0 and "runner resume" not in ended.err, ended.err
     assert ended.json["status"] == "running"
