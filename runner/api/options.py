@@ -77,7 +77,7 @@ def _limit(key: str, value: float | str) -> float:
         raise InvalidError(f"`{key}` is no kind of budget; {suggest(key, Budget.model_fields)}")
     try:
         amount = seconds_of(value) if key == "time" else float(value)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, OverflowError) as error:
         raise InvalidError(f"the budget `{key}`: {error if key == 'time' else f'`{value}` is no number'}") from None
     if not 0 <= amount < math.inf or (key not in ("usd", "time") and not amount.is_integer()):
         raise InvalidError(f"the budget `{key}` has to be a {'' if key == 'usd' else 'whole '}number from 0 up")

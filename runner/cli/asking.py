@@ -140,4 +140,8 @@ async def _line(prompt: str) -> str:
     if not line:
         tell("")
         raise _LaterError
-    return line.decode(errors="ignore").strip()
+    try:
+        return line.decode().strip()
+    except UnicodeDecodeError:
+        tell("That holds a half-erased letter, or the terminal is not set to UTF-8; type it again.")
+        return await _line(prompt)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from runner.data import well_formed
 from runner.errors import DamageError, InvalidError, JournalError
 from runner.journal.events import Event
 
@@ -35,7 +36,7 @@ def default_home() -> Path:
 def portable(path: Path, home: Path) -> str:
     """From the folder that holds the journal's, where the file lies in it, so that a project can be moved."""
     root = Path(os.path.normpath(home.parent))
-    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+    return well_formed((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
 
 
 class Store(ABC):

@@ -165,7 +165,8 @@ def test_an_argument_that_is_not_utf8_is_refused(project, words):
 def test_the_name_of_a_file_may_be_any_bytes(project, kind, typed):
     echoing(project, kind)
     project.write(CP949, "%PDF")
-    assert cli("run", "flow.yaml", "-i", "x=" + typed.replace("%", CP949), "--log", f"{CP949}.log").code == 0
+    (project.folder / "flow.yaml").rename(workflow := f"{CP949}.yaml")
+    assert cli("run", workflow, "-i", "x=" + typed.replace("%", CP949), "--log", f"{CP949}.log").code == 0
 
 
 def test_prune_says_whether_it_was_a_dry_run(project):

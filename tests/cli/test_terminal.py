@@ -37,7 +37,7 @@ class Terminal:
         while after.encode() not in self.screen[self.read :]:
             assert self.more(), self.screen
         self.read = len(self.screen)
-        os.write(self.keys, line.encode())
+        os.write(self.keys, line.encode(errors="surrogateescape"))
 
     def end(self):
         while self.more():
@@ -83,6 +83,13 @@ def test_questions_take_a_choice_a_value_and_fields(project):
     terminal.type("007\n", after="(string): ")
     terminal.type("7\n", after="(integer): ")
     assert terminal.end() == (0, 'blue no {"name": "007", "age": 7}\n')
+
+
+def test_an_answer_that_is_not_utf8_is_asked_for_again(project):
+    terminal = Terminal(project, {"nodes": {"name": {"ask": "Who?", "returns": "string"}}})
+    terminal.type("안녕".encode("cp949").decode(errors="surrogateescape") + "\n")
+    terminal.type("안녕\n", after="type it again.")
+    assert terminal.end() == (0, "안녕\n")
 
 
 @pytest.mark.parametrize("keys", ["l\n", "\x04"], ids=["later", "end of input"])
