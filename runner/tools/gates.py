@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from runner.control.approvals import decision_on, denial, request_on
 from runner.control.policy import covered_by_flag
-from runner.data import Json, brief
-from runner.errors import NodeError, listed
+from runner.data import Json
+from runner.errors import NodeError
 from runner.journal.events import Event
 from runner.journal.writer import Journal
 from runner.language.risk import Risk, changes_world
 from runner.language.templates import Template
 from runner.tools.calls import Call, RefusedError
+from runner.tools.cautions import caution_about, changed_since
 from runner.tools.writes import RecordedWrites
 
 _SHOWN = ("call", "tool", "args", "risk", "reason")
@@ -36,7 +37,7 @@ class Gates:
             return None
         last = call.site.fired[-1]
         same = (last["fingerprint"], last["definition"]) == (call.fingerprint, call.spec.definition)
-        moved = _changed_since(last, call)
+        moved = changed_since(last, call)
         if same and not moved and call.spec.idempotent:
             return Permit(last["args"], last["allowed_by"], last.get("edited", False))
         if not call.site.in_doubt or call.mock:
@@ -80,7 +81,7 @@ class Gates:
         about = [call.order.call, call.fingerprint, call.spec.definition, risk, len(call.site.fired)]
         about += [call.variables] if call.variables else []
         warned = request_on(self.journal, spot, "tool", [*about, "warned"])  # a later walk may see no cause any more
-        warning = warned["warning"] if warned else self._warning(call) or self._moved(call)
+        warning = warned["warning"] if warned else caution_about(call, self.writes)
         about += ["warned"] if warning else []
         needs_person = bool(warning) or bool(call.spec.ask_if and _holds(call.spec.ask_if, call, call.args))
         asked = request_on(self.journal, spot, "tool", about)
@@ -96,31 +97,6 @@ class Gates:
         if "value" in decision:
             return Permit(call.args, decision["by"], stated=decision)
         return self._permit(call, decision, call.args)
-
-    def _warning(self, call: Call) -> str | None:
-        """Why this call may repeat a write, so that only a person can allow it."""
-        is_write, here = changes_world(call.tool.risk), call.site.fired[-1:]
-        if here and (is_write or here[0]["tool"] == call.order.name):
-            outcome = call.site.outcomes.get(here[0]["fingerprint"], {})
-            gave = f", and gave {brief(outcome['result'], 200)}" if "result" in outcome else ""
-            since = "".join(f"; `env.{name}` has changed since" for name in _changed_since(here[0], call))
-            return f"`{here[0]['tool']}` already ran here with {brief(here[0]['args'], 200)}{gave}{since}"
-        if is_write and (write := self.writes.left_behind(call.order.spot, call.order.call, call.fingerprint)):
-            return (
-                f"`{write['tool']}` already ran at `{write['path']}` with {brief(write['args'], 200)}, "
-                "and the run no longer passes there before this call"
-            )
-        return None
-
-    def _moved(self, call: Call) -> str | None:
-        """Why a question that was put in another environment, such as a staging one, is put again."""
-        here, requests = (call.order.spot.path, call.order.call), self.journal.record.requests.values()
-        earlier = [one for one in requests if (one["path"], one.get("call")) == here] if call.variables else []
-        changes = [_changed_since(request, call) for request in earlier if request["kind"] == "tool"]
-        if changes and all(changes):
-            names = listed(f"env.{name}" for name in changes[-1])
-            return f"{names} had another value when this was asked before, so the call may act somewhere else"
-        return None
 
     @staticmethod
     def _form(call: Call) -> Event:
@@ -140,10 +116,6 @@ class Gates:
     def _check_scope(call: Call, args: Json) -> None:
         if call.spec.only_if and not _holds(call.spec.only_if, call, args):
             raise RefusedError(f"denied, since this tool may be called only if {call.spec.only_if.text}", args)
-
-
-def _changed_since(event: Event, call: Call) -> list[str]:
-    return [name for name, then in event.get("variables", {}).items() if call.variables.get(name, then) != then]
 
 
 def _holds(condition: Template, call: Call, args: Json) -> bool:
