@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from runner.control.stops import Limit
 from runner.journal.record import Spend
@@ -23,6 +23,8 @@ class Share:
     output_tokens: int
     input_usd: float = 0
     usd_per_output_token: float = 0
+    thinking: int = field(default=0, kw_only=True)
+    """Output tokens that come before the answer, so that it is of no use to ask for fewer."""
 
     def amounts(self, output_tokens: float) -> dict[str, float]:
         usd = self.input_usd + output_tokens * self.usd_per_output_token
@@ -136,7 +138,7 @@ def _grant(allowances: Sequence[Allowance], share: Share) -> Grant | Allowance:
     for allowance in reversed(allowances):  # innermost first: a loop that reaches its own budget ends well
         allowance.refresh()
         room, key = allowance.room(share, alone=True)
-        if room < min(SHORTEST_REPLY, share.output_tokens):
+        if room < min(SHORTEST_REPLY + share.thinking, share.output_tokens):
             raise allowance.limit(key)
         if allowance.in_flight and allowance.room(share, alone=False)[0] < share.output_tokens:
             busy = busy or allowance

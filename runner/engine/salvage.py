@@ -17,7 +17,7 @@ def salvage(frame: Frame, unfinished: Mapping[str, SoFar | None], is_barrier: Ca
         frame.metas[name] = frame.metas[name] if so_far else new_meta("skipped")
     for name, so_far in unfinished.items():
         node = block.nodes[name]
-        if missing.isdisjoint(node.after) and _is_settled(node, so_far, frame):
+        if missing.isdisjoint(node.after) and _is_settled(node, so_far, frame, missing):
             missing.remove(name)
         if name in missing and is_barrier(node):
             break
@@ -30,13 +30,13 @@ def salvage(frame: Frame, unfinished: Mapping[str, SoFar | None], is_barrier: Ca
     return None
 
 
-def _is_settled(node: Node, so_far: SoFar | None, frame: Frame) -> bool:
-    """Whether it is skipped, or now has a result."""
+def _is_settled(node: Node, so_far: SoFar | None, frame: Frame, missing: set[str]) -> bool:
+    """Whether it now has a result, or is skipped whatever the missing nodes would have given."""
     with suppress(NodeError):
         if so_far:
             frame.results[node.name] = so_far.value
         elif node.if_ and not node.if_.holds(frame.scope):
-            return True
+            return isinstance(node, ValueNode) or all(missing.isdisjoint(chain[:2]) for chain in node.if_.chains)
         elif isinstance(node, ValueNode):
             frame.results[node.name], frame.metas[node.name] = node.value.value(frame.scope), new_meta("ok")
     return node.name in frame.results

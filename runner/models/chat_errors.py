@@ -13,6 +13,7 @@ _TOO_LONG = re.compile(
     r"|exceed_context_size_error|exceeds the available context size"  # llama-server
     r"|longer than the maximum model length|context length is only"  # vLLM
     r"|(prompt|input) is too long|exceed context limit"  # Anthropic
+    r"|reduce the length of the messages|`inputs` tokens \+ `max_new_tokens` must be"  # Groq, TGI
     r"|exceeds the maximum number of tokens",  # Gemini
     re.IGNORECASE,
 )

@@ -68,13 +68,18 @@ class Draft:
         return self.reply()
 
     def reply(self) -> Reply:
-        if self._refusal or self._finish in ("content_filter", "refusal"):
-            raise self._server.declined(self._refusal or "its content filter stopped the reply")
-        if self._finish is None or self._finish in _BROKEN:
-            raise self._server.broke_off(self._finish or "the stream ended early")
         calls = tuple(ToolCall(call.id, call.name, _mended(call.arguments) or "{}") for call in self._calls)
         message = Message("assistant", _mended("".join(self._text)), calls, native=self._native_parts())
-        return Reply(message, self._tokens, cut_off=self._finish in _CUT_OFF)
+        reply = Reply(message, self._tokens, cut_off=self._finish in _CUT_OFF)
+        if self._refusal or self._finish in ("content_filter", "refusal"):
+            error = self._server.declined(self._refusal or "its content filter stopped the reply")
+            error.billed = reply
+        elif self._finish is None or self._finish in _BROKEN:
+            error = self._server.broke_off(self._finish or "the stream ended early")
+            error.billed = reply if self._tokens else None
+        else:
+            return reply
+        raise error
 
     def _native_parts(self) -> dict[str, Json] | None:
         """Those of calls are kept by position, since the gateway may replace ids."""

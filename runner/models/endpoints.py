@@ -68,7 +68,8 @@ class Endpoint:
     @cached_property
     def usual_length(self) -> int:
         """The longest reply under a `usd` or `tokens` budget, where the file sets none."""
-        return min(DEFAULT_MAX_TOKENS, output_limit(self.model.name) or DEFAULT_MAX_TOKENS)
+        wanted = DEFAULT_MAX_TOKENS + self.model.thinking
+        return min(wanted, output_limit(self.model.name) or wanted)
 
     @cached_property
     def retry(self) -> RetryPolicy:

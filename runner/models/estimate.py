@@ -6,6 +6,7 @@ from functools import lru_cache
 from runner.data import to_json
 from runner.messages import Message
 from runner.models.protocol import Request
+from runner.pdfs import page_count
 
 _PER_MESSAGE = 8
 _PER_IMAGE = 2000
@@ -23,10 +24,18 @@ def _of_text(text: str) -> int:
     return (len(content) - len(others) + 2) // 3 + len(others) - foreign + (foreign + 1) // 2
 
 
+@lru_cache(maxsize=8)
+def _pages(pdf: bytes) -> int:
+    try:
+        return max(1, page_count(pdf))
+    except ValueError:  # which the provider may still read
+        return max(1, pdf.count(b"/Page"))
+
+
 def message_tokens(message: Message) -> int:
     texts = (message.content, *(call.name + call.arguments for call in message.calls))
     files = (
-        _PER_IMAGE if file.media_type.startswith("image/") else _PER_PDF_PAGE * max(1, file.content.count(b"/Page"))
+        _PER_IMAGE if file.media_type.startswith("image/") else _PER_PDF_PAGE * _pages(file.content)
         for file in message.files
     )
     return _PER_MESSAGE + sum(map(_of_text, texts)) + sum(files)

@@ -144,6 +144,7 @@ class _Call:
                 if not (reply.message.content.strip() or reply.message.calls or reply.cut_off):
                     raise ModelError("its reply was empty; try again, or reword the prompt", transient=True)
             except ModelError as error:
+                billed = self.bill(request, error.billed) if error.billed else billed
                 self.write("model.failed", error=str(error), seconds=round(time.monotonic() - started, 3), **billed)
                 if error.transient and not error.too_long and self.endpoint.retry.allows(attempt, error.retry_after):
                     raise TryAgain(error.retry_after) from None
@@ -164,9 +165,8 @@ class _Call:
                 f"`{endpoint.alias}`; delete it, or budget `model_calls` instead"
             )
         most = most or max(endpoint.model.lengths.values(), default=0) or endpoint.usual_length
-        if price is None:
-            return Share(tokens, most)
-        return Share(tokens, most, tokens * price.dearest_input / 1e6, price.output / 1e6)
+        costs = (tokens * price.dearest_input / 1e6, price.output / 1e6) if price else ()
+        return Share(tokens, most, *costs, thinking=endpoint.model.thinking)
 
     async def send(self, backend: Backend, request: Request) -> Reply:
         on_token, path, timeout = self.gateway.on_token, self.question.spot.path, self.endpoint.spec.timeout

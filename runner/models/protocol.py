@@ -31,6 +31,14 @@ class Model:
         return {key: self.params[key] for key in LENGTH_KEYS if type(self.params.get(key)) is int}
 
     @property
+    def thinking(self) -> int:
+        """The tokens that `params` set aside for thinking, which `max_tokens` has to exceed."""
+        match self.params.get("thinking"):
+            case {"budget_tokens": int(tokens)}:
+                return max(tokens, 0)
+        return 0
+
+    @property
     def unbounding(self) -> str | None:
         """The key among `params` that leaves the output without a limit."""
         odd = (key for key in LENGTH_KEYS if key in self.params and key not in self.lengths)
@@ -113,6 +121,8 @@ class ModelError(NodeError):
         self.transient = transient
         self.retry_after = retry_after
         self.too_long = too_long
+        self.billed: Reply | None = None
+        """What came all the same, and has to be paid for."""
 
 
 class Backend(Protocol):

@@ -2,10 +2,11 @@ import asyncio
 import sys
 
 import pytest
+from pypdf import PdfWriter
 
 import runner
 from tests.control.shop import AGENT, ALLOW, approve, each, edit, flow, pay
-from tests.models.providers import openai
+from tests.models.providers import openai, plain
 from tests.project import calls, said
 
 PRICED = {"default": {"name": "openai/fake", "price": {"input": 1000, "output": 1000}}}
@@ -87,6 +88,11 @@ def test_a_loop_at_its_own_budget_keeps_its_best_round_also_after_a_pause(projec
         ({"more": {"prompt": "{{ refine }}"}}, {"output": "{{ refine }}"}, "round 2"),
         ({"q": {"ask": "OK?"}, "told": {"value": "approved"}}, {}, None),
         ({"no": {"fail": "x", "if": "refine != 'round 5'"}, "told": {"value": "passed"}}, {}, None),
+        (
+            {"risk": {"prompt": "{{ refine }}"}, "q": {"ask": "OK?", "if": "risk is defined"}, "told": {"value": "OK"}},
+            {},
+            None,
+        ),
         ({"no": {"fail": "x", "if": "refine != 'round 2'"}}, {}, "round 2"),
         ({"more": {"prompt": "{{ refine }}", "on_error": {"to": "end"}}, "told": {"value": "fine"}}, {}, None),
         ({"more": {"prompt": "{{ refine }}"}, "told": {"value": "fine", "after": "more"}}, {}, None),
@@ -103,6 +109,33 @@ def test_a_node_that_the_budget_stopped_did_not_run(project, model):
     nodes = {"a": {"prompt": "a"}, "b": {"prompt": "{{ a }}"}}
     output = ["{{ b if meta.b.status == 'ok' else a }}", "{{ meta.b.status }}"]
     assert project.run({"nodes": nodes, "output": output}, budget={"model_calls": 1}).output == ["draft", "skipped"]
+
+
+def test_a_refused_reply_is_paid_for(project, model):
+    usage = {"prompt_tokens": 300, "completion_tokens": 100}
+    refusal = plain({"choices": [{"message": {"content": ""}, "finish_reason": "content_filter"}], "usage": usage})
+    model.answers(lambda body: refusal)
+    fan = each("range(20) | list", {"a": {"prompt": "{{ item }}"}}, on_item_error="skip")
+    result = project.run({"nodes": {"fan": fan}}, budget={"tokens": 1200})
+    assert (result.status, result.usage.input_tokens, len(model.requests)) == ("limit", 900, 3)
+
+
+@pytest.mark.parametrize(("tokens", "lengths"), [(2000, []), (100_000, [6096])])
+def test_thinking_has_to_fit_too(project, model, tokens, lengths):
+    model.says("done")
+    models = {"default": {"params": {"thinking": {"type": "enabled", "budget_tokens": 2000}}}}
+    result = project.run({"models": models, "nodes": {"a": {"prompt": "x"}}}, budget={"tokens": tokens})
+    assert (result.status, [body["max_tokens"] for body in model.requests]) == ("done" if lengths else "limit", lengths)
+
+
+@pytest.mark.parametrize(("pages", "status"), [(2, "done"), (3, "limit")])
+def test_each_page_of_a_pdf_is_reserved_once(project, model, pages, status):
+    pdf = PdfWriter()
+    for _ in range(pages):
+        pdf.add_blank_page(100, 100)
+    pdf.write(project.folder / "a.pdf")
+    model.says("read")
+    assert project.run({"nodes": {"a": {"prompt": "x", "attach": "a.pdf"}}}, budget={"tokens": 8000}).status == status
 
 
 def test_the_best_round_of_a_called_file_counts(project, scores):

@@ -355,6 +355,8 @@ def test_retry_after_as_a_date(server):
         {"message": "request (9000 tokens) exceeds the available context size (4096 tokens), try increasing it"},
         {"message": "This model's maximum context length is 4096 tokens. However, you requested 9000 tokens."},
         {"message": "The decoder prompt (length 9000) is longer than the maximum model length of 4096."},
+        {"message": "Please reduce the length of the messages or completion."},
+        {"message": "`inputs` tokens + `max_new_tokens` must be <= 4096"},
         {"message": "prompt is too long: 210000 tokens > 200000 maximum"},
         {"message": "The input token count (9000) exceeds the maximum number of tokens allowed (4096)."},
     ],

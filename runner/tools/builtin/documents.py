@@ -9,8 +9,8 @@ from pathlib import Path
 from unicodedata import normalize
 
 from runner.data import decode, well_formed
+from runner.pdfs import pdf_pages
 from runner.tools.builtin.html_text import html_text
-from runner.tools.builtin.pdf_text import pdf_pages
 from runner.tools.kinds.http_reply import text_of
 from runner.tools.outside import LIMIT, MAX_BYTES
 

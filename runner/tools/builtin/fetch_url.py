@@ -9,11 +9,11 @@ from yarl import URL
 from runner.data import Json, brief
 from runner.errors import InvalidError, listed
 from runner.language.builtins import FetchUrl
+from runner.pdfs import pdf_pages
 from runner.threads import in_thread
 from runner.tools.builtin.addresses import HostRule
 from runner.tools.builtin.download import Page, download
 from runner.tools.builtin.html_text import html_text
-from runner.tools.builtin.pdf_text import pdf_pages
 from runner.tools.filling import refusal
 from runner.tools.kinds.http import MAX_REDIRECTS
 from runner.tools.kinds.http_reply import text_of
