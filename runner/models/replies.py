@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from runner.data import DECODER, Json, from_json, shallow, to_json
-from runner.language.values import Schema, read_as
+from runner.language.values import Schema, certain, read_as
 
 _FENCE = re.compile(r"```[\w-]*[ \t]*\n?(.*?)```", re.DOTALL)
 _BRACKET_OR_STRING = re.compile(r'[{}\[\]]|"(?:[^"\\\n]|\\.)*"')
@@ -70,7 +70,14 @@ def _candidates(text: str, schema: Schema) -> Iterator[list[Json]]:
     yield _parsed(_FENCE.findall(text))
     if schema.json.get("type") not in ("object", "array"):
         yield [read_as(text, schema.json)]
-    yield [value for start, end, value in _json_in(text) if not _is_mark(value, text, start, end)]
+    wants_numbers = certain(schema.json.get("items")).get("type") in ("integer", "number", None)
+    found = [
+        (value, _is_citation(value, text, start, end))
+        for start, end, value in _json_in(text)
+        if text[start:end] != "[ ]" and (wants_numbers or not _are_whole_numbers(value))
+    ]
+    if not all(is_citation for _, is_citation in found):
+        yield [value for value, _ in found]
 
 
 def _parsed(texts: list[str]) -> list[Json]:
@@ -81,9 +88,13 @@ def _parsed(texts: list[str]) -> list[Json]:
     return values
 
 
-def _is_mark(value: Json, text: str, start: int, end: int) -> bool:
-    """A citation such as `[1]`, or a checklist's `[ ]`, unless it has a line to itself or ends one after a colon."""
-    if not isinstance(value, list) or any(type(item) is not int for item in value):
+def _are_whole_numbers(value: Json) -> bool:
+    return isinstance(value, list) and bool(value) and all(type(item) is int for item in value)
+
+
+def _is_citation(value: Json, text: str, start: int, end: int) -> bool:
+    """Whether `[1]` may be one: it neither has a line to itself nor ends one after a colon."""
+    if not _are_whole_numbers(value) or len(value) > 1:
         return False
     before, after = text[max(0, start - 80) : start].rstrip(" \t"), text[end : end + 80].lstrip(" \t.")
     return before[-1:] not in ("", "\n", ":") or after[:1] not in ("", "\r", "\n")
@@ -118,4 +129,4 @@ def _why_no_json(text: str) -> str:
         from_json(fenced[1] if fenced else text[opening.start() :] if opening else "null")
     except ValueError as error:
         return f"it is not valid JSON ({error})"
-    return "it holds no JSON"
+    return "it holds no JSON answer"
