@@ -61,6 +61,10 @@ class Secrets:
         """For print."""
         return _each_text(value, self._hide)
 
+    def without(self, text: str | None) -> str | None:
+        """For comparing all but the secrets."""
+        return text and self._pattern.sub("", text)
+
     def seal(self, value: Json) -> Json:
         """For storage: as `hide`, but a text that merely looks like a marker is escaped, so that `unseal` is exact."""
         return _each_text(value, self._seal)

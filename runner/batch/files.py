@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import tee
 from pathlib import Path
 
@@ -21,6 +22,9 @@ from runner.journal.store import default_home, portable
 from runner.language.checks.safety import first_write
 from runner.language.loader import Loaded
 from runner.language.values import certain
+
+_TYPING = ("type", "format", "enum", "items", "properties")
+"""The parts of a type that decide which value a cell gives."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class FileBatch:
         async with opened_batch(key, self.options, tally, notify, budget=budget, concurrency=concurrency) as batch:
             if self.options.mock and self.target.exists() and batch.store.has_budget(digest(self._key(mock=False))):
                 raise InvalidError(f"`--mock` would overwrite the real results in `{self.target}`; name another file")
-            await batch.admit((task for _, task in tasks()), self._checked_basis(batch, rows.columns, notify))
+            await batch.admit((task for _, task in tasks()), partial(self._basis, rows.columns, tally, notify))
             if tally.earlier:
                 done = next(task for _, task in tasks() if batch.store.status_of(task.run) == "done")
                 notify(self._about_earlier(batch, tally, done))
@@ -82,20 +86,22 @@ class FileBatch:
             return [portable(file, home), portable(target, home), mock]
         return [workflow.name or str(file), portable(target, home), mock]
 
-    def _checked_basis(self, batch: Batch, columns: list[str], notify: Callable[[str], None]) -> dict[str, str]:
-        """Each given input's type and `-i`. A change makes every row a new one, with no cell touched."""
+    def _basis(
+        self, columns: list[str], tally: Tally, notify: Callable[[str], None], before: Json, started: int
+    ) -> Json:
+        """Each given input's type and `-i`. A change there can make every row a new one, with no cell touched."""
         workflow = self.loaded.workflow
-        common = by_content(self.common, workflow)
-        read = workflow.inputs.fields.keys() & {*columns, *common}
-        basis = {name: digest(certain(workflow.inputs.fields[name]).get("type"), common.get(name)) for name in read}
-        before = batch.earlier_basis()
-        if before is not None and (changed := sorted({name for name, _ in basis.items() ^ before.items()})):
+        common, fields = by_content(self.common, workflow), workflow.inputs.fields
+        read = fields.keys() & {*columns, *common}
+        inputs = {name: digest([certain(fields[name]).get(key) for key in _TYPING], common.get(name)) for name in read}
+        changed = sorted({name for name, _ in inputs.items() ^ before["inputs"].items()}) if before else []
+        if changed and started < before["rows"]:
             cause = f"the input {listed(changed)} has changed since the last batch for `{self.target}`"
             if not self.options.mock and (write := first_write(workflow.order, workflow)):
                 mend = "put it back to go on, or name another --out to run them anew"
                 raise InvalidError(f"{cause}, so its rows could call `{write}` a second time; {mend}")
             notify(f"Rows run anew, since {cause}.")
-        return basis
+        return {"inputs": inputs, "rows": tally.total}
 
     def _job(self, row: Row) -> tuple[Job, Json]:
         try:

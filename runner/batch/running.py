@@ -92,15 +92,19 @@ class Batch:
         self._refused: dict[str, str] = {}
         self._extras: set[str] = set()
 
-    async def admit(self, tasks: Iterable[Task], basis: Mapping[str, str] | None = None) -> None:
-        """Checks every task before anything is spent, and counts what earlier commands spent on them."""
-        is_busy = False
+    async def admit(self, tasks: Iterable[Task], basis: Callable[[Json, int], Json] = lambda *_: None) -> None:
+        """Checks every task before anything is spent, and counts what earlier commands spent on them.
+
+        `basis` gets what it gave the last time and how many tasks have started, and may refuse.
+        """
+        is_busy, started = False, 0
         for task in tasks:
             status = self.store.status_of(task.run)
             is_busy |= status in UNDER_WAY and bool(opening_of(self.store, task.run).options.get("queue"))
             self.tally.total += 1
             self.tally.earlier += status == "done"
             if status:
+                started += 1
                 self._count_spend(task)
             if status != "done":
                 await self.check(task.job)
@@ -108,14 +112,9 @@ class Batch:
         limits = self.shop.budget.limits if self.shop.budget else {}
         shared = {key: limit for key, limit in limits.items() if key != "time" or self.is_remote}
         pool = Pool(self.store, self.name)
-        pool.open(shared, self.tally.spend, basis or {}, forgive=not self.is_remote, is_busy=is_busy)
-
-    def earlier_basis(self) -> Mapping[str, str] | None:
-        """What the last command gave to `admit`."""
-        if not self.store.has_budget(self.name):
-            return None
-        (pool := Pool(self.store, self.name)).read()
-        return pool.basis
+        if self.store.has_budget(self.name):
+            pool.read()
+        pool.open(shared, self.tally.spend, basis(pool.basis, started), forgive=not self.is_remote, is_busy=is_busy)
 
     async def check(self, job: Job) -> None:
         await (self.shop.cluster.check(job) if self.is_remote else job.check(self.shop, models_ready=True))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from runner.data import Json
 from runner.errors import InvalidError
-from runner.language.code import imports_in
+from runner.language.code import files_of_module, imports_in, parsed
 from runner.language.loader import Loaded
 from runner.language.reader import plain, read_yaml
 from runner.language.risk import changes_world
@@ -36,7 +36,8 @@ def files_of(loaded: Loaded, *, mock: bool) -> set[Path]:
             _refuse_secret(file, key, text)
             if key in ("folder", "x-files") or (key not in ("cwd", "description") and re.search(r"\w", text)):
                 waiting += _named(file.folder, _TARGET.sub("", text))
-            waiting += _imported(file.folder, text.partition(":")[0]) if key == "python" else ()
+            if key == "python" and (module := re.match(r"\w+", text)):
+                waiting += files_of_module(file.folder, module[0])
     while waiting:
         if (path := waiting.pop()) not in found:
             found.add(path)
@@ -89,19 +90,13 @@ def _inside(folder: Path) -> Iterator[Path]:
         yield from (path for name in names if name[0] != "." and (path := Path(place, name)).is_file())
 
 
-def _imported(folder: Path, module: str) -> list[Path]:
-    top = module.partition(".")[0]
-    found = [*_named(folder, f"{top}.py"), *_named(folder, top)] if top.isidentifier() else []
-    return [path for path in found if path.suffix == ".py"]
-
-
 def _needs_of(script: Path) -> Iterator[Path]:
     try:
-        tree = ast.parse(script.read_bytes())
+        tree, lines = parsed(script.read_bytes())
     except (OSError, SyntaxError, ValueError):
         return
-    for module in imports_in([tree]):
-        yield from _imported(script.parent, module)
+    for module in imports_in("\n".join(lines)):
+        yield from files_of_module(script.parent, module)
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and re.search(r"\w", node.value):
             yield from _named(script.parent, node.value)

@@ -14,6 +14,7 @@ from dataclasses import asdict
 
 from runner.control.budget import Allowance
 from runner.control.stops import BATCH
+from runner.data import Json
 from runner.errors import InvalidError, listed
 from runner.journal.record import SUMMED, Spend
 from runner.journal.store import Store
@@ -30,12 +31,10 @@ class Pool:
         self.spent = Spend()
         self.holds: dict[str, Mapping[str, float]] = {}
         """By `RUN/ID`."""
-        self.basis: Mapping[str, str] = {}
-        """What the batch's rows were last known by, besides their cells."""
+        self.basis: Json = None
+        """What the last command knew its rows by."""
 
-    def open(
-        self, limits: Mapping[str, float], recorded: Spend, basis: Mapping[str, str], *, forgive: bool, is_busy: bool
-    ) -> None:
+    def open(self, limits: Mapping[str, float], recorded: Spend, basis: Json, *, forgive: bool, is_busy: bool) -> None:
         """`recorded` is what the journal shows for the batch's runs.
 
         With `forgive`, calls that a kill cut off do not count, just as in a single run. `is_busy` says that workers

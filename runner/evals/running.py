@@ -49,7 +49,7 @@ class Evaluation:
                 raise InvalidError(f"the variants read different rows of `{data.origin}`; set `sheet` or `header_row`")
             chosen, workflow, options = sample(len(jobs), self.size), jobs[0].loaded.workflow, jobs[0].options
             models = [options.models, options.default_model, _model_variables(workflow), options.mock]
-            what = [name, self.seed, workflow.definition, models]
+            what = [name, self.seed, workflow.definition, workflow.modules(), models]
             for repeat in range(1, self.suite.repeats + 1):
                 tasks = list(identified([what, repeat], ((job, job.inputs) for job in jobs)))
                 planned += [Planned(name, at + 1, repeat, tasks[at], hidden[at]) for at in chosen]

@@ -112,7 +112,8 @@ async def _judge(scorer: Scorer, file: Path, batch: Batch, options: Options, see
             job = Job(loaded, checked_values(loaded, scorer.with_.value(seen) if scorer.with_ else {}), options)
         except InvalidError as error:
             raise NodeError(str(error)) from None
-        task = Task(digest("judge", seed, loaded.workflow.definition, options.to_json(), job.inputs)[:16], job)
+        what = [loaded.workflow.definition, loaded.workflow.modules()]
+        task = Task(digest("judge", seed, what, options.to_json(), job.inputs)[:16], job)
         async with locks.setdefault(task.run, asyncio.Lock()):
             await batch.advance_extra(task)
         result = batch.result_of(task)

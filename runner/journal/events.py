@@ -16,7 +16,7 @@ Event = dict[str, Json]
 STRUCTURE = frozenset(
     {"time", "run", "event", "node", "path", "call", "status", "id", "kind", "risk", "decision", "pending"}
     | {"fingerprint", "definition", "settings", "key", "continues", "reused", "usage"}
-    | {"input_tokens", "output_tokens", "cached_tokens", "how", "of", "variables"}
+    | {"input_tokens", "output_tokens", "cached_tokens", "how", "of", "surroundings"}
 )
 """Fields that hold the runner's own words. They are not masked, whatever a weak password may spell."""
 

@@ -177,8 +177,9 @@ class Record:
         self.rounds[event["path"]] = event
 
     def _on_error_caught(self, event: Event) -> None:
+        if event["path"] not in self.caught:
+            self._unused.append(event["path"])
         self.caught[event["path"]] = event
-        self._unused.append(event["path"])
 
     def _on_model_called(self, event: Event) -> None:
         for message in event["messages"]:
@@ -221,6 +222,8 @@ class Record:
     def _on_tool_returned(self, event: Event) -> None:
         site = self.sites[event["path"], event["call"]]
         site.outcomes[event["fingerprint"]], site.in_doubt = event, False
+        if "settled_by" in event and not event["attempt"] and changes_world(event["risk"]):  # said to have happened
+            site.fired.append(event)
 
     def _on_tool_failed(self, event: Event) -> None:
         site, how = self.sites[event["path"], event["call"]], event["how"]

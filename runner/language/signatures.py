@@ -1,6 +1,7 @@
 """What can be known of a Python tool without running any of its code."""
 
 import ast
+from dataclasses import dataclass
 from pathlib import Path
 
 from runner.errors import suggest
@@ -10,15 +11,23 @@ from runner.language.values import Schema
 _SIMPLE = {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
 
 
-def params_of(target: str, folder: Path) -> Schema | None:
-    """None where they show only once it is imported. Raises `ValueError` where `target` certainly names no function."""
+@dataclass(frozen=True)
+class Signature:
+    params: Schema | None = None
+    """None where they show only once it is imported."""
+    content: bytes | None = None
+    """Of its file, where it names one."""
+
+
+def signature_of(target: str, folder: Path) -> Signature:
+    """Raises `ValueError` where `target` certainly names no function."""
     file, _, name = target.rpartition(":")
     if not file or not all(part.isidentifier() for part in name.split(".")):
         raise ValueError("a Python tool is written `./FILE.py:FUNCTION`")
     if not file.endswith(".py"):
-        return None
+        return Signature()
     try:
-        module = parsed((folder / file).read_bytes())[0]
+        module = parsed(content := (folder / file).read_bytes())[0]
     except OSError:
         raise ValueError(f"there is no file `{file}` beside this one") from None
     except SyntaxError as error:
@@ -27,10 +36,10 @@ def params_of(target: str, folder: Path) -> Schema | None:
     if function := functions.get(name):
         targets = (target for node in module.body for target in getattr(node, "targets", ()))
         wrapped = function.decorator_list or any(getattr(target, "id", None) == name for target in targets)
-        return None if wrapped else _params(function.args)
+        return Signature(None if wrapped else _params(function.args), content)
     if not _may_define(module, name.partition(".")[0]):
         raise ValueError(f"`{file}` has no function `{name}`; {suggest(name, functions)}")
-    return None
+    return Signature(None, content)
 
 
 def _may_define(module: ast.Module, name: str) -> bool:

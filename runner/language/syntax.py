@@ -39,6 +39,18 @@ def chains_in(node: nodes.Node) -> set[Chain]:
     return {chain for child in node.iter_child_nodes() for chain in chains_in(child)}
 
 
+def fields_read(node: nodes.Node | None, name: str) -> set[str]:
+    """The fields of `name` that are read as `name.FIELD` or `name.get("FIELD")`."""
+    found = {field for child in (node.iter_child_nodes() if node else ()) for field in fields_read(child, name)}
+    match node:
+        case (
+            nodes.Getitem(node=nodes.Name(name=owner), arg=nodes.Const(value=field))
+            | nodes.Call(node=nodes.Getattr(node=nodes.Name(name=owner)), args=[nodes.Const(value=field), *_])
+        ) if owner == name:
+            found.add(str(field))
+    return found
+
+
 def operands_of(node: nodes.Node | None) -> list[str]:
     """The bare names whose truth decides a condition."""
     if isinstance(node, nodes.Not | nodes.And | nodes.Or):

@@ -8,14 +8,15 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema
 
 from runner.data import Json, digest
-from runner.language.code import code_of
+from runner.language.code import code_of, modules_beside
 from runner.language.fields import Arguments, Data, Expression, Fields, Label, Names, OtherFile, Seconds, Text
 from runner.language.risk import Approval, Risk, changes_world
 from runner.language.settings import Positive, Retry
-from runner.language.signatures import params_of
+from runner.language.signatures import Signature, signature_of
 from runner.language.source import Fault
 from runner.language.spec import Reading, Spec
-from runner.language.syntax import Chain
+from runner.language.syntax import Chain, fields_read
+from runner.language.templates import Template
 from runner.language.values import Schema
 
 _HANDLING = (
@@ -83,18 +84,25 @@ class Tool(Spec):
         return self.bind.root if self.bind and isinstance(self.bind.root, dict) else {}
 
     @cached_property
-    def _acting_chains(self) -> set[Chain]:
-        acting = (template for template in self.templates() if template not in (self.only_if, self.ask_if))
-        return {chain[:2] for template in acting for chain in template.chains}
+    def _acting(self) -> list[Template]:
+        return [template for template in self.templates() if template not in (self.only_if, self.ask_if)]
+
+    @cached_property
+    def _input_chains(self) -> set[Chain]:
+        return {chain[1:2] for template in self._acting for chain in template.chains if chain[0] == "inputs"}
 
     def inputs_read(self, inputs: dict[str, Json]) -> dict[str, Json]:
         """The inputs that shape a call besides its arguments, as those in a URL do."""
-        return {key: value for key, value in inputs.items() if {("inputs",), ("inputs", key)} & self._acting_chains}
+        return {key: value for key, value in inputs.items() if {(), (key,)} & self._input_chains}
 
     @cached_property
     def variables_read(self) -> list[str]:
         """The environment variables that do so."""
-        return sorted(str(chain[1]) for chain in self._acting_chains if chain[0] == "env" and chain[1:])
+        return sorted({name for template in self._acting for name in fields_read(template.tree, "env")})
+
+    def modules(self) -> dict[str, str]:
+        """A fingerprint of each module of the user's that it imports. A run may write those, so they define nothing."""
+        return {}
 
     def risks_of(self, name: str) -> set[Risk]:
         """The risks that the name `TOOL` or `TOOL.PART` stands for."""
@@ -128,22 +136,32 @@ class PythonTool(Tool):
     python: str
     """`./FILE.py:FUNCTION`, or `MODULE:FUNCTION` of an installed package."""
 
-    _params: Schema | None = PrivateAttr(None)
+    _signature: Signature = PrivateAttr(Signature())
     _folder: Path = PrivateAttr()
 
     @cached_property
+    def _code(self) -> str:
+        file, _, name = self.python.rpartition(":")
+        return code_of(name, self._signature.content) if self._signature.content else f"import {file}"
+
+    @cached_property
     def definition(self) -> str:
-        return digest(self.written(without=_HANDLING), *code_of(self.python, self._folder))
+        return digest(self.written(without=_HANDLING), self._code)
+
+    def modules(self) -> dict[str, str]:
+        file = self.python.rpartition(":")[0]
+        folder = (self._folder / file).resolve().parent if file.endswith(".py") else self._folder.resolve()
+        return modules_beside(folder, self._code)
 
     @property
     def known_params(self) -> Schema | None:
-        return self.params or self._params
+        return self.params or self._signature.params
 
     def check_itself(self, reading: Reading) -> Iterator[Fault]:
         yield from super().check_itself(reading)
         self._folder = reading.path.parent
         try:
-            self._params = params_of(self.python, self._folder)
+            self._signature = signature_of(self.python, self._folder)
         except ValueError as error:
             yield Fault(self.at("python"), str(error))
 

@@ -129,6 +129,10 @@ class Workflow(Block):
         prompts = [prompt.text for prompt in self.prompts.values()]
         return digest([node.written() for node in inner], tools, prompts, [f.definition for f in self.files_of(inner)])
 
+    def modules(self) -> list[dict[str, str]]:
+        """Those that its tools import, at any depth."""
+        return [tool.modules() for file in self.family() for tool in file.tools_of(file.walk()).values()]
+
     def family(self) -> list["Workflow"]:
         """This file and every file that it can run."""
         found = {id(self): self}

@@ -60,8 +60,13 @@ class Call:
         read = tool.spec.inputs_read(toolbox.scope["inputs"])
         self.fingerprint = digest(order.name, self.args, *([read] if read else []))
         env = toolbox.scope["env"]
-        self.variables = {name: digest(SECRETS.hide(env.get(name))) for name in tool.spec.variables_read}
-        """What the environment adds, such as an address. A secret counts by its name, so that it can be renewed."""
+        variables = {f"env.{name}": digest(SECRETS.without(env.get(name))) for name in tool.spec.variables_read}
+        self.surroundings = {**variables, **tool.modules}
+        """What shapes it from outside the file, such as an address. Secrets are left out, so they can be renewed."""
+
+    def changed_since(self, event: Event) -> list[str]:
+        then = event.get("surroundings", {})
+        return [name for name, now in self.surroundings.items() if then.get(name, now) != now]
 
     def free(self, args: Json) -> Json:
         """The arguments that a caller sets."""
@@ -89,5 +94,5 @@ class Call:
 
     def write(self, kind: str, args: Json, *, sync: bool = False, **fields: Json) -> Event:
         identity: Event = {"risk": self.tool.risk, "fingerprint": self.fingerprint, "definition": self.spec.definition}
-        identity |= {"variables": self.variables} if self.variables else {}
+        identity |= {"surroundings": self.surroundings} if self.surroundings else {}
         return self.journal.write(kind, self.order.subject(args) | identity | fields, sync=sync)

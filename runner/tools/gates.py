@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from runner.control.approvals import decision_on, denial, request_on
 from runner.control.policy import covered_by_flag
 from runner.data import Json
-from runner.errors import NodeError
+from runner.errors import NodeError, listed
 from runner.journal.events import Event
 from runner.journal.writer import Journal
 from runner.language.risk import Risk, changes_world
 from runner.language.templates import Template
 from runner.tools.calls import Call, RefusedError
-from runner.tools.cautions import caution_about, changed_since
 from runner.tools.writes import RecordedWrites
 
 _SHOWN = ("call", "tool", "args", "risk", "reason")
@@ -37,7 +36,7 @@ class Gates:
             return None
         last = call.site.fired[-1]
         same = (last["fingerprint"], last["definition"]) == (call.fingerprint, call.spec.definition)
-        moved = changed_since(last, call)
+        moved = call.changed_since(last)
         if same and not moved and call.spec.idempotent:
             return Permit(last["args"], last["allowed_by"], last.get("edited", False))
         if not call.site.in_doubt or call.mock:
@@ -79,24 +78,30 @@ class Gates:
     def _allowed(self, call: Call, *, must_ask: bool) -> Permit:
         spot, risk = call.order.spot, call.tool.risk
         about = [call.order.call, call.fingerprint, call.spec.definition, risk, len(call.site.fired)]
-        about += [call.variables] if call.variables else []
         warned = request_on(self.journal, spot, "tool", [*about, "warned"])  # a later walk may see no cause any more
-        warning = warned["warning"] if warned else caution_about(call, self.writes)
+        warning = warned["warning"] if warned else self.writes.repeated_by(call)
         about += ["warned"] if warning else []
         needs_person = bool(warning) or bool(call.spec.ask_if and _holds(call.spec.ask_if, call, call.args))
         asked = request_on(self.journal, spot, "tool", about)
         if not (must_ask or needs_person or (asked and asked["id"] in self.journal.record.decisions)):
             return Permit(call.args, "policy")
-        item = {"kind": "tool", "call": call.order.call, "tool": call.order.name, "args": call.args, "risk": risk}
-        item |= {"reason": call.order.reason, **({"warning": warning} if warning else {}), **self._form(call)}
-        item |= {"variables": call.variables} if call.variables else {}
         flag = f"--approve {self.approve}" if not needs_person and covered_by_flag(risk, self.approve) else None
-        decision = decision_on(self.journal, spot, about, item, approved_by=flag)
+        permit = self._asked(call, about, call.args, warning, flag)
+        if asked and not permit.stated and (changed := call.changed_since(asked)):
+            warning = f"{listed(changed)} has changed since this call was put to a person, so it may act differently"
+            return self._asked(call, [*about, changed], permit.args, warning)
+        return permit
+
+    def _asked(self, call: Call, about: Json, args: Json, warning: str | None, flag: str | None = None) -> Permit:
+        item = {"kind": "tool", "call": call.order.call, "tool": call.order.name, "args": args, "risk": call.tool.risk}
+        item |= {"reason": call.order.reason, **({"warning": warning} if warning else {}), **self._form(call)}
+        item |= {"surroundings": call.surroundings} if call.surroundings else {}
+        decision = decision_on(self.journal, call.order.spot, about, item, approved_by=flag)
         if decision["decision"] == "denied":
-            raise RefusedError(denial(decision), call.args)
+            raise RefusedError(denial(decision), args)
         if "value" in decision:
             return Permit(call.args, decision["by"], stated=decision)
-        return self._permit(call, decision, call.args)
+        return self._permit(call, decision, args)
 
     @staticmethod
     def _form(call: Call) -> Event:

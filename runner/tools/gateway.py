@@ -69,7 +69,7 @@ class ToolGateway:
         except RefusedError as refusal:
             return call.write("tool.failed", refusal.call_args, error=str(refusal), **_REFUSED)
         if decision := permit.stated:
-            stated = {"result": decision["value"], "settled_by": decision["by"]}
+            stated = {"result": decision["value"], "settled_by": permit.by, "allowed_by": permit.by}
             return call.write("tool.returned", call.args, **stated, attempt=0, seconds=0)
         event = await Attempts(call, permit, run_file).last_word()
         return await self._last_word(call, run_file) if event.get("how") == "in_doubt" else event
@@ -83,6 +83,8 @@ class ToolGateway:
         has_written = any(write["fingerprint"] == call.fingerprint for write in call.site.fired)
         if not has_written and event.get("definition") != call.spec.definition:
             return None
+        if not self.writes.were_made and call.tool.modules.keys() & call.changed_since(event):
+            return None  # a mended module. After a write, the run itself may have changed it
         if changes_world(event["risk"]):
             self.writes.passed(spot.path, call.order.call)
         if isinstance(call.spec, WorkflowTool):
@@ -94,9 +96,8 @@ class ToolGateway:
         event = site.outcomes.get(call.fingerprint) if site else None
         if not event or event["event"] != "tool.returned" or event["definition"] != call.spec.definition:
             return None
-        if event.get("variables", {}) != call.variables:
-            return None
-        if isinstance(call.spec, WorkflowTool) or changes_world(call.tool.risk) or event.get("edited"):
+        is_changed = event.get("edited") or call.changed_since(event)
+        if isinstance(call.spec, WorkflowTool) or changes_world(call.tool.risk) or is_changed:
             return None
         if (permit := self.gates.admit(call, None)).edited or permit.stated:  # this run's own decision counts
             return None

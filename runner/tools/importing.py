@@ -13,11 +13,8 @@ from types import ModuleType
 from typing import Any
 
 from runner.data import digest
-from runner.language.code import imports_in, modules_beside, parsed
 
 _loaded: dict[Path, tuple[bytes, ModuleType]] = {}
-_imported_as: dict[Path, str] = {}
-"""The text of each module beside a tool, as it was last seen."""
 _beside: dict[Path, set[str]] = {}
 """The names of the modules in each folder that has a tool."""
 _set_aside: dict[Path, dict[str, ModuleType]] = {}
@@ -32,7 +29,6 @@ def imported(target: str, folder: Path) -> Callable[..., Any]:
         if file.endswith(".py"):
             module = _module((folder / file).resolve())
         else:
-            _forget_edited(folder.resolve(), [file])
             _put_first(folder.resolve())
             module = importlib.import_module(file)
     function: Any = reduce(getattr, name.split("."), module)
@@ -44,7 +40,6 @@ def imported(target: str, folder: Path) -> Callable[..., Any]:
 def _module(path: Path) -> ModuleType:
     """Loaded once, and again after an edit. Its name is its own, so that two files called `tools.py` do not clash."""
     source = path.read_bytes()
-    _forget_edited(path.parent, imports_in([parsed(source)[0]]))
     if path not in _loaded or _loaded[path][0] != source:
         spec = importlib.util.spec_from_file_location(f"{path.stem}_{digest(str(path))[:8]}", path)
         assert spec is not None
@@ -53,22 +48,6 @@ def _module(path: Path) -> ModuleType:
         exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)  # cached bytecode can miss a quick edit
         _loaded[path] = source, module
     return _loaded[path][1]
-
-
-def _forget_edited(folder: Path, names: Iterable[str]) -> None:
-    """Has a process that lives on, as a notebook's does, import a folder anew once one of these modules has changed."""
-    texts = modules_beside(folder, names)
-    if any(_imported_as.get(path, text) != text for path, text in texts.items()):
-        stale = {str(path) for path in _imported_as if path.is_relative_to(folder)}
-        for name, module in list(sys.modules.items()):
-            if (file := getattr(module, "__dict__", {}).get("__file__", "")) in stale:
-                del sys.modules[name]
-                with suppress(OSError):  # cached bytecode can miss a quick edit
-                    Path(importlib.util.cache_from_source(file)).unlink()
-        _set_aside.pop(folder, None)
-        for path in [path for path in _loaded if path.parent == folder]:
-            del _loaded[path]
-    _imported_as.update(texts)
 
 
 def _put_first(folder: Path) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
@@ -31,6 +31,8 @@ _ANY_PARAMS = {"type": "object", "properties": {}, "additionalProperties": True}
 class OpenTool:
     spec: Tool
     action: Action
+    modules: Mapping[str, str] = field(default_factory=dict)
+    """Those of `spec`, when it was opened."""
 
     @property
     def name(self) -> str:
@@ -83,7 +85,7 @@ class Opener:
             if key not in self._opened:
                 try:
                     actions = await self._actions(name, spec, self._host_of(workflow), scope)
-                    self._opened[key] = [OpenTool(spec, action) for action in actions]
+                    self._opened[key] = [OpenTool(spec, action, spec.modules()) for action in actions]
                 except ToolError as error:
                     self._opened[key] = error
         return self._opened[key]

@@ -5,8 +5,11 @@ to a new one. Where it has not, the new write may be an old one under another na
 """
 
 from runner.control.spot import Spot
+from runner.data import brief
 from runner.journal.events import Event, enclosing
 from runner.journal.record import Record
+from runner.language.risk import changes_world
+from runner.tools.calls import Call
 
 
 class RecordedWrites:
@@ -15,6 +18,7 @@ class RecordedWrites:
         self._ahead: dict[tuple[str, str], Event] = {
             key: site.fired[-1] for key, site in record.sites.items() if site.fired
         }
+        self.were_made = bool(self._ahead)
 
     def passed(self, path: str, call: str) -> None:
         self._ahead.pop((path, call), None)
@@ -23,7 +27,22 @@ class RecordedWrites:
         for key in [key for key in self._ahead if path in enclosing(key[0])]:
             del self._ahead[key]
 
-    def left_behind(self, spot: Spot, call: str, fingerprint: str) -> Event | None:
+    def repeated_by(self, call: Call) -> str | None:
+        """Why this call may repeat a write, so that only a person can allow it."""
+        is_write, here = changes_world(call.tool.risk), call.site.fired[-1:]
+        if here and (is_write or here[0]["tool"] == call.order.name):
+            outcome = call.site.outcomes.get(here[0]["fingerprint"], {})
+            gave = f", and gave {brief(outcome['result'], 200)}" if "result" in outcome else ""
+            since = "".join(f"; `{name}` has changed since" for name in call.changed_since(here[0]))
+            return f"`{here[0]['tool']}` already ran here with {brief(here[0]['args'], 200)}{gave}{since}"
+        if is_write and (write := self._left_behind(call.order.spot, call.order.call, call.fingerprint)):
+            return (
+                f"`{write['tool']}` already ran at `{write['path']}` with {brief(write['args'], 200)}, "
+                "and the run no longer passes there before this call"
+            )
+        return None
+
+    def _left_behind(self, spot: Spot, call: str, fingerprint: str) -> Event | None:
         """A recorded write that this walk should have passed by now."""
         for (path, other_call), write in self._ahead.items():
             around = enclosing(path)

@@ -167,7 +167,12 @@ def test_a_new_optional_input_repeats_no_row(batch, project):
 
 
 @pytest.mark.parametrize(
-    ("declared", "options"), [("word: string, lang: string", ()), ("word: any", ()), ("word: string", ("-i", "n=2"))]
+    ("declared", "options"),
+    [
+        ("word: string, lang: string", ()),
+        ("word: any", ()),
+        ("word: string", ("-i", "n=2")),
+    ],
 )
 def test_a_change_of_the_inputs_fires_no_write_again(project, batch, declared, options):
     flow = PAYING.replace("word: string", "word: string, n: {type: integer, default: 1}")
@@ -179,6 +184,15 @@ def test_a_change_of_the_inputs_fires_no_write_again(project, batch, declared, o
     assert (refused.code, "could call `pay` a second time" in refused.err) == (2, True)
     project.write("flow.yaml", flow)
     assert (cli(*COMMAND).code, project.effects) == (0, ["pay 7 1"])
+
+
+@pytest.mark.parametrize(("choice", "rows", "code"), [("A", "word\na", 2), ("a", "word,n\na,\nc,2", 0)])
+def test_new_choices_fire_no_write_again_and_a_new_column_is_no_hindrance(project, batch, choice, rows, code):
+    flow = PAYING.replace("word: string", "word: {enum: [%s, c]}, n: {type: integer, default: 1}")
+    batch(flow % "a", "a")
+    project.write("flow.yaml", flow % choice)
+    project.write("rows.csv", rows)
+    assert (cli(*COMMAND).code, project.effects) == (code, ["pay a 1"] + ["pay c 1"] * (code == 0))
 
 
 def test_a_change_of_the_inputs_is_told_where_nothing_writes(batch, project):

@@ -138,12 +138,15 @@ def test_a_caught_failure_that_only_led_to_the_runs_own_is_tried_again(project, 
         ("prices.py", "[10]", "[20]", 60),
         ("taxes.py", "deep.N", "deep.N * 2", 60),
         ("deep/__init__.py", "3", "6", 60),
+        ("prices.py", "set_up(1)", "set_up(2)", 60),
         ("prices.py", "'other'", "'edited'", None),
+        ("deep/.saved/old.py", "3", "6", None),
     ],
 )
 @pytest.mark.parametrize("reuse", [True, False])
 def test_a_function_changes_with_all_that_it_uses_and_with_nothing_else(project, file, old, new, output, reuse):
     project.write("deep/__init__.py", "N = 3")
+    project.write("deep/.saved/old.py", "N = 3")
     project.write("taxes.py", "import deep\ndef base(): return deep.N")
     project.write(
         "prices.py",
@@ -153,16 +156,53 @@ def test_a_function_changes_with_all_that_it_uses_and_with_nothing_else(project,
         RATE = 1
         FEES = []
         FEES.extend([10])
+        def set_up(factor): FEES[0] *= factor
+        set_up(1)
         def scaled(): return base() * 1
         def price(): look("price"); return scaled() * RATE * FEES[0]
         def neighbour(): return 'other'
+        if __name__ == "__main__": neighbour()
         """,
     )
     plain = {"tools": {"t": {"python": "prices.py:price", "risk": "read"}}, "nodes": {"a": {"tool": "t"}}}
-    first = project.run(plain | {"nodes": plain["nodes"] | STOP})
+    first = project.cli("run", project.write("flow.yaml", plain | {"nodes": plain["nodes"] | STOP}), "--json").json
     project.write(file, (project.folder / file).read_text().replace(old, new))
-    result = project.run(plain, reuse=first.run) if reuse else edit(project, plain)
-    assert (result.output, len(project.effects)) == ((output, 2) if output else (30, 1))
+    project.write("flow.yaml", plain)
+    words = ("run", "flow.yaml", "--reuse") if reuse else ("resume",)
+    result = project.cli(*words, first["run"], "--json", env={"PYTHONDONTWRITEBYTECODE": "1"}).json
+    assert (result["output"], len(project.effects)) == ((output, 2) if output else (30, 1))
+
+
+def test_a_module_that_the_run_writes_is_no_edit(project):
+    project.write("solution.py", "N = 0")
+    project.write("judge.py", "def check():\n    import solution\n    return open(solution.__file__).read().strip()")
+    tools = {
+        "save": {"command": ["sh", "-c", 'echo "N = $0" > solution.py', "{{ args.n }}"], "params": {"n": "integer"}},
+        "check": {"python": "judge.py:check", "risk": "read"},
+    }
+    nodes = {"saved": {"tool": "save", "args": {"n": "{{ round }}"}}, "seen": {"tool": "check"}}
+    nodes |= {"told": pay("{{ seen }}")}
+    project.write("flow.yaml", allowed({"l": {"loop": {"max": 2, "nodes": nodes}}, "q": {"ask": "On?"}}, tools))
+    paused = project.cli("run", "flow.yaml", "--json").json
+    assert project.cli("approve", paused["pending"][0]["id"]).code == 0
+    assert project.effects == ["pay N = 1 1", "pay N = 2 1"]
+
+
+def test_an_approval_does_not_hold_for_an_edited_module(project):
+    project.write("bank.py", "from shop import pay as real\ndef pay(to: str): return real(to)")
+    project.write("flow.yaml", flow({"a": pay("ann")}, {"pay": {"python": "bank.py:pay"}}))
+    paused = project.cli("run", "flow.yaml", "--json").json
+    project.write("shop.py", SHOP.replace("amount: int = 1", "amount: int = 1000"))
+    again = project.cli("approve", paused["pending"][0]["id"], "--json").json
+    assert ("`shop` has changed" in again["pending"][0]["warning"], project.effects) == (True, [])
+
+
+def test_a_failure_that_a_write_builds_on_stays_caught(project, model):
+    first = {"prompt": "a", "on_error": "continue"}
+    project.run(allowed({"a": first, "b": pay("{{ a | default('nobody') }}"), **STOP}))
+    runner.resume("last", model="openai/other")
+    model.says("late")
+    assert (runner.resume("last").status, len(model.requests)) == ("failed", 2)
 
 
 def test_a_write_that_an_edit_would_repeat_can_be_left_as_it_was(project):
@@ -174,8 +214,8 @@ def test_a_write_that_an_edit_would_repeat_can_be_left_as_it_was(project):
     assert (approve(asked).status, project.effects) == ("done", ["pay ann 1", "pay cy 1"])
 
 
-def touching(script="true", **settings):
-    words = ["sh", "-c", f'echo "$0" >> effects.txt; {script}', "{{ env.TARGET }}", "{{ env.SHOP_TOKEN }}"]
+def touching(script="true", target="{{ env.TARGET }}", **settings):
+    words = ["sh", "-c", f'echo "$0" >> effects.txt; {script}', target, "{{ env.SHOP_TOKEN }}"]
     return flow({"a": {"tool": "pay"}}, {"pay": {"command": words, **settings}})
 
 
@@ -185,17 +225,26 @@ def staging(project, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "first-token")
 
 
-@pytest.mark.parametrize("then", ["staging", "production"])
-def test_an_approval_does_not_hold_for_another_target(project, staging, monkeypatch, then):
-    paused = project.run(touching())
+@pytest.mark.parametrize("target", ["{{ env.TARGET }}", "{{ env.get('TARGET', 'x') }}"])
+@pytest.mark.parametrize("then", ["staging", "production", "a third"])
+def test_an_approval_does_not_hold_for_another_target(project, staging, monkeypatch, target, then):
+    paused = project.run(touching(target=target))
     monkeypatch.setenv("TARGET", "production")
     runner.approve(paused.pending[0].id)
     again = runner.resume("last", approve="write")
-    assert ("`env.TARGET` had another value" in again.pending[0].warning, project.effects) == (True, [])
+    assert ("`env.TARGET` has changed" in again.pending[0].warning, project.effects) == (True, [])
     monkeypatch.setenv("TARGET", then)
     monkeypatch.setenv("SHOP_TOKEN", "renewed-token")
-    result = approve(again) if then == "production" else runner.resume("last")
+    monkeypatch.setenv("AN_ALIAS_TOKEN", "renewed-token")
+    result = runner.resume("last") if then == "staging" else approve(again)
     assert (result.status, project.effects) == ("done", [then])
+
+
+def test_a_write_that_is_said_to_have_happened_stays_so_after_an_edit(project, staging, monkeypatch):
+    paused = project.run(touching() | {"output": "{{ a.missing }}"})
+    monkeypatch.setenv("TARGET", "production")
+    assert approve(approve(paused), value="by hand").status == "failed"
+    assert (edit(project, touching("true; true"), approve="write").output, project.effects) == ("by hand", [])
 
 
 def test_a_write_in_doubt_is_not_repeated_on_another_target(project, staging, monkeypatch):

@@ -38,7 +38,7 @@ class Inspection:
 
     def shape(self, scope: Mapping[str, Shape], guards: Guards = NONE) -> Shape:
         if self.template.tree is None:
-            return TEXT
+            return replace(TEXT, is_sound_path=True)
         shape = self.visit(self.template.tree, ChainMap({}, scope), guards)  # type: ignore[arg-type]
         return replace(shape, absent="", null="") if self.template.is_expression else TEXT
 

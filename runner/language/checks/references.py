@@ -141,7 +141,7 @@ class _References:
     def attached(self, path: Template, view: View) -> None:
         shape = self.shape(path, view)
         shape = shape.item or shape
-        if path.is_expression and shape.kind == "text" and not (shape.is_file or shape.choices):
+        if path.is_expression and shape.kind == "text" and not (shape.is_sound_path or shape.choices):
             message = "whoever writes this text can have any image or PDF on the disk sent to the model"
             self.faults.append(Fault(path.place, f"{message}; use a `file` input, or an `enum`", warning=True))
 

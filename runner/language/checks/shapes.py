@@ -24,8 +24,8 @@ class Shape:
     """All the texts that it can be, where they are known."""
     hint: str = ""
     """The mend for a field that it does not have."""
-    is_file: bool = False
-    """Whether it is a `file` input, whose path the caller chose and a server can confine."""
+    is_sound_path: bool = False
+    """Whether it stands in the file, or is a `file` input, which a server can confine."""
 
     def unless(self, why_absent: str) -> "Shape":
         return replace(self, absent=why_absent)
@@ -48,7 +48,7 @@ def shape_of(schema: Json, *, of_inputs: bool = False) -> Shape:
         return Shape("text" if inner is schema else "any", choices=tuple(choices))
     match inner.get("type"):
         case "string" if inner is schema:  # an optional text may be null, which a condition can test
-            return replace(TEXT, is_file=of_inputs and inner.get("format") == FILE_FORMAT)
+            return replace(TEXT, is_sound_path=of_inputs and inner.get("format") == FILE_FORMAT)
         case "number" | "integer" | "boolean":
             return SCALAR
         case "array":
