@@ -43,7 +43,7 @@ class Pending(_Keyed):
     risk: str | None = None
     reason: str | None = None
     warning: str | None = None
-    """Why this call may repeat a write."""
+    """Why this call may repeat a write, or act differently than it was approved to."""
     params: Json = None
     """The JSON Schema of the arguments that can be edited."""
     question: str | None = None

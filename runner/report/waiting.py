@@ -21,6 +21,9 @@ def describe(item: Mapping[str, Json]) -> list[str]:
     else:
         lines = [f"{item['path']} wants to call `{item['tool']}` (risk: {item['risk']})"]
     lines += [f"  {exactly(name)[1:-1]}: {exactly(value)}" for name, value in item["args"].items()]
+    for name, field in (item["params"] or {}).get("properties", {}).items():
+        if name not in item["args"] and "default" in field:
+            lines.append(f"  {exactly(name)[1:-1]}: {exactly(field['default'])} (its default)")
     lines += [f"The model's reason: {one_line(item['reason'], None)}"] if item["reason"] else []
     return lines + ([f"Take care: {one_line(item['warning'], None)}"] if item["warning"] else [])
 

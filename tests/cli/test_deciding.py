@@ -13,6 +13,7 @@ def paused(project, workflow):
 def test_a_pause_prints_the_command_that_answers_it(project):
     project.write("flow.yaml", flow({"a": pay("ann")}))
     err = cli("run", "flow.yaml", "--quiet").err
+    assert '  to: "ann"\n  amount: 1 (its default)\n' in err
     (item,) = cli("pending", "--json").json
     assert item.items() >= {"kind": "tool", "node": "a", "tool": "pay", "args": {"to": "ann"}, "risk": "write"}.items()
     assert all(f"runner approve {item['id']}" in text for text in (err, cli("pending").out, cli("show", "last").out))

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import runner
-from tests.control.shop import AGENT, each, flow, pay
+from tests.control.shop import AGENT, STOP, each, edit, flow, pay
 from tests.models.providers import openai
 from tests.project import calls, observed
 from tests.web.served import eventually
@@ -156,12 +156,22 @@ def test_a_call_is_shown_exactly_and_an_edit_changes_nothing_else(project, api, 
     big, odd = 2**53 + 1, "ann\u202e\u200b\r\nlee"
     run = project.run(flow({"a": pay(odd, big)})).run
     page = at(api, person, "inbox")
-    expect(page.locator(".approval dd")).to_have_text([r'"ann\u202e\u200b\u000d lee"', str(big)])
+    expect(page.locator(".approval dd")).to_have_text([r'"ann\u202e\u200b\u000d lee"', str(big), "0"])
     press(page, "Edit…")
     page.get_by_label("seconds").fill("0.01")
     press(page, "Approve with edits")
     api.when(run, "done")
     assert project.events("tool.called")[0]["args"] == {"to": odd, "amount": big, "seconds": 0.01}
+
+
+def test_a_write_that_an_edit_would_repeat_is_left_standing(project, api, person):
+    project.run(flow({"a": pay("ann"), **STOP}), approve="write")
+    run = edit(project, flow({"a": pay("bob")})).run
+    page = at(api, person, "inbox")
+    press(page, "It has happened already…")
+    page.get_by_label("Result").fill("paid before")
+    press(page, "Record this result")
+    assert (api.when(run, "done")["output"], project.effects) == ("paid before", ["pay ann 1"])
 
 
 def test_questions_are_answered_and_a_write_in_doubt_is_settled(project, api, person):

@@ -34,11 +34,14 @@ function waysOf(item) {
 
 function subject(item) {
   if (item.kind === "ask") return shown(item.question);
+  const fields = Object.entries(item.params?.properties ?? {});
+  const defaults = fields.filter(([name, field]) => !(name in item.args) && "default" in field).map(([name, field]) => [name, field.default]);
   return [
     item.kind === "in_doubt" &&
       callout("paused", "This call was cut off, so it may or may not have happened. Check in the system that it writes to."),
     item.warning && callout("paused", "Take care: ", message(item.warning)),
     section("Arguments", shown(item.args, { exact: true })),
+    defaults.length > 0 && section("Left to their defaults", shown(Object.fromEntries(defaults), { exact: true })),
     item.reason && section("The model's reason", shown(item.reason)),
   ];
 }
