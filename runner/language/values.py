@@ -92,8 +92,8 @@ class Schema:
         required = [name for name in self.json.get("required", ()) if name not in names]
         return Schema({**self.json, "properties": fields, "required": required})
 
-    def conform(self, value: Json, *, drop_unknown: bool = False) -> tuple[Json, list[str]]:
-        """`value` with its defaults filled in, and its faults."""
+    def conform(self, value: Json, *, drop_unknown: bool = False, fill: bool = True) -> tuple[Json, list[str]]:
+        """`value` with its defaults filled in, unless `fill` is off, and its faults."""
 
         def completed(value: Json, schema: Mapping[str, Json]) -> Json:
             if isinstance(value, float) and schema.get("type") == "integer" and value.is_integer():
@@ -103,7 +103,7 @@ class Schema:
             if drop_unknown and schema.get("additionalProperties") is False:
                 value = {key: item for key, item in value.items() if key in fields}
             absent = ((key, field) for key, field in fields.items() if key not in value and isinstance(field, dict))
-            return value | {key: field["default"] for key, field in absent if "default" in field}
+            return value | {key: field["default"] for key, field in absent if fill and "default" in field}
 
         try:
             value = rebuilt(value, self.json, completed)

@@ -1,8 +1,13 @@
+import json
+import sys
 import textwrap
 
 import pytest
 
 import runner
+from runner.language.values import Schema
+from tests.tools.kinds import closed_port, failure
+from tests.tools.web import DROP, reply, serving
 
 HEAD = """\
 from __future__ import annotations
@@ -56,6 +61,13 @@ def call(project):
         ("class F:\n    def __call__(self, n: int): return n\nf = F()", {"n": 1}, 1),
         ("def f(a, b): return a + b\nf = functools.partial(f, 1)", {"b": 2}, 3),
         ("def f(): return asyncio.run(asyncio.sleep(0, 1))", {}, 1),
+        ("SEEN = []\ndef f(a=SEEN, /, b=SEEN): return a is b is SEEN", {}, True),
+        ("class F:\n    def __call__(self, p: Point): return p.x\nf = F()", {"p": {"x": 1}}, 1),
+        ("def f(t: datetime.time): return t.minute", {"t": "10:30:00"}, 30),
+        ("def f(t: datetime.time | None): return t.minute", {"t": "10:30"}, 30),
+        ("def f(t: list[datetime.datetime]): return t[0].hour", {"t": ["2026-01-02T10:00:00"]}, 10),
+        ("def f(t: datetime.datetime): return str(t.tzinfo)", {"t": "2026-01-02T10:00:00+09:00"}, "+09:00"),
+        ("def f(d: datetime.timedelta): return d.total_seconds()", {"d": "-PT1H0.5S"}, -3600.5),
     ],
 )
 def test_arguments(call, code, args, output):
@@ -76,6 +88,7 @@ def test_arguments(call, code, args, output):
         ("b'text'", "text"),
         ("'\\ud83d'", "\ufffd"),
         ("'{{ 1 }}'", "{{ 1 }}"),
+        ("Point(b'a\\xff')", {"x": "a\\xff"}),
     ],
 )
 def test_result_becomes_data(call, expression, output):
@@ -102,6 +115,11 @@ def test_one_odd_part_leaves_the_rest_as_data(call):
         ("def f(:", "invalid", "line 20"),
         ("f = 1", "invalid", "not a function"),
         ("def f(loop: asyncio.Lock = None): ...", "invalid", "give the tool `params`"),
+        ("class M(BaseModel):\n    loop: asyncio.Lock\ndef f(): ...", "invalid", "cannot load"),
+        ("def f(): return {'a': [object()]}", "failed", "type `object`, which is no JSON; return data"),
+        ("def f(): return Point(int(c) for c in 'a')", "failed", "its result cannot be read: ValueError"),
+        ("Tree = list['Tree']\ndef f(t: Tree = ()): ...", "invalid", "annotate it with plainer types"),
+        ("async def f(): return Point(f)", "failed", "type `function`, which is no JSON"),
     ],
 )
 def test_failure(call, code, status, words):
@@ -164,3 +182,138 @@ def test_a_late_import_finds_the_module_beside_its_own_tool(project):
         tools = {"whose": {"python": "./tools.py:whose", "risk": "read"}}
         project.write(f"{name}/workflow.yaml", {"tools": tools, "nodes": {"n": {"tool": "whose"}}})
     assert [runner.run(name).output for name in "abab"] == ["aa0", "bb0", "aa1", "bb1"]
+
+
+def test_a_schema_can_leave_defaults_alone():
+    schema = Schema({"properties": {"p": {"properties": {"n": {"type": "integer"}, "s": {"default": "x"}}}}})
+    assert schema.conform({"p": {"n": 1}}, fill=False) == ({"p": {"n": 1}}, [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [("datetime.time", "noon"), ("NaiveDatetime", "2026-01-02T10:00:00Z"), ("AwareDatetime", "2026-01-02T10:00:00")],
+)
+def test_a_wrong_time_is_refused_before_anyone_is_asked(call, kind, text):
+    result = call(f"from pydantic import *\ndef f(t: {kind}): ...", {"t": text}, risk="write")
+    assert result.status == "failed"
+    assert "the arguments do not fit: `t`" in result.error
+
+
+@pytest.mark.parametrize("keys", [{}, {"params": {"p": "object[]"}}])
+class TestAnnotations:
+    def test_a_quoted_name_inside_a_type(self, call, keys):
+        code = "def f(p: list['Late']): return p[0].a\nclass Late(BaseModel):\n    a: int"
+        assert call(code, {"p": [{"a": 1}]}, **keys).output == 1
+
+    def test_a_name_that_is_missing_inside_a_model(self, call, keys):
+        result = call("class M(BaseModel):\n    a: Unseen\ndef f(p: list[M]): ...", {"p": []}, **keys)
+        assert result.status == "invalid"
+        assert "need `Unseen`" in result.error
+
+    def test_typed_dict_names_a_mend_that_works(self, call, keys):
+        code = "\nclass P(TypedDict):\n    a: int\ndef f(p: list[P]): return p[0]['a']"
+        mend = "from typing_extensions import TypedDict"
+        if sys.version_info < (3, 12):
+            assert mend in call("from typing import TypedDict" + code, {"p": [{"a": 1}]}, **keys).error
+        assert call(mend + code, {"p": [{"a": 1}]}, **keys).output == 1
+
+
+ROWS = """
+import collections, sqlite3, types
+def rows():
+    database = sqlite3.connect(":memory:")
+    database.row_factory = sqlite3.Row
+    return database.execute("select '펜' as name")
+def alchemy():
+    import sqlalchemy
+    with sqlalchemy.create_engine("sqlite://").connect() as database:
+        return database.exec_driver_sql("select '펜' as name").all()
+"""
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["rows().fetchall()", "rows()", "alchemy()", "collections.UserList(rows())", "[types.SimpleNamespace(name='펜')]"],
+)
+def test_rows_become_mappings(call, expression):
+    assert call(f"{ROWS}def f(): return [{expression}, Point({expression})]").output == [
+        [{"name": "펜"}],
+        {"x": [{"name": "펜"}]},
+    ]
+
+
+def test_a_write_with_an_unreadable_result_has_happened(project):
+    project.write("mine.py", "def f(): return {'id': 7, 'reply': object()}\ndef g(): return 'again'")
+    tools = {"f": {"python": "./mine.py:f", "fallback": "g"}, "g": {"python": "./mine.py:g"}}
+    flow = project.write("flow.yaml", {"tools": tools, "nodes": {"a": {"tool": "f"}}})
+    finished = project.cli("run", flow, "--approve", "write")
+    assert json.loads(finished.out) == {"id": 7, "reply": None}
+    assert "`f` did run, but returned a value of type `object`" in finished.err
+
+
+def test_a_write_whose_result_breaks_is_in_doubt(call):
+    code = f"{ROWS}def f():\n    cursor = rows()\n    cursor.close()\n    return cursor"
+    assert call(code, risk="write", approval="allow").status == "paused"
+
+
+CLIENTS = """
+def urllib(url):
+    from urllib.request import urlopen
+    urlopen(url, b"x").read()
+def requests(url):
+    import requests
+    requests.post(url, b"x").raise_for_status()
+def retrying(url):
+    import urllib3
+    urllib3.request("POST", url, retries=urllib3.Retry(0, allowed_methods=None, status_forcelist=[404, 504]))
+def httpx(url):
+    import httpx
+    httpx.post(url, content=b"x").raise_for_status()
+async def aiohttp(url):
+    import aiohttp
+    async with aiohttp.request("POST", url, data=b"x", raise_for_status=True) as reply:
+        await reply.read()
+"""
+
+
+@pytest.mark.parametrize("client", ["urllib", "requests", "retrying", "httpx", "aiohttp"])
+def test_a_request_that_may_have_taken_effect_is_in_doubt(project, client):
+    project.write("clients.py", CLIENTS)
+    tool = {"python": f"./clients.py:{client}"}
+    script = reply(504, content_length=2), DROP, reply(content_length=9), reply(404, content_length=2)
+    with serving(*script) as server, closed_port() as port:
+        urls = [server.url] * 4 + [f"http://127.0.0.1:{port}"]
+        assert [failure(project.folder, tool, url=url).in_doubt for url in urls] == [True, True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("statement", "in_doubt"),
+    [
+        ("raise ValueError from TimeoutError()", True),
+        ("try: raise BrokenPipeError\n    except OSError: raise ValueError from None", True),
+        ("raise urllib.error.URLError(ConnectionResetError())", True),
+        ("raise ExceptionGroup('', [KeyError(), ExceptionGroup('', [httpx.ReadError('')])])", True),
+        ("raise type('ApiError', (Exception,), {'status_code': 500})", True),
+        ("raise subprocess.CalledProcessError(-9, 'pay')", True),
+        ("raise subprocess.CalledProcessError(1, 'pay')", False),
+        ("raise urllib.error.URLError(socket.gaierror())", False),
+        ("raise urllib3.exceptions.NameResolutionError('shop.test', None, socket.gaierror())", False),
+        ("raise tarfile.ReadError", False),
+        ("raise SystemExit(500)", False),
+        ("error = ValueError(); error.reason = error; raise error", False),
+    ],
+)
+def test_the_whole_chain_says_whether_a_call_is_in_doubt(project, statement, in_doubt):
+    project.write(
+        "mine.py", f"import httpx, socket, subprocess, tarfile, urllib.error, urllib3\ndef f():\n    {statement}"
+    )
+    assert failure(project.folder, {"python": "./mine.py:f"}).in_doubt is in_doubt
+
+
+def test_a_write_in_doubt_starts_no_fallback(project):
+    project.write("clients.py", CLIENTS)
+    pay = {"python": "./clients.py:urllib", "approval": "allow"}
+    with serving(reply(504, content_length=2)) as server:
+        nodes = {"a": {"tool": "pay", "args": {"url": server.url}}}
+        result = project.run({"tools": {"pay": pay | {"fallback": "other"}, "other": pay}, "nodes": nodes})
+    assert (result.status, len(server.requests)) == ("paused", 1)
