@@ -194,3 +194,29 @@ def test_databases_that_cannot_be_used(tmp_path, monkeypatch):
             error = failure(tmp_path, {"sql": "select 1", "database": address, "risk": risk}, name="a/b")
             assert (flags(error), said in str(error)) == (REFUSED, True)
     assert not (tmp_path / "absent.db").exists()
+
+
+@pytest.mark.parametrize("among", ["in (:xs)", "IN :xs", "in ( -- which :ones\n :xs /* ) */ )"])
+def test_a_list_after_in_means_its_items(tmp_path, db, among):
+    def found(condition, xs):
+        rows = call(tmp_path, db.reader(f"select id from people where {condition} order by id"), xs=xs)
+        return [row["id"] for row in rows]
+
+    assert [found(f"id {among}", xs) for xs in ([1, 2, 9], [2], [], 1, None)] == [[1, 2], [2], [], [1], []]
+    assert [found(f"name not {among}", xs) for xs in (["O'Neil", "') or (1=1"], [])] == [[2], [1, 2]]
+    call(tmp_path, db.writer(f"delete from people where id not {among}"), xs=[2, 3])
+    assert db.ids() == [2]
+
+
+def test_a_list_stays_whole_elsewhere(tmp_path, lite, pg):
+    both = "select id from people where id in (:xs) and id in (select {})"
+    assert call(tmp_path, lite.reader(both.format("value from json_each(:xs)")), xs=[2]) == [{"id": 2}]
+    assert call(tmp_path, pg.reader(both.format("id from people where id = any(:xs)")), xs=[2]) == [{"id": 2}]
+    assert call(tmp_path, lite.reader("select 1 in (1, 2) as a, json(:xs) as b"), xs=[2]) == [{"a": 1, "b": "[2]"}]
+    assert call(tmp_path, pg.reader("select position(:a in :b) as n"), a="b", b="ab") == [{"n": 2}]
+
+
+@pytest.mark.parametrize(("items", "xs"), [("abs(0), :xs", [1]), (":xs, 0", [1]), (":xs", [[1]]), (":xs", [{"id": 1}])])
+def test_a_list_that_in_cannot_take_is_refused(tmp_path, db, items, xs):
+    error = failure(tmp_path, db.writer(f"delete from people where id not in ({items})"), xs=xs)
+    assert (flags(error), "`in (:xs)`" in str(error), db.ids()) == (REFUSED, True, [1, 2])

@@ -18,7 +18,8 @@ from runner.language.tools import SqlTool
 from runner.threads import in_thread
 from runner.tools.filling import pieces_of, preparing, refusal
 from runner.tools.kinds.sql_databases import Database, database_at
-from runner.tools.kinds.sql_rows import bindable, rows_of, with_parameters
+from runner.tools.kinds.sql_rows import rows_of
+from runner.tools.kinds.sql_statement import bound, parameters_of
 from runner.tools.outside import start_of
 from runner.tools.protocol import Action, Host, Scope, ToolError
 
@@ -26,7 +27,7 @@ _INTERRUPT_SECONDS = 1.0
 
 
 async def open_tools(name: str, spec: SqlTool, host: Host, scope: Scope) -> list[Action]:
-    sql, names = with_parameters(spec.sql)
+    names = parameters_of(spec.sql)
 
     @lru_cache(maxsize=8)
     def database_for(address: str) -> Database:
@@ -36,7 +37,7 @@ async def open_tools(name: str, spec: SqlTool, host: Host, scope: Scope) -> list
     async def call(scope: Scope) -> Json:
         with preparing():
             address, args = _address(spec, scope), _arguments(spec, names, scope)
-        attempt = _Attempt(sql, args)
+        attempt = _Attempt(spec.sql, args)
         try:
             return await in_thread(lambda: attempt.run(database_for(address)))
         except asyncio.CancelledError:
@@ -96,10 +97,10 @@ class _Attempt:
 
     def _transact(self, database: Database, connection: Connection) -> list[Json]:
         database.prepare(connection, self._sql, self.cancelled.is_set)
-        args = {name: bindable(value, arrays=database.arrays) for name, value in self._args.items()}
+        sql, args = bound(self._sql, self._args, arrays=database.arrays)
         if self.cancelled.is_set():
             return []
-        with connection.execute(text(self._sql), args) as result:
+        with connection.execute(text(sql), args) as result:
             rows = rows_of(list(result.keys()), result) if result.returns_rows else []
         if not database.read_only and not self.cancelled.is_set():
             connection.commit()

@@ -1,8 +1,7 @@
-"""A statement's arguments on the way in, and its rows on the way out."""
+"""A statement's rows as JSON."""
 
 import datetime
 import math
-import re
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -11,32 +10,6 @@ from typing import Any
 from runner.data import Json, to_json, well_formed
 from runner.tools.filling import refusal
 from runner.tools.outside import LIMIT, MAX_BYTES
-
-_TOKENS = re.compile(
-    r"""\b[eE]'(?:[^'\\]|\\.|'')*' | '[^']*' | "[^"]*" | --[^\n]* | /\*.*?\*/ | (?<!\w)\$(?P<tag>\w*)\$.*?\$(?P=tag)\$
-    | ::+ | (?<!\w):(?P<name>[^\W\d]\w*) | :""",
-    re.S | re.X,
-)
-
-
-def with_parameters(sql: str) -> tuple[str, list[str]]:
-    """The text for SQLAlchemy, and its parameters. Left alone, it finds some in quotes, and misreads `:id::int`."""
-    names: list[str] = []
-
-    def rewritten(token: re.Match[str]) -> str:
-        if not token["name"]:
-            return token[0].replace(":", r"\:")
-        names.append(token["name"])
-        return f"{token[0]} "
-
-    return _TOKENS.sub(rewritten, sql), names
-
-
-def bindable(value: Json, *, arrays: bool) -> Any:
-    """Mappings go as JSON text, and so do lists, unless they are flat and the database has arrays."""
-    if isinstance(value, list) and arrays and not any(isinstance(item, dict | list) for item in value):
-        return value
-    return to_json(value) if isinstance(value, dict | list) else value
 
 
 def rows_of(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Json]:
