@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from jinja2 import nodes
 
 from runner.data import Json, to_text
 from runner.errors import NodeError
+from runner.language.syntax import Chain
 from runner.language.templates import Template, Tree
 from runner.tools.protocol import Scope, ToolError
 
@@ -45,8 +46,41 @@ def preparing() -> Iterator[None]:
         raise refusal(str(error)) from None
 
 
-def pieces_of(template: Template, scope: Scope) -> list[Piece]:
-    """The rendered text, split by where it comes from. An insertion counts also where it is empty."""
+def pieces_of(template: Template, scope: Scope, or_else: str = "") -> list[Piece]:
+    """The rendered text, split by where it comes from. `or_else` is a further mend for a null in it."""
+    pieces = _pieces(template, scope)
+    if any(piece.text == "null" and piece.origin != "file" for piece in pieces) and (null := _null_in(template, scope)):
+        raise refusal(
+            f"{template.place}: {null} is null, and would be sent as the word `null`; "
+            f"give it a value, or a `default` that is not null{or_else}"
+        )
+    return pieces
+
+
+def filters_in(template: Template, name: str) -> list[nodes.Filter]:
+    found = (template.tree, *template.tree.find_all(nodes.Filter)) if template.tree else ()
+    return [node for node in found if isinstance(node, nodes.Filter) and node.name == name]
+
+
+def _null_in(template: Template, scope: Scope) -> str:
+    """Names the nulls that it reads, unless the word is meant: as a value's own text, or as JSON."""
+    read = {".".join(map(str, chain)): _value_at(chain, scope) for chain in template.chains}
+    if "null" in read.values() or filters_in(template, "tojson"):
+        return ""
+    return " or ".join(f"`{name}`" for name in sorted(read) if read[name] is None)
+
+
+def _value_at(chain: Chain, value: Any) -> Any:
+    for key in chain:
+        try:
+            value = value[key]
+        except (LookupError, TypeError):
+            return ""
+    return value
+
+
+def _pieces(template: Template, scope: Scope) -> list[Piece]:
+    """An insertion counts also where it is empty."""
     if template.tree is None:
         return [Piece(template.text, "file")]
     rebound = {name.name for name in template.tree.find_all(nodes.Name) if name.ctx != "load"}

@@ -102,7 +102,8 @@ def with_faults(app):
 if __name__ == "__main__" and sys.argv[1:]:
     import uvicorn
 
-    config = uvicorn.Config(with_faults(server.streamable_http_app()), log_level="critical")
+    app = server.sse_app() if Path("sse").exists() else server.streamable_http_app()
+    config = uvicorn.Config(with_faults(app), log_level="critical")
     uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[1]))])
 elif __name__ == "__main__":
     print("a banner, which is no message", flush=True)

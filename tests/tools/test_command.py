@@ -137,3 +137,20 @@ def test_calls_overlap_and_keep_their_own_output(tmp_path):
             return await asyncio.gather(*(it(n=n) for n in range(40)))
 
     assert asyncio.run(scenario()) == [f"{n}\n" for n in range(40)]
+
+
+@pytest.mark.parametrize("word", ["{{ args.a }}", "--to={{ args.a }}"])
+def test_null_is_no_word(tmp_path, word):
+    error = failure(tmp_path, {"command": [*ECHO, word]}, a=None)
+    assert (flags(error), "`args.a` is null" in str(error)) == (REFUSED, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "said"), [("/bin/sh\r", "CRLF"), ("/usr/bin/env sh\r", "CRLF"), ("/absent/sh -e", "needs `/absent/sh`")]
+)
+def test_script_with_a_broken_first_line_says_so(tmp_path, line, said):
+    (tmp_path / "script").write_bytes(f"#!{line}\necho hi\n".encode())
+    (tmp_path / "script").chmod(0o755)
+    for tool in ({"command": ["./script"]}, {"mcp": {"command": ["./script"]}}):
+        error = failure(tmp_path, tool)
+        assert (flags(error), said in str(error)) == (REFUSED, True)

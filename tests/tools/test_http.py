@@ -217,3 +217,33 @@ def test_proxies(tmp_path, monkeypatch):
         assert call(tmp_path, reader(server.url)) == "ok"
     assert (proxy.requests[0].path, "Proxy-Authorization" in proxy.requests[0].headers) == (server.url + "/a", True)
     assert (flags(error), "secret" in str(error)) == (REFUSED, False)
+
+
+@pytest.mark.parametrize(
+    ("rest", "value", "said"),
+    [
+        ("orders/{{ args.a }}", "", "an empty value"),
+        ("orders/{{ inputs.a }}{{ args.a }}/items?all=1", "", "an empty value"),
+        ("orders/{{ args.a }}", None, "`args.a` is null"),
+        ("?q={{ inputs.a | default('x') }}", None, "`inputs.a` is null"),
+        ("?q={{ args.a | urlencode }}", "a b", "take out `| urlencode`"),
+    ],
+)
+def test_a_value_that_would_be_sent_as_another_is_refused(rest, value, said):
+    with pytest.raises(ToolError) as caught:
+        built(f"http://shop.test/{rest}", value)
+    assert (flags(caught.value), said in str(caught.value)) == (REFUSED, True)
+
+
+@pytest.mark.parametrize(
+    ("rest", "value", "sent"),
+    [
+        ("orders{{ args.a }}/?q={{ args.a }}", "", "orders/?q="),
+        ("{{ args.a }}", "null", "null"),
+        ("x{% if args.a %}/{{ args.a }}{% endif %}", None, "x"),
+        ("?q={{ args.a | tojson }}", None, "?q=null"),
+        ("{{ args.a }}?key={{ env.A | urlencode }}", "a&b", "a%26b?key=a%26b"),
+    ],
+)
+def test_empty_null_and_escaped_values_that_are_meant(rest, value, sent):
+    assert built(f"http://shop.test/{rest}", value) == f"http://shop.test/{sent}"

@@ -176,3 +176,10 @@ def test_no_server_outlives_a_killed_runner(tmp_path):
         runner.kill()
         runner.wait()
     wait_for_end_of(pids)
+
+
+def test_server_on_the_old_transport_is_named(tmp_path):
+    (tmp_path / "sse").touch()
+    with serving(tmp_path) as port:
+        error = failure(tmp_path, {"mcp": {"url": f"http://127.0.0.1:{port}/sse", "headers": {"X-Key": "sesame"}}})
+    assert (flags(error), "old SSE transport" in str(error)) == (REFUSED, True)

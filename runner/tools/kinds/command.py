@@ -1,11 +1,13 @@
 """`command` tools: a program, run without a shell."""
 
 import os
+from pathlib import Path
 from typing import IO
 
 from runner.language.templates import Template
 from runner.language.tools import CommandTool
 from runner.tools.filling import Piece, pieces_of, preparing, refusal
+from runner.tools.kinds.command_script import check_script
 from runner.tools.outside import LIMIT, MAX_BYTES, end_of
 from runner.tools.processes import Launcher
 from runner.tools.protocol import Action, Host, Scope, ToolError
@@ -13,14 +15,15 @@ from runner.tools.protocol import Action, Host, Scope, ToolError
 
 async def open_tools(name: str, spec: CommandTool, host: Host, scope: Scope) -> list[Action]:
     launcher = Launcher(host)
-    return [Action(name, lambda scope: _run(spec, launcher, scope))]
+    return [Action(name, lambda scope: _run(spec, launcher, host.folder, scope))]
 
 
-async def _run(spec: CommandTool, launcher: Launcher, scope: Scope) -> str:
+async def _run(spec: CommandTool, launcher: Launcher, folder: Path, scope: Scope) -> str:
     with preparing():
         words = _words(spec.command, scope)
         stdin = spec.stdin.render(scope) if spec.stdin else None
         cwd = spec.cwd.render(scope) if spec.cwd else "."
+    check_script(words[0], folder)
     output = bytearray()
     child = launcher.start(words, lambda pipe: _collect(pipe, output), cwd=cwd, takes_input=stdin is not None)
     try:

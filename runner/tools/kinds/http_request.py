@@ -8,9 +8,10 @@ from urllib.parse import quote, unquote, urlencode
 from yarl import URL
 
 from runner.data import Json, brief, to_json, to_text, well_formed
+from runner.language.syntax import names_in
 from runner.language.templates import Template, Tree
 from runner.language.tools import HttpRequest
-from runner.tools.filling import Piece, named_texts, named_values, pieces_of, refusal
+from runner.tools.filling import Piece, filters_in, named_texts, named_values, pieces_of, refusal
 from runner.tools.protocol import Scope
 
 _PARTS = re.compile(r"(?P<origin>https?://(?:[^/?#]*@)?(?P<host>[^/?#]*))(?P<path>[^?#]*)(?P<query>[^#]*)", re.I)
@@ -55,15 +56,18 @@ def headers_of(tree: Tree | None, scope: Scope) -> dict[str, str]:
 
 def url_of(template: Template, scope: Scope, more_query: str = "") -> URL:
     """The URL exactly as it is to be sent. No message quotes it, since it may hold a key."""
-    pieces = pieces_of(template, scope)
+    pieces = pieces_of(template, scope, ", or leave that part out with `{% if %}`")
     if pieces and pieces[0].origin == "inputs":
         pieces[0] = Piece(pieces[0].text, "file")
+    _check_escaped_once(template, pieces)
     text = "".join(piece.text if piece.origin == "file" else quote(piece.text, safe="") for piece in pieces)
     parts, shape = _PARTS.match(text.strip()), _PARTS.match(_shape(pieces).strip())
     if not parts or not shape:
         raise refusal("`url` has to start with `http://` or `https://` and a host, and no argument can give those")
     _check_host(pieces, shape)
     for segment, its_shape in zip(parts["path"].split("/"), shape["path"].split("/"), strict=True):
+        if its_shape and not segment:
+            raise refusal("an empty value leaves out a part of the URL's path, which would lead elsewhere; give one")
         if segment != its_shape and unquote(segment) in (".", ".."):
             raise refusal(f"a value puts `{segment}` in the URL's path, which would lead elsewhere; give another")
     query = "&".join(part for part in (parts["query"][1:], more_query) if part)
@@ -82,6 +86,12 @@ def server_of(url: URL) -> str:
 
 def _shape(pieces: list[Piece]) -> str:
     return "".join({"args": _ARGUMENT, "inputs": _INPUT}.get(piece.origin, piece.text) for piece in pieces)
+
+
+def _check_escaped_once(template: Template, pieces: list[Piece]) -> None:
+    by_hand = any(names_in(use) - {"env"} for use in filters_in(template, "urlencode"))
+    if by_hand and any(piece.origin != "file" for piece in pieces):
+        raise refusal(f"{template.place}: values in `url` are escaped already; take out `| urlencode`")
 
 
 def _check_host(pieces: list[Piece], shape: re.Match[str]) -> None:

@@ -11,7 +11,8 @@ from runner.data import Json
 from runner.errors import listed
 from runner.language.risk import Risk
 from runner.language.tools import McpServer, McpTool
-from runner.tools.filling import named_texts, preparing, refusal
+from runner.tools.filling import named_texts, pieces_of, preparing, refusal
+from runner.tools.kinds.command_script import check_script
 from runner.tools.kinds.http_request import headers_of, url_of
 from runner.tools.kinds.mcp_connection import Connection, Link, silence, unstarted
 from runner.tools.kinds.mcp_http import HttpLink
@@ -58,7 +59,8 @@ def _silence_sdk() -> None:
 def _linker(server: str, spec: McpServer, host: Host, scope: Scope) -> Callable[[], Link]:
     if spec.url:
         return partial(HttpLink, server, url_of(spec.url, scope), headers_of(spec.headers, scope))
-    words = [word.render(scope) for word in spec.command or ()]
+    words = ["".join(piece.text for piece in pieces_of(word, scope)) for word in spec.command or ()]
+    check_script(words[0], host.folder)
     return partial(StdioLink, server, Launcher(host), words, named_texts(spec.env, scope, "env"))
 
 

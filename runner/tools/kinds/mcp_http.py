@@ -87,6 +87,11 @@ class HttpLink:
             self.alive = False
             return dropped(self.server) if traffic.accepted else self._not_accepted(error)
         if isinstance(error, MCPError) and traffic.replies and (reply := traffic.replies[-1]).is_error:
+            if reply.status_code == 405 and not traffic.accepted:
+                return refusal(
+                    f"{self.server} answered 405, as one on the old SSE transport does, which is not supported; "
+                    "give its streamable HTTP address (often `/mcp`, not `/sse`), or start it with `command`"
+                )
             said = "" if error.code == INTERNAL_ERROR else error.message  # the SDK's stand-in says nothing
             failure = status_error(self.server, reply.status_code, reply.headers, said)
             failure.in_doubt = traffic.accepted
