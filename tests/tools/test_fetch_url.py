@@ -175,3 +175,24 @@ def test_host_rules(entry, allowed, other):
 def test_a_malformed_host_is_refused_before_the_run(tmp_path, entry):
     with pytest.raises(InvalidError, match=r"flow\.yaml:1:\d+: .* is no host"):
         fetch(tmp_path, "", entry)
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        (
+            "$19<sup>99</sup>, 10<sup>-6</sup> g CO<sub>2</sub>, 2<sup>n+1</sup><sup> </sup>",
+            "$19⁹⁹, 10⁻⁶ g CO₂, 2^(n+1)",
+        ),
+        ("Now <del>$20</del><ins>$15</ins> <s>a <b>b</b></s>", "Now ~~$20~~$15 ~~a b~~"),
+        ("<table><tr><td>a<td><td>c<tr><td><td>b<td><tr><td><td></table>x", "a |  | c\n | b | \n\nx"),
+        ("<table><tr><td><p>a</p><td><div>b<br>c</div><td><s>d</s>", "a | b; c | ~~d~~"),
+        (
+            "<table><tr><td rowspan=2>a<td colspan=2>b</tr><tr><td>c<td>d<tr><td colspan=3>e</table>",
+            "a | b | b\na | c | d\ne",
+        ),
+        ("<table><tr><td>menu<td><h2>A</h2><table><tr><td>1<td>2</table></table>", "menu |\n## A\n\n1 | 2"),
+    ],
+)
+def test_html_keeps_its_facts(html, text):
+    assert html_text(html) == text
