@@ -138,3 +138,13 @@ def test_a_literal_key_stays_out_of_the_journal(tmp_path, monkeypatch):
         result = runner.run(tmp_path / "flow.yaml")
     assert result.status == "failed" and "is odd" in result.error
     assert not any(key.encode() in file.read_bytes() for file in (tmp_path / "home").glob("journal.db*"))
+
+
+@pytest.mark.parametrize("provider", ["tavily", "searxng"])
+def test_a_null_in_one_result_spoils_no_other(tmp_path, capfd, provider):
+    results = [RESULT | {"content": None, "title": None}, RESULT | {"url": None}, RESULT]
+    with serving(answer({"results": results}), answer({"results": 3})) as server:
+        settings = {"provider": provider, "api_key": KEY, "base_url": server.url}
+        assert search(tmp_path, **settings) == [{"title": RESULT["url"], "source": RESULT["url"], "text": ""}, *FOUND]
+        assert "(its reply has another form)" in str(search(tmp_path, fails=True, **settings))
+    assert capfd.readouterr() == ("", "")

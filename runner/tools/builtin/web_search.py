@@ -3,7 +3,11 @@
 import html
 import re
 from collections.abc import Awaitable, Callable, Iterator
+from functools import cache
+from importlib import import_module
 from typing import Any
+
+from pydantic import ValidationError
 
 from runner.data import Json, well_formed
 from runner.errors import InvalidError
@@ -37,7 +41,7 @@ async def open_call(spec: WebSearch, host: Host, scope: Scope) -> Callable[[Scop
 
 async def _search(provider: Provider, query: str, most: int) -> Json:
     """Some providers ignore `max_results`."""
-    litellm = await in_thread(load_litellm)
+    litellm = await in_thread(_lenient_litellm)
     close_with_loop()
     try:
         response = await litellm.asearch(
@@ -55,9 +59,20 @@ async def _search(provider: Provider, query: str, most: int) -> Json:
     ]
 
 
-def _plain(text: str) -> str:
+@cache
+def _lenient_litellm() -> Any:
+    """Providers send null for a missing title or text, and LiteLLM would lose all results for one such."""
+    litellm = load_litellm()
+    result = import_module("litellm.llms.base_llm.search.transformation").SearchResult
+    for name in ("title", "url", "snippet"):
+        result.model_fields[name].annotation = str | None
+    result.model_rebuild(force=True)
+    return litellm
+
+
+def _plain(text: str | None) -> str:
     """Brave marks the query's words with HTML. Other angle brackets are the page's own text."""
-    return well_formed(_ENTITY.sub(lambda entity: html.unescape(entity[0]), _HIGHLIGHT.sub("", text))).strip()
+    return well_formed(_ENTITY.sub(lambda entity: html.unescape(entity[0]), _HIGHLIGHT.sub("", text or ""))).strip()
 
 
 def _failure(error: Exception, provider: Provider) -> ToolError:
@@ -69,7 +84,8 @@ def _failure(error: Exception, provider: Provider) -> ToolError:
     unfit = next((cause for cause in causes if isinstance(cause, ValueError) and not isinstance(cause, OSError)), None)
     if unfit:
         mend = "check `base_url` and the provider's settings"
-        return ToolError(f"{server} gave no search results ({start_of(str(unfit))}); {mend}", transient=False)
+        said = "its reply has another form" if isinstance(unfit, ValidationError) else start_of(str(unfit))
+        return ToolError(f"{server} gave no search results ({said}); {mend}", transient=False)
     return ToolError(f"{server} cannot be reached, or gave no whole reply; check its address, and that it is up")
 
 
