@@ -249,3 +249,36 @@ def test_a_sandbox_that_cannot_work_is_refused(tmp_path, broken_bubblewrap, monk
     monkeypatch.setattr(choice, "find_spec", lambda name: None)
     with pytest.raises(InvalidError, match="`pydantic-monty` is not installed"):
         Sandbox(tmp_path, "auto").run("1")
+
+
+PASSING = "def test_zero():\n    assert add(1, 0) == 1\n"
+
+
+def test_a_class_of_tests_is_run(box):
+    test = PASSING + "class TestAdd:\n    def setup_method(self):\n        self.n = 2\n"
+    test += "    def test_it(self):\n        assert add(1, self.n) == "
+    good, bad = box.test(ADD, test + "3", test + "4")["results"]
+    assert (good["error"], bad["passed"], bad["actual"]) == (None, False, "3")
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "class A(unittest.TestCase):\n  def setUp(self): self.n = N\n  def test(self): self.assertEqual(self.n, 3)",
+        "class A(unittest.TestCase):\n  def test(self): self.assertEqual(N, 3)\nunittest.main(exit=False)",
+        "class A(unittest.TestCase):\n  def test(self):\n    with self.subTest(): assert N == 3\nunittest.main()",
+        "class Base:\n  async def test(self): assert self.n == 3\nclass TestA(Base):\n  n = N",
+        "class TestA:\n  class TestB:\n    def setup_class(cls): cls.n = N\n    def test(self): assert self.n == 3",
+    ],
+)
+def test_unittest_and_inherited_tests_are_run(bwrap, test):
+    good, bad = bwrap.errors(ADD, *(f"import unittest\n{PASSING}{test.replace('N', n)}" for n in "34"))
+    assert (good, bad.partition(" ")[0].rstrip(":")) == (None, "AssertionError")
+
+
+def test_a_test_function_that_did_not_run_does_not_pass(box):
+    lost = "def test_lost():\n    assert add(1, 2) == 4\n"
+    tests = [lost + "kept = [test_lost]", lost + lost.replace("4", "3"), "if True:\n  " + lost]
+    assert all(
+        error.startswith("no check ran in `test_lost`") for error in box.errors(ADD, *(PASSING + t for t in tests))
+    )

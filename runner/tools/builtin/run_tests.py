@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from pydantic import ValidationError
 
 from runner.data import Json
+from runner.errors import listed
 from runner.language.builtins import RunTests
 from runner.tools.protocol import Host, Scope
 from runner.tools.sandbox.checks import RECORDER, SEEN, Checks, Seen
@@ -72,6 +73,10 @@ def _judged(ran: Ran, checks: Checks) -> dict[str, Json]:
         return _verdict(ran.error, *checks.expected_and_actual(seen.failed))
     if ran.error is None and not seen.checks:
         return _verdict("the test checked nothing; it must run an `assert` that can fail")
+    if ran.error is None and (idle := checks.not_run(seen)):
+        return _verdict(
+            f"no check ran in {listed(idle)}; give each test a name of its own, and an `assert` that it reaches"
+        )
     return _verdict(ran.error)
 
 

@@ -4,10 +4,11 @@ import ast
 
 from pydantic import BaseModel
 
+from runner.tools.sandbox.discovery import Function, missing_calls
 from runner.tools.sandbox.source import Source
 
 RECORDER = """
-_seen_ = {"checks": 0, "failed": None}
+_seen_ = {"checks": 0, "failed": None, "reached": []}
 _operands_ = {}
 
 def _shown_(value, repr=repr, len=len):
@@ -21,7 +22,12 @@ def _operand_(check, place, value):
     _operands_[check] = [*_operands_[check][-1:], (place, value)] if place else [(place, value)]
     return value
 
-def _check_(check, outcome):
+def _reach_(function):
+    if function not in _seen_["reached"]:
+        _seen_["reached"].append(function)
+
+def _check_(function, check, outcome):
+    _reach_(function)
     operands = _operands_.pop(check, [])
     if outcome:
         _seen_["checks"] += 1
@@ -31,7 +37,8 @@ def _check_(check, outcome):
     _seen_["failed"] = {"check": check, "place": operands[-1][0] if operands else 0, "values": values}
     return False
 
-def _guard_(value):
+def _guard_(function, value):
+    _reach_(function)
     if not _seen_["failed"]:
         _seen_["checks"] += 1
     return value
@@ -66,15 +73,28 @@ class Seen(BaseModel):
 
     checks: int
     failed: Failed | None
+    reached: list[int]
+    """The first lines of the test functions in which a check ran."""
 
 
 class Checks:
     def __init__(self, test: str) -> None:
         self._source = Source("test", test)
         self._conditions: list[ast.expr] = []
+        self._owners = {  # the outermost comes last, and wins
+            inner: node
+            for node in reversed(list(ast.walk(self._source.tree)))
+            if isinstance(node, Function) and node.name.startswith("test")
+            for inner in ast.walk(node)
+        }
+        self._checking: dict[int, str] = {}
         for node in ast.walk(self._source.tree):
             self._watch(node)
-        self.text = "\n".join([self._source.text, *_missing_calls(self._source.tree)])
+        self.text = "\n".join([self._source.text, *missing_calls(self._source.tree)])
+
+    def not_run(self, seen: Seen) -> list[str]:
+        """The test functions that have checks, and reached none."""
+        return [name for line, name in sorted(self._checking.items()) if line not in seen.reached]
 
     def expected_and_actual(self, failed: Failed) -> tuple[str | None, str | None]:
         condition = dict(enumerate(self._conditions)).get(failed.check)
@@ -98,21 +118,34 @@ class Checks:
             case ast.Expr(condition) if _is_comparison(condition):
                 self._source.prefix(node, "assert ")
                 self._watch_condition(condition)
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name("unittest"), "main"))):  # it would exit, or hide failures
+                self._source.prefix(node, "False and ")
             case ast.Expr(call) | ast.withitem(call) if _is_assert_method(call):
-                self._source.pass_through(call, "_guard_")
+                self._guard(call)
             case ast.If(condition, body, otherwise) if any(map(_fails, body + otherwise)):
-                self._source.pass_through(condition, "_guard_")
+                self._guard(condition)
             case ast.Try(body, handlers, otherwise) if any(map(_fails, body + otherwise)):
                 for caught in filter(None, (handler.type for handler in handlers)):
-                    self._source.pass_through(caught, "_guard_")
+                    self._guard(caught)
             case ast.Try([*_, last], handlers) if any(_fails(handler.body[-1]) for handler in handlers):
                 if isinstance(last, ast.Expr | ast.Assign):
-                    self._source.pass_through(last.value, "_guard_")
+                    self._guard(last.value)
+
+    def _guard(self, node: ast.expr) -> None:
+        self._source.pass_through(node, "_guard_", self._owner_of(node))
+
+    def _owner_of(self, check: ast.expr) -> int:
+        """Notes that a test function has this check. `assert False` is not meant to be reached."""
+        if not (owner := self._owners.get(check)):
+            return 0
+        if not isinstance(check, ast.Constant):
+            self._checking[owner.lineno] = owner.name
+        return owner.lineno
 
     def _watch_condition(self, condition: ast.expr) -> None:
         number = len(self._conditions)
         self._conditions.append(condition)
-        self._source.pass_through(condition, "_check_", number)
+        self._source.pass_through(condition, "_check_", self._owner_of(condition), number)
         for place, operand in enumerate(_operands(condition)):
             self._source.pass_through(operand, "_operand_", number, place)
 
@@ -143,6 +176,8 @@ def _is_assert_method(node: ast.expr) -> bool:
 
 def _fails(statement: ast.stmt) -> bool:
     """Steering round such a statement is a check too, as in a test that expects an exception."""
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        return isinstance(statement.value.func, ast.Attribute) and statement.value.func.attr == "fail"
     if isinstance(statement, ast.Assert):
         return isinstance(statement.test, ast.Constant) and not statement.test.value
     return isinstance(statement, ast.Raise)
@@ -151,13 +186,3 @@ def _fails(statement: ast.stmt) -> bool:
 def _is_literal(operand: ast.expr) -> bool:
     """A literal on the left, as in `assert 3 == add(1, 2)`, is the expected value."""
     return not any(isinstance(node, ast.Name) for node in ast.walk(operand))
-
-
-def _missing_calls(tree: ast.Module) -> list[str]:
-    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    return [
-        f"{node.name}()" if isinstance(node, ast.FunctionDef) else f"import asyncio; asyncio.run({node.name}())"
-        for node in tree.body
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-        if node.name.startswith("test") and node.name not in used
-    ]
