@@ -74,19 +74,19 @@ class Call:
 
     def completed(self, given: Json) -> Json:
         """Valid arguments, with the bound ones. A function's or a server's own defaults are left to it."""
-        args, faults = self.free_params.conform(given)
+        fill = self.spec.params is not None or self.spec.kind not in ("python", "mcp")
+        args, faults = self.free_params.conform(given, fill=fill)
         if not faults and self.bound:
             try:
-                bound = Tree(self.bound).value({**self.toolbox.scope, "args": args})
+                bound = Tree(self.bound).value({**self.toolbox.scope, "args": self.free_params.conform(args)[0]})
             except NodeError as error:
                 raise RefusedError(str(error), given) from None
             known = {key: value for key, value in bound.items() if key in self.tool.params.fields}
-            args, faults = self.tool.params.conform(args | known)
+            args, faults = self.tool.params.conform(args | known, fill=fill)
             args, given = args | {key: value for key, value in bound.items() if key not in known}, given | bound
         if faults and not self.mock:
             raise RefusedError(f"the arguments do not fit: {'; '.join(faults)}", given)
-        own_defaults = self.spec.params is None and self.spec.kind in ("python", "mcp")
-        return {key: args[key] for key in given} if own_defaults else args
+        return args
 
     def scope(self, args: Json) -> dict[str, Json]:
         """For `only_if` and `ask_if`, which see every default."""

@@ -317,3 +317,22 @@ def test_a_write_in_doubt_starts_no_fallback(project):
         nodes = {"a": {"tool": "pay", "args": {"url": server.url}}}
         result = project.run({"tools": {"pay": pay | {"fallback": "other"}, "other": pay}, "nodes": nodes})
     assert (result.status, len(server.requests)) == ("paused", 1)
+
+
+PATCH = """
+from pydantic import SecretStr
+class Patch(BaseModel):
+    name: str
+    email: str = None
+    role: str = "guest"
+    password: SecretStr = SecretStr("abc")
+def f(rows: list[Patch], note: str = ""):
+    return [rows[0].model_dump(exclude_unset=True), rows[0].password.get_secret_value(), note]
+"""
+
+
+def test_nested_defaults_are_left_to_the_function_and_seen_by_templates(call):
+    args, role = {"rows": [{"name": "김"}]}, "args.rows[0].role"
+    result = call(PATCH, args, only_if=f"{role} == 'guest'", bind={"note": f"{{{{ {role} }}}}"})
+    assert (result.error, result.output) == (None, [{"name": "김"}, "abc", "guest"])
+    assert call(PATCH, args, ask_if=f"{role} == 'guest'").status == "paused"
