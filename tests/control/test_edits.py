@@ -144,7 +144,10 @@ def test_a_caught_failure_that_only_led_to_the_runs_own_is_tried_again(project, 
     ],
 )
 @pytest.mark.parametrize("reuse", [True, False])
-def test_a_function_changes_with_all_that_it_uses_and_with_nothing_else(project, file, old, new, output, reuse):
+def test_a_function_changes_with_all_that_it_uses_and_with_nothing_else(
+    project, monkeypatch, file, old, new, output, reuse
+):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # whose cache misses an edit of the same size and second
     project.write("deep/__init__.py", "N = 3")
     project.write("deep/.saved/old.py", "N = 3")
     project.write("taxes.py", "import deep\ndef base(): return deep.N")
@@ -169,7 +172,7 @@ def test_a_function_changes_with_all_that_it_uses_and_with_nothing_else(project,
     project.write(file, (project.folder / file).read_text().replace(old, new))
     project.write("flow.yaml", plain)
     words = ("run", "flow.yaml", "--reuse") if reuse else ("resume",)
-    result = project.cli(*words, first["run"], "--json", env={"PYTHONDONTWRITEBYTECODE": "1"}).json
+    result = project.cli(*words, first["run"], "--json").json
     assert (result["output"], len(project.effects)) == ((output, 2) if output else (30, 1))
 
 
