@@ -28,6 +28,10 @@ def record_case(run: str, file: Path | None) -> tuple[Path, str]:
         raise InvalidError(
             f"run {result.run} is {'a mock' if result.mock else result.status}; record a real run that has ended"
         )
+    if unique := [item.id for item in result.pending if item.warning or item.kind == "in_doubt"]:
+        raise InvalidError(
+            f"run {result.run} waits on a question that a fresh run would not meet; decide {unique[0]}, then record it"
+        )
     recorded = list(events(str(result.run)))
     workflow = Path(os.path.relpath(default_home().parent / recorded[0]["file"]))
     files = load(workflow).workflow.family()
@@ -87,14 +91,26 @@ def _results(recorded: Sequence[Event], workflows: set[str]) -> dict[str, list[J
 
 
 def _decisions(recorded: Sequence[Event]) -> dict[str, list[Json]]:
-    decisions: defaultdict[str, list[Json]] = defaultdict(list)
+    """A case starts afresh, so it meets each question once, and none that only an edit in mid-run had raised."""
+    questions: defaultdict[tuple[Json, ...], list[Event]] = defaultdict(list)
     for event in recorded:
-        if event["event"] == "approval.decided" and event["kind"] != "in_doubt" and event["by"][:2] != "--":
-            answer = {"decision": "deny" if event["decision"] == "denied" else "approve"}
-            answer |= {"args": event["args"]} if event.get("args") != event.get("args_before") else {}
-            answer |= {"note": event["note"]} if event["note"] else {}
-            decisions[event["path"]].append(answer | ({"value": event["value"]} if "value" in event else {}))
+        if event["event"].startswith("approval.") and event["kind"] != "in_doubt":
+            questions[event["path"], event.get("call"), event.get("tool")].append(event)
+    decisions: defaultdict[str, list[Json]] = defaultdict(list)
+    for events_of_one in questions.values():
+        first, last = events_of_one[0], events_of_one[-1]
+        if "warning" not in first and "decision" in last and not last["by"].startswith("--"):
+            decisions[last["path"]].append(_answer(first, last))
     return dict(decisions)
+
+
+def _answer(question: Event, decision: Event) -> Json:
+    note = {"note": decision["note"]} if decision["note"] else {}
+    if decision["decision"] == "denied":
+        return {"decision": "deny"} | note
+    args = {"args": decision["args"]} if decision.get("args") != question.get("args") else {}
+    value = {"value": decision["value"]} if "value" in decision and decision["kind"] == "ask" else {}
+    return {"decision": "approve"} | args | note | value
 
 
 class _Dumper(yaml.SafeDumper):

@@ -76,6 +76,29 @@ def test_a_run_is_recorded_again_each_time_that_it_has_gone_on(project, model):
     assert found == [(f"as run {run}{more}", []) for more in ("", " (2)", " (3)", " (4)")]
 
 
+@pytest.mark.parametrize("approval", ["ask", "allow"])
+@pytest.mark.parametrize(("answer", "paid"), [({"value": "it stands"}, "it stands"), ({}, "paid lee 1")])
+def test_a_run_that_was_asked_again_after_an_edit_is_recorded_as_a_fresh_one_goes(project, approval, answer, paid):
+    workflow = f"""
+        tools: {{pay: {{python: ./shop.py:pay, approval: {approval}}}}}
+        nodes:
+          paid: {{tool: pay, args: {{to: kim}}}}
+          sure: {{ask: "Was {{{{ paid }}}} right?"}}
+        output: ["{{{{ paid }}}}", "{{{{ sure }}}}"]
+    """
+    result = project.run(workflow)
+    if approval == "ask":
+        runner.resume(runner.approve(result.pending[0].id))
+    project.write("flow.yaml", workflow.replace("kim", "lee"))
+    (warned,) = runner.resume(result.run).pending
+    early = cli("test", "--record", result.run)
+    assert (early.code, f"decide {warned.id}, then record it" in early.err) == (2, True)
+    (sure,) = runner.resume(runner.approve(warned.id, **answer)).pending
+    assert runner.resume(runner.approve(sure.id)).output == [paid, True]
+    assert cli("test", "--record", result.run).code == 0
+    assert [verdict.problems for verdict in run_cases(project.folder / "flow.tests.yaml")] == [[]]
+
+
 def test_a_test_never_writes(project):
     (found,) = problems(project, "replies: {agent: [{calls: {pay: {to: kim}}}, paid]}, expect: {}")
     assert ("would really write" in found, project.effects) == (True, [])
