@@ -70,6 +70,7 @@ def call(project):
         ("def f(d: datetime.timedelta): return d.total_seconds()", {"d": "-PT1H0.5S"}, -3600.5),
     ],
 )
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_arguments(call, code, args, output):
     result = call(code, args)
     assert (result.error, result.output) == (None, output)

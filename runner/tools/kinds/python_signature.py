@@ -60,6 +60,8 @@ class Signature:
 class _Schemas(GenerateJsonSchema):
     """JSON Schema's formats refuse much that Python's types hold: a time with no offset, a fraction of a duration."""
 
+    ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}  # as `n=UNSET`
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
