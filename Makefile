@@ -30,7 +30,7 @@ test: lint
 test-cluster: install
 	$(BIN)/pytest -q tests/cluster
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile --postgres tests/api tests/batch tests/cli tests/control \
-		tests/journal tests/serve tests/web
+		tests/journal tests/mcp_server tests/web
 
 cluster: install
 	$(BIN)/python -m tests.cluster.servers
@@ -39,7 +39,7 @@ bench: install
 	$(BIN)/python -m benchmarks.speed
 
 pictures: install
-	$(BIN)/python -m tests.pictures.patterns
+	$(BIN)/python -m tests.diagram.patterns
 
 lint: install
 	$(BIN)/ruff check

@@ -14,7 +14,7 @@ from contextlib import chdir
 from pathlib import Path
 
 import runner
-from runner.api.history import past_runs
+from runner.runtime.queries import past_runs
 from tests.control import errand
 from tests.models.providers import serving
 from tests.project import ChatModel, Project
@@ -70,7 +70,7 @@ def main(kills):
         model.answers(errand.reply, delay=lambda body: 0.01)
         os.environ.pop("RUNNER_HOME", None)
         os.environ.update(RUNNER_MODEL="openai/fake", OPENAI_BASE_URL=model.url)
-        PROCESSES.set_forkserver_preload(["runner.api.public", "runner.models.direct", "tests.control.errand"])
+        PROCESSES.set_forkserver_preload(["runner.api", "runner.models.openai_backend", "tests.control.errand"])
         for _ in range(2):  # the second is warm
             started = time.monotonic()
             expected = one_run(iter([None]), Counter())

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from scipy.stats import norm
 
-from runner.evals.intervals import Estimate, mean_difference, mean_score, verdict
+from runner.evals.statistics import Estimate, mean_difference, mean_score, verdict
 
 SUITES = 4000
 SPREAD = 1.5

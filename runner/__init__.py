@@ -7,10 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from runner.api.decisions import pending
-    from runner.api.public import Workflow, approve, aresume, arun, deny, load, resume, run
-    from runner.api.results import Pending, Result, Usage
+    from runner.api import Workflow, approve, aresume, arun, deny, load, resume, run
     from runner.errors import InvalidError, RunnerError
+    from runner.runtime.decisions import pending
+    from runner.runtime.results import Pending, Result, Usage
 
 __all__ = [
     "InvalidError",
@@ -31,7 +31,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    for module in ("errors", "api.results", "api.decisions", "api.public") if name in __all__ else ():
+    for module in ("errors", "runtime.results", "runtime.decisions", "api") if name in __all__ else ():
         if value := getattr(import_module(f"runner.{module}"), name, None):
             return value
     raise AttributeError(f"module 'runner' has no attribute {name!r}")

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self
 
-from runner.data import Json, digest
+from runner.json_data import Json, digest
 
 
 @dataclass(frozen=True)

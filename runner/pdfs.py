@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from io import BytesIO
 from typing import TYPE_CHECKING
 
-from runner.data import well_formed
+from runner.json_data import well_formed
 
 if TYPE_CHECKING:
     from pypdf import PageObject

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from urllib.parse import quote, unquote
 
-from runner.data import Json
+from runner.json_data import Json
 
 SHORTEST = 6
 """Shorter values would be found in ordinary text all the time."""

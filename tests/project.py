@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import runner
-from runner.api.history import events
+from runner.runtime.queries import events
 from tests.models.providers import Answer, openai
 
 KEY = "sk-test-7d41c09be2"

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 import runner
-from runner.api.patterns import copy_pattern, patterns
-from runner.cli.overview import COMMANDS
-from runner.testing.running import run_cases
+from runner.cli.help_text import COMMANDS
+from runner.runtime.patterns import copy_pattern, patterns
+from runner.testing.case_runner import run_cases
 from tests.cli.command import cli
 from tests.project import ROOT
 

@@ -13,8 +13,8 @@ from benchmarks.speed.works import CROWDED, OTHER_RUNS, one_call
 
 
 async def fill_journal(server: Server) -> None:
-    from runner.api.history import events, past_run
-    from runner.journal.opening import opened_store
+    from runner.journal.store_factory import opened_store
+    from runner.runtime.queries import events, past_run
 
     stamp = CROWDED / f"{OTHER_RUNS}.txt"
     if stamp.exists():

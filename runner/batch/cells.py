@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from runner.batch.records import Cell, Doubtful, Typed
-from runner.data import Json, brief
+from runner.batch.reader_types import Cell, Doubtful, Typed
+from runner.json_data import Json, brief
 from runner.language.inputs import is_file
-from runner.language.reader import Float, plain
-from runner.language.values import FILE_FORMAT, Schema, as_written, certain, read_as, rebuilt
+from runner.language.validation import FILE_FORMAT, Schema, as_written, certain, read_as, rebuilt
+from runner.language.yaml_reader import Float, plain
 
 _FLAGS = {"yes": True, "no": False, "1": True, "0": False}
 _DECIMAL = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+)")

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from runner.batch.records import UnreadableError
-from runner.data import brief
+from runner.batch.reader_types import UnreadableError
+from runner.json_data import brief
 
 _PIECE = 1 << 16
 _MARKS = {

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 from runner.errors import closest, listed
-from runner.language.values import Schema
+from runner.language.validation import Schema
 
 _UNSEEN = re.compile("[\ufeff\u200b\u200e\u200f\u2060]")
 _BRACKET = re.compile(r"[][(){}<>【】「」\u3008\u3009]")

@@ -11,15 +11,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from runner.batch.cells import CellError, Field, untyped
-from runner.batch.delimited import delimited
+from runner.batch.csv_reader import delimited
 from runner.batch.headers import Headers
-from runner.batch.objects import objects
-from runner.batch.records import Layout, Record, Records, Typed, UnreadableError, is_blank
-from runner.batch.sheets import sheets
+from runner.batch.json_reader import objects
+from runner.batch.reader_types import Layout, Record, Records, Typed, UnreadableError, is_blank
 from runner.batch.totals import adds_up, is_labelled_total
-from runner.data import Json, well_formed
+from runner.batch.xlsx_reader import sheets
 from runner.errors import InvalidError, listed
-from runner.language.values import Schema, certain
+from runner.json_data import Json, well_formed
+from runner.language.validation import Schema, certain
 
 __all__ = ["Layout", "Row", "Rows", "steady_copy"]
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from runner.batch.sheets import EXACT_BELOW
-from runner.data import Json, to_text, well_formed
+from runner.batch.xlsx_reader import EXACT_BELOW
 from runner.errors import InvalidError
+from runner.json_data import Json, to_text, well_formed
 
 MAX_CELL = 32_767
 """Excel's limit, in UTF-16 units."""

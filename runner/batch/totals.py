@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
-from runner.batch.records import Cell, Record, is_blank
+from runner.batch.reader_types import Cell, Record, is_blank
 
 _LABEL = re.compile(r"\W*((grand |sub)?totals?|sum|summe|gesamt|합\s*계|총\s*계|총\s*합계?|소계|계)\W*", re.IGNORECASE)
 

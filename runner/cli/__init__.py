@@ -3,7 +3,7 @@
 import os
 import sys
 
-from runner.cli.overview import overview
+from runner.cli.help_text import overview
 
 
 def main() -> None:
@@ -12,6 +12,6 @@ def main() -> None:
         sys.exit(0)
     if sys.getfilesystemencoding() != "utf-8" and not sys.flags.utf8_mode:  # names and arguments are UTF-8 anywhere
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
-    from runner.cli.group import run_command
+    from runner.cli.dispatch import run_command
 
     sys.exit(run_command())

@@ -2,19 +2,19 @@ from pathlib import Path
 
 import click
 
-from runner.api.decisions import NOTHING, Typed
-from runner.cli import deciding
-from runner.cli.driving import Display, display_options
-from runner.data import from_json
+from runner.cli import approval_support
+from runner.cli.run_support import Display, display_options
 from runner.errors import InvalidError
+from runner.json_data import from_json
+from runner.runtime.decisions import NOTHING, Typed
 
 
 @click.command()
 @click.argument("id")
 @click.option("--args", metavar="JSON", help="Replace the call's arguments.")
 @click.option("--value", metavar="VALUE", help="Answer a question, or give the result of a write that did happen.")
-@deciding.note
-@deciding.no_resume
+@approval_support.note
+@approval_support.no_resume
 @display_options
 def command(
     id: str,
@@ -34,4 +34,6 @@ def command(
     if args is not None and edited is None:
         raise InvalidError("`--args` has to be a JSON object, not null")
     answer = {"args": edited, "value": NOTHING if value is None else Typed(value), "note": note}
-    return deciding.decide_and_go_on(id, "approved", Display(as_json, quiet, log), resumes=not no_resume, **answer)
+    return approval_support.decide_and_go_on(
+        id, "approved", Display(as_json, quiet, log), resumes=not no_resume, **answer
+    )

@@ -6,16 +6,16 @@ from typing import Any
 
 import click
 
-from runner.api.given import typed_inputs
-from runner.api.options import Options
-from runner.batch.files import FileBatch
+from runner.batch.file_batch import FileBatch
 from runner.batch.rows import Layout
-from runner.batch.running import Tally
-from runner.cli.driving import EXIT_CODES, control_options, pairs
-from runner.cli.many import drive_many, exit_code, many_options, state_of
-from runner.cli.streams import as_json, print_masked, tell
+from runner.batch.scheduler import Tally
+from runner.cli.batch_support import drive_many, exit_code, many_options, state_of
+from runner.cli.output import as_json, print_masked, tell
+from runner.cli.run_support import EXIT_CODES, control_options, pairs
 from runner.language.loader import load
-from runner.report.words import counted, duration
+from runner.report.formatting import counted, duration
+from runner.runtime.inputs import typed_inputs
+from runner.runtime.options import Options
 
 
 @click.command()

@@ -2,17 +2,17 @@ from pathlib import Path
 
 import click
 
-from runner.api.options import Options
-from runner.batch.running import Tally
-from runner.cli.driving import EXIT_CODES, control_options
-from runner.cli.many import drive_many, many_options, state_of
-from runner.cli.streams import as_json, print_masked, print_text, tell
+from runner.batch.scheduler import Tally
+from runner.cli.batch_support import drive_many, many_options, state_of
+from runner.cli.output import as_json, print_masked, print_text, tell
+from runner.cli.run_support import EXIT_CODES, control_options
 from runner.errors import InvalidError
-from runner.evals.page import html
-from runner.evals.running import Evaluation
+from runner.evals.evaluation import Evaluation
+from runner.evals.html_report import html
 from runner.evals.summary import Summary
-from runner.evals.table import lines
-from runner.report.words import counted
+from runner.evals.text_report import lines
+from runner.report.formatting import counted
+from runner.runtime.options import Options
 
 
 @click.command()

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import click
 
-from runner.cli.streams import as_json, print_data, print_text
+from runner.cli.output import as_json, print_data, print_text
+from runner.diagram.mermaid import mermaid
+from runner.diagram.svg import svg
 from runner.language.loader import load
-from runner.pictures.mermaid import mermaid
-from runner.pictures.svg import svg
 
 _FORMATS = {"mermaid": mermaid, "svg": svg}
 

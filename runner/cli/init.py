@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from runner.api.patterns import copy_pattern, patterns
+from runner.cli.output import as_json, print_data, print_table, print_text, tell
 from runner.cli.schema import SCHEMAS
-from runner.cli.streams import as_json, print_data, print_table, print_text, tell
+from runner.runtime.patterns import copy_pattern, patterns
 
 
 @click.command()

@@ -1,8 +1,8 @@
 import click
 
-from runner.api.history import events
-from runner.cli.streams import as_json, print_masked, print_text
-from runner.report.lines import log_line
+from runner.cli.output import as_json, print_masked, print_text
+from runner.report.log_lines import log_line
+from runner.runtime.queries import events
 
 
 @click.command()

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from runner.api.options import Options
-from runner.cli.driving import EXIT_CODES, control_options, until_signal
-from runner.cli.stray import stray_output
-from runner.cli.streams import OUT, tell
+from runner.cli.output import OUT, tell
+from runner.cli.output_capture import stray_output
+from runner.cli.run_support import EXIT_CODES, control_options, until_signal
 from runner.language.checks.safety import NO_BUDGET
-from runner.serve.catalog import catalog
+from runner.mcp_server.catalog import catalog
+from runner.runtime.options import Options
 
 
 @click.command()
@@ -31,7 +31,7 @@ def command(files: list[Path], folder: Path | None, **options: Any) -> int:
         tell(f"{served.path} is the tool `{served.name}`" + renamed * (served.name != served.title))
 
     async def serve_all(say: Callable[[str], None]) -> bool:
-        from runner.serve.server import serve
+        from runner.mcp_server.server import serve
 
         await serve(tools, options, OUT, say)
         return True

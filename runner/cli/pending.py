@@ -2,10 +2,10 @@ from dataclasses import asdict
 
 import click
 
-from runner.api.decisions import pending
-from runner.api.history import interrupted_runs, unsettled_writes
-from runner.cli.streams import as_json, print_masked, print_text, tell
-from runner.report.waiting import commands_for, describe, unsettled
+from runner.cli.output import as_json, print_masked, print_text, tell
+from runner.report.pending_items import commands_for, describe, unsettled
+from runner.runtime.decisions import pending
+from runner.runtime.queries import interrupted_runs, unsettled_writes
 
 
 @click.command()

@@ -6,17 +6,17 @@ from typing import Any
 
 import click
 
-from runner.api.given import inputs_from
-from runner.api.options import Options
-from runner.api.running import checked_values
-from runner.cli.driving import control_options, pairs
-from runner.cli.streams import as_json, print_data, print_table, print_text
-from runner.data import Json
+from runner.cli.output import as_json, print_data, print_table, print_text
+from runner.cli.run_support import control_options, pairs
+from runner.json_data import Json
 from runner.language.loader import Loaded, load
-from runner.language.values import Schema
+from runner.language.validation import Schema
 from runner.models.endpoints import Choice
 from runner.plan.summary import plan_of
-from runner.report.words import counted, dollars, duration, one_line
+from runner.report.formatting import counted, dollars, duration, one_line
+from runner.runtime.inputs import inputs_from
+from runner.runtime.lifecycle import checked_values
+from runner.runtime.options import Options
 
 _COLUMNS = {
     "model_calls": "model calls",

@@ -2,11 +2,11 @@ from contextlib import suppress
 
 import click
 
-from runner.api.history import prune
-from runner.cli.streams import as_json, print_data, print_text
+from runner.cli.output import as_json, print_data, print_text
 from runner.errors import InvalidError
 from runner.language.fields import seconds_of
-from runner.report.words import counted
+from runner.report.formatting import counted
+from runner.runtime.queries import prune
 
 
 @click.command()

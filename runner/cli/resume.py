@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from runner.cli.driving import Display, control_options, display_options, resume
+from runner.cli.run_support import Display, control_options, display_options, resume
 
 
 @click.command()

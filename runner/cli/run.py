@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from runner.api.given import inputs_from
-from runner.api.running import start_run
-from runner.cli.driving import Display, control_options, display_options, drive, mock_option, on_cluster, pairs
-from runner.cli.streams import tell
+from runner.cli.output import tell
+from runner.cli.run_support import Display, control_options, display_options, drive, mock_option, on_cluster, pairs
 from runner.language.checks.safety import NO_BUDGET
 from runner.language.loader import load
+from runner.runtime.inputs import inputs_from
+from runner.runtime.lifecycle import start_run
 
 
 @click.command()

@@ -2,9 +2,9 @@ from datetime import datetime
 
 import click
 
-from runner.api.history import PastRun, past_runs
-from runner.cli.streams import as_json, print_masked, print_table, tell
-from runner.report.words import dollars, duration, one_line
+from runner.cli.output import as_json, print_masked, print_table, tell
+from runner.report.formatting import dollars, duration, one_line
+from runner.runtime.queries import PastRun, past_runs
 
 _SHOWN = 20
 

@@ -2,10 +2,10 @@ from collections.abc import Callable
 
 import click
 
-from runner.cli.streams import as_json, print_data
-from runner.data import Json
+from runner.cli.output import as_json, print_data
 from runner.evals.suite import Suite
-from runner.language.json_schema import schema_of, workflow_schema
+from runner.json_data import Json
+from runner.language.editor_schema import schema_of, workflow_schema
 from runner.testing.cases import Cases
 
 SCHEMAS: dict[str, Callable[[], Json]] = {

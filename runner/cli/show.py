@@ -2,11 +2,11 @@ from dataclasses import asdict
 
 import click
 
-from runner.api.history import events, past_run, unsettled_writes
-from runner.cli.streams import OUT, as_json, print_masked, print_text
-from runner.data import to_text
-from runner.report.waiting import commands_for, unsettled
-from runner.report.words import one_line, printable, spend
+from runner.cli.output import OUT, as_json, print_masked, print_text
+from runner.json_data import to_text
+from runner.report.formatting import one_line, printable, spend
+from runner.report.pending_items import commands_for, unsettled
+from runner.runtime.queries import events, past_run, unsettled_writes
 
 
 @click.command()

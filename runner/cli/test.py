@@ -3,11 +3,11 @@ from pathlib import Path
 
 import click
 
-from runner.cli.stray import stray_output
-from runner.cli.streams import as_json, print_data, print_text, tell
+from runner.cli.output import as_json, print_data, print_text, tell
+from runner.cli.output_capture import stray_output
 from runner.errors import InvalidError
+from runner.testing.case_runner import Verdict, run_cases
 from runner.testing.cases import find_cases
-from runner.testing.running import Verdict, run_cases
 
 
 @click.command()
@@ -19,7 +19,7 @@ from runner.testing.running import Verdict, run_cases
 def command(paths: list[Path], record: str | None, as_json: bool) -> int:
     """Runs each tests.yaml and NAME.tests.yaml under PATHS, by default the current folder. No model is called."""
     if record:
-        from runner.testing.recording import record_case
+        from runner.testing.recorder import record_case
 
         file, name = record_case(record, paths[0] if paths else None)
         print_data({"file": str(file), "case": name}) if as_json else tell(f"Added the case `{name}` to {file}")

@@ -1,8 +1,8 @@
 import click
 
-from runner.api.history import threads
-from runner.cli.streams import as_json, print_data, print_table, print_text, tell
-from runner.report.words import one_line, printable
+from runner.cli.output import as_json, print_data, print_table, print_text, tell
+from runner.report.formatting import one_line, printable
+from runner.runtime.queries import threads
 
 
 @click.command()

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from runner.cli.driving import until_signal
-from runner.cli.stray import stray_output
-from runner.cli.streams import print_text, tell
+from runner.cli.output import print_text, tell
+from runner.cli.output_capture import stray_output
+from runner.cli.run_support import until_signal
 from runner.errors import InvalidError
 
 

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import click
 
-from runner.cli.streams import as_json, print_data, print_text
-from runner.data import Json
+from runner.cli.output import as_json, print_data, print_text
 from runner.errors import InvalidError
+from runner.json_data import Json
+from runner.language.diagnostics import Fault, FileError, Place, Source
 from runner.language.loader import load
-from runner.language.source import Fault, FileError, Place, Source
-from runner.report.words import counted
+from runner.report.formatting import counted
 
 
 @click.command()

@@ -3,9 +3,9 @@ import sys
 
 import click
 
-from runner.cli.driving import until_signal
-from runner.cli.stray import stray_output
-from runner.cli.streams import tell
+from runner.cli.output import tell
+from runner.cli.output_capture import stray_output
+from runner.cli.run_support import until_signal
 from runner.cluster import check_cluster
 from runner.errors import InvalidError
 from runner.language.fields import seconds_of
@@ -19,7 +19,7 @@ from runner.language.fields import seconds_of
 def command(slots: int, grace: str) -> None:
     """It needs RUNNER_JOURNAL and Temporal. On SIGTERM it starts no more calls, and gives its runs back."""
     check_cluster()
-    from runner.api.working import work
+    from runner.runtime.cluster_worker import work
 
     try:
         seconds = seconds_of(grace)

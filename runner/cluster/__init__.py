@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 from runner.errors import InvalidError
-from runner.journal.opening import is_shared
+from runner.journal.store_factory import is_shared
 
 
 def check_cluster() -> None:

@@ -1,10 +1,10 @@
 """Questions to people. A question is never waited for: the walk pauses, and a later walk finds the answer."""
 
-from runner.control.spot import Spot
-from runner.control.stops import Paused
-from runner.data import Json, digest
+from runner.control.call_context import Spot
+from runner.control.interrupts import Paused
 from runner.journal.events import Event
 from runner.journal.writer import Journal
+from runner.json_data import Json, digest
 
 
 def decision_on(journal: Journal, spot: Spot, about: Json, item: Event, *, approved_by: str | None = None) -> Event:

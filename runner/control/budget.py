@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from runner.control.stops import Limit
-from runner.journal.record import Spend
+from runner.control.interrupts import Limit
+from runner.journal.run_state import Spend
 
 DEFAULT_MAX_TOKENS = 4096
 SHORTEST_REPLY = 16

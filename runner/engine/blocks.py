@@ -4,11 +4,11 @@ import asyncio
 from collections import Counter
 from collections.abc import Sequence
 
-from runner.control.stops import Halt, Limit, SoFar, Stop
-from runner.engine.catching import StepError
+from runner.control.interrupts import Halt, Limit, SoFar, Stop
+from runner.engine.concurrency import is_barrier, stretch_at, waits_of
 from runner.engine.context import Context, Frame
-from runner.engine.order import is_barrier, stretch_at, waits_of
-from runner.engine.salvage import salvage
+from runner.engine.error_handling import StepError
+from runner.engine.partial_output import salvage
 from runner.engine.steps import Step
 from runner.engine.together import gravest, together
 from runner.errors import NodeError

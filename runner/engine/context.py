@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from runner.control.spot import Spot
-from runner.data import Json
+from runner.control.call_context import Spot
 from runner.journal.histories import Histories
 from runner.journal.writer import Journal
+from runner.json_data import Json
 from runner.language.nodes import Block
 from runner.language.workflow import Workflow
 from runner.models.endpoints import Endpoints

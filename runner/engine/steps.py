@@ -4,12 +4,12 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from runner.control.stops import Limit, Stop
-from runner.data import Json
-from runner.engine.catching import StepError, caught
+from runner.control.interrupts import Limit, Stop
 from runner.engine.context import Context, Frame, Meta, new_meta
+from runner.engine.error_handling import StepError, caught
 from runner.engine.nodes import ask, for_each, loop, prompt, simple
 from runner.errors import NodeError
+from runner.json_data import Json
 from runner.language.nodes import Node
 from runner.language.settings import limits_of
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any
 
-from runner.control.stops import Limit, Paused
+from runner.control.interrupts import Limit, Paused
 from runner.errors import NodeError
 
 

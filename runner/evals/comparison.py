@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from runner.data import Json
-from runner.evals.intervals import Estimate, Verdict, mean_difference, verdict
+from runner.evals.statistics import Estimate, Verdict, mean_difference, verdict
 from runner.evals.trials import Trial
+from runner.json_data import Json
 
 MAX_ROWS = 50
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from runner.evals.intervals import Estimate
+from runner.evals.statistics import Estimate
 
 
 @dataclass(frozen=True)

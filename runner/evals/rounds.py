@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from runner.data import Json
 from runner.engine.context import new_meta
 from runner.errors import NodeError
 from runner.journal.events import Event
-from runner.journal.record import Record
+from runner.journal.run_state import Record
+from runner.json_data import Json
 from runner.language.nodes import FailNode, LoopNode, ValueNode
 from runner.language.workflow import Workflow
 

@@ -6,21 +6,21 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from runner.api.options import Options
-from runner.api.running import checked_values
-from runner.api.session import Job
-from runner.batch.running import Batch, Task
-from runner.data import Json, brief, digest, from_json, to_json
+from runner.batch.scheduler import Batch, Task
+from runner.blocking import in_thread
 from runner.errors import InvalidError, NodeError
 from runner.evals.suite import SCORERS_SEE, Scorer, Tests
+from runner.json_data import Json, brief, digest, from_json, to_json
 from runner.language.builtins import RunTests
 from runner.language.loader import load
-from runner.language.samples import sample_of
-from runner.language.settling import MADE_UP
-from runner.language.values import Schema
+from runner.language.mock_values import sample_of
+from runner.language.template_output import MADE_UP
+from runner.language.validation import Schema
 from runner.models.endpoints import EVERY_ALIAS
-from runner.threads import in_thread
-from runner.tools.importing import imported
+from runner.runtime.lifecycle import checked_values
+from runner.runtime.options import Options
+from runner.runtime.session import Job
+from runner.tools.python_loader import imported
 
 Score = Callable[[Mapping[str, Json]], Awaitable[Json]]
 """Gets `output`, `inputs` and `row`. Raises `NodeError` where it can give no score."""

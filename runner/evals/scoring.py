@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from runner.batch.running import Batch, Task
-from runner.data import Json, digest
+from runner.batch.scheduler import Batch, Task
 from runner.errors import NodeError
 from runner.evals import scorers
 from runner.evals.rounds import after_each_round, last_loop
 from runner.evals.trials import AfterRound, Trial
 from runner.journal.writer import unsealed
+from runner.json_data import Json, digest
 from runner.secrets import SECRETS
 
 

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from runner.errors import listed, suggest
 from runner.language.builtins import SandboxSettings
+from runner.language.diagnostics import Fault
 from runner.language.fields import Arguments, Data, Expression, Label, Names, Seconds, Text
 from runner.language.settings import Budget, Positive
-from runner.language.source import Fault
 from runner.language.spec import Reading, Spec
 
 SCORERS_SEE = ("output", "inputs", "row")

@@ -8,10 +8,10 @@ from statistics import fmean
 
 from scipy.stats import scoreatpercentile
 
-from runner.data import Json
 from runner.evals.comparison import AgainstBaseline, Rows, compare, is_measured, row_score
-from runner.evals.intervals import Estimate, mean_score
+from runner.evals.statistics import Estimate, mean_score
 from runner.evals.trials import AfterRound, Trial
+from runner.json_data import Json
 
 
 @dataclass(frozen=True)

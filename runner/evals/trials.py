@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from runner.data import Json
+from runner.json_data import Json
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import re
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from runner.data import Json
+from runner.json_data import Json
 
 Event = dict[str, Json]
 """Always has `time`, `run` and `event`."""

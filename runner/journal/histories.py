@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from runner.data import Json
 from runner.journal.events import Event
 from runner.journal.store import Store
 from runner.journal.writer import unsealed
+from runner.json_data import Json
 from runner.messages import Message, Turn
 
 Histories = dict[str, tuple[Turn, ...]]

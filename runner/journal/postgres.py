@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from runner.data import to_json
 from runner.errors import JournalError
 from runner.journal.events import Event
-from runner.journal.leases import SECONDS, Lease, Leases
-from runner.journal.postgres_link import Link
+from runner.journal.postgres_connection import Link
+from runner.journal.postgres_leases import SECONDS, Lease, Leases
 from runner.journal.store import FORMAT, Store
+from runner.json_data import to_json
 
 _NUMBER = "number bigint generated always as identity primary key"
 _TABLES = f"""

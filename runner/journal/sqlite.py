@@ -8,10 +8,10 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from runner.data import to_json
 from runner.errors import JournalError
 from runner.journal.events import Event
 from runner.journal.store import FORMAT, Store, portable
+from runner.json_data import to_json
 
 _PATIENCE = 60
 """Seconds to wait for another process's write."""

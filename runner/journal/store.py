@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from runner.data import well_formed
 from runner.errors import DamageError, InvalidError, JournalError
 from runner.journal.events import Event
+from runner.json_data import well_formed
 
 FORMAT = 1
 _ALL = 2**62

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from runner.data import Json
 from runner.errors import InvalidError, JournalError, listed
 from runner.journal.events import STRUCTURE, Event, now
-from runner.journal.record import Record
+from runner.journal.run_state import Record
 from runner.journal.store import Store
+from runner.json_data import Json
 from runner.messages import Message
 from runner.secrets import SECRETS
 

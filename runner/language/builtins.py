@@ -4,13 +4,13 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from runner.data import Json
+from runner.json_data import Json
 from runner.language.fields import Names, Text
 from runner.language.risk import Approval, Risk
 from runner.language.settings import Positive
 from runner.language.spec import Spec
 from runner.language.tools import Tool
-from runner.language.values import Schema
+from runner.language.validation import Schema
 
 _TEXT, _MAYBE_TEXT = {"type": "string"}, {"type": ["string", "null"]}
 _BOOLEAN, _INTEGER = {"type": "boolean"}, {"type": "integer"}

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator, PlainValidator, ValidationInfo, WithJsonSchema
 
-from runner.data import Json, to_text
 from runner.errors import InvalidError
-from runner.language.reader import Float, Map, Str, plain
-from runner.language.source import Fault, FileError
+from runner.json_data import Json, to_text
+from runner.language.diagnostics import Fault, FileError
 from runner.language.spec import Reading, ReportedError, reading_of, seen
 from runner.language.templates import Count, Template, Tree
-from runner.language.values import Schema
+from runner.language.validation import Schema
+from runner.language.yaml_reader import Float, Map, Str, plain
 
 if TYPE_CHECKING:
     from runner.language.workflow import Workflow

@@ -9,8 +9,8 @@ from typing import Any
 from jinja2 import pass_context
 from jinja2.runtime import Context
 
-from runner.data import from_json
-from runner.language.settling import as_text, settle, within_limit
+from runner.json_data import from_json
+from runner.language.template_output import as_text, settle, within_limit
 
 Filter = Callable[..., Any]
 

@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from runner.data import Json
 from runner.errors import NodeError
-from runner.language.values import FILE_FORMAT, rebuilt
+from runner.json_data import Json
+from runner.language.validation import FILE_FORMAT, rebuilt
 from runner.language.workflow import Workflow
 
 MAX_ATTACHMENT = 50_000_000

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from runner.errors import InvalidError, listed
 from runner.language.checks import Shape, check_file, check_run
-from runner.language.reader import Map, read_text, read_yaml
-from runner.language.source import Fault, FileError, Place, Source, in_order
+from runner.language.diagnostics import Fault, FileError, Place, Source, in_order
 from runner.language.spec import Reading, S, read_spec
-from runner.language.types import Types
+from runner.language.type_syntax import Types
 from runner.language.workflow import Workflow
+from runner.language.yaml_reader import Map, read_text, read_yaml
 
 MAX_FILE_DEPTH = 16
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PrivateAttr, ValidationInfo, WrapValidator
 
-from runner.data import Json
 from runner.errors import closest
+from runner.json_data import Json
+from runner.language.diagnostics import Fault, Place
 from runner.language.fields import (
     Arguments,
     Counted,
@@ -22,11 +23,10 @@ from runner.language.fields import (
     Text,
     one_or_more,
 )
-from runner.language.reader import Map
 from runner.language.settings import Budget, ModelSpec, Whole
-from runner.language.source import Fault, Place
 from runner.language.spec import Reading, Spec, kind_of, read_spec, reading_of, without_extensions
 from runner.language.templates import Count
+from runner.language.yaml_reader import Map
 
 EVERY_NODE = "*"
 """Among a node's `reads`: it reads `meta` in a way that could mean any node."""

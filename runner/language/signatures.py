@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.errors import suggest
-from runner.language.code import parsed
-from runner.language.values import Schema
+from runner.language.python_source import parsed
+from runner.language.validation import Schema
 
 _SIMPLE = {"str": "string", "int": "integer", "float": "number", "bool": "boolean"}
 

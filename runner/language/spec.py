@@ -18,13 +18,13 @@ from pydantic import (
     model_validator,
 )
 
-from runner.data import Json, brief
 from runner.errors import closest, listed, suggest
-from runner.language.notes import notes_of
-from runner.language.reader import Map, Str, locate, plain
-from runner.language.source import Fault, Place, Source
+from runner.json_data import Json, brief
+from runner.language.diagnostics import Fault, Place, Source
+from runner.language.field_docs import notes_of
 from runner.language.templates import Template, templates_in
-from runner.language.types import Types
+from runner.language.type_syntax import Types
+from runner.language.yaml_reader import Map, Str, locate, plain
 
 if TYPE_CHECKING:
     from runner.language.workflow import Workflow

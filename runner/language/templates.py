@@ -7,12 +7,12 @@ from typing import Any
 from jinja2 import TemplateSyntaxError, nodes
 from jinja2.parser import Parser
 
-from runner.data import Json, brief, to_text, well_formed
 from runner.errors import NodeError, suggest
-from runner.language.sandbox import ENVIRONMENT, Escape, Rendering
-from runner.language.settling import MADE_UP, holds_made_up, settle, within_limit
-from runner.language.source import Fault, FileError, Place
-from runner.language.syntax import Chain, Rewriter, chain_of, chains_in, names_in
+from runner.json_data import Json, brief, to_text, well_formed
+from runner.language.diagnostics import Fault, FileError, Place
+from runner.language.jinja_ast import Chain, Rewriter, chain_of, chains_in, names_in
+from runner.language.jinja_env import ENVIRONMENT, Escape, Rendering
+from runner.language.template_output import MADE_UP, holds_made_up, settle, within_limit
 
 Scope = Mapping[str, Any]
 _RESULT = "the_value_of_the_expression"

@@ -7,17 +7,17 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema
 
-from runner.data import Json, digest
-from runner.language.code import code_of, modules_beside
+from runner.json_data import Json, digest
+from runner.language.diagnostics import Fault
 from runner.language.fields import Arguments, Data, Expression, Fields, Label, Names, OtherFile, Seconds, Text
+from runner.language.jinja_ast import Chain, fields_read
+from runner.language.python_source import code_of, modules_beside
 from runner.language.risk import Approval, Risk, changes_world
 from runner.language.settings import Positive, Retry
 from runner.language.signatures import Signature, signature_of
-from runner.language.source import Fault
 from runner.language.spec import Reading, Spec
-from runner.language.syntax import Chain, fields_read
 from runner.language.templates import Template
-from runner.language.values import Schema
+from runner.language.validation import Schema
 
 _HANDLING = (
     "description",

@@ -7,18 +7,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator, PrivateAttr, ValidationInfo, WithJsonSchema
 
-from runner.data import digest
 from runner.errors import InvalidError
+from runner.json_data import digest
+from runner.language.diagnostics import Fault, FileError, Place
 from runner.language.fields import Fields, Label, text_of
 from runner.language.nodes import Block, Node, WorkflowNode
-from runner.language.reader import Map
 from runner.language.risk import Approval, Risk
 from runner.language.settings import Budget, ModelSpec
-from runner.language.source import Fault, FileError, Place
 from runner.language.spec import Reading, reading_of, without_extensions
 from runner.language.templates import Template
+from runner.language.tool_kinds import Tools
 from runner.language.tools import NO_PARAMS, Tool, WorkflowTool
-from runner.language.toolset import Tools
+from runner.language.yaml_reader import Map
 
 
 def _version(raw: Any) -> int:

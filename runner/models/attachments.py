@@ -3,9 +3,9 @@
 import hashlib
 from pathlib import Path
 
-from runner.data import Json, brief
 from runner.errors import NodeError
 from runner.journal.writer import Journal
+from runner.json_data import Json, brief
 from runner.language.inputs import read_attachment
 from runner.messages import Attachment
 

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 
 from runner.models.endpoints import EMBEDDED, MOCK, Endpoint
-from runner.models.pace import Pace
 from runner.models.protocol import Backend
+from runner.models.rate_limit import Pace
 
 _TINY = (
     f"The embedded model {EMBEDDED.removeprefix('local/')} is tiny: it shows that a workflow runs, and its answers "
@@ -47,7 +47,7 @@ class Backends:
 
     def _make(self, kind: str) -> Backend:
         if kind == "direct":
-            from runner.models.direct import DirectBackend
+            from runner.models.openai_backend import DirectBackend
 
             return DirectBackend()
         if kind == "local":
@@ -58,7 +58,7 @@ class Backends:
             from runner.models.mock import MockBackend
 
             return MockBackend()
-        from runner.models.litellm import LiteLLMBackend
+        from runner.models.litellm_backend import LiteLLMBackend
 
         return LiteLLMBackend()
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from runner.data import Json, from_json, to_text, well_formed
+from runner.json_data import Json, from_json, to_text, well_formed
 from runner.models.protocol import ModelError
 from runner.net import retry_after
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from pathlib import PurePath
 
-from runner.data import Json, from_json
+from runner.json_data import Json, from_json
 from runner.messages import Attachment, Message, ToolCall
 from runner.models.protocol import LENGTH_KEYS, Model, Offer, Request
 

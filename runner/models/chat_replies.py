@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from runner.data import Json, to_text, well_formed
+from runner.json_data import Json, to_text, well_formed
 from runner.messages import Message, ToolCall
 from runner.models.chat_errors import Server
 from runner.models.chat_format import is_object

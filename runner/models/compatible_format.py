@@ -3,12 +3,12 @@
 import os
 from urllib.parse import SplitResult
 
-from runner.data import Json
-from runner.models import address
-from runner.models.caching import MARKER, marked_messages
+from runner.json_data import Json
+from runner.models import credentials
 from runner.models.chat_format import for_any_provider, request_body
-from runner.models.compatible import providers
+from runner.models.openai_compatible import providers
 from runner.models.prices import takes_schema
+from runner.models.prompt_caching import MARKER, marked_messages
 from runner.models.protocol import Model, ModelError, Request
 
 
@@ -19,19 +19,19 @@ class Dialect:
         self._provider = provider = providers()[model.name.partition("/")[0]]
         self.url = self._url(model)
         variable = next(filter(os.environ.get, provider.key_variables), provider.key_variables[0])
-        self.key_source = address.key_source(model, variable)
-        self.key = address.checked_key(model.api_key or os.environ.get(variable, ""), self.key_source)
-        if not self.key and provider.needs_key and f"//{address.host_of(self.url)}/" in f"{provider.url}/":
+        self.key_source = credentials.key_source(model, variable)
+        self.key = credentials.checked_key(model.api_key or os.environ.get(variable, ""), self.key_source)
+        if not self.key and provider.needs_key and f"//{credentials.host_of(self.url)}/" in f"{provider.url}/":
             raise ModelError(f"`{model.name}` needs a key; set {variable}, or the model's `api_key`")
         named = {header: name for header, name in provider.header_variables.items() if os.environ.get(name)}
         self.headers = {header: " ".join(os.environ[name].split()) for header, name in named.items()}
-        self.origin = address.provider_at(self.url) + (f"/{model.name}" if provider.many_makers else "")
+        self.origin = credentials.provider_at(self.url) + (f"/{model.name}" if provider.many_makers else "")
 
     def _url(self, model: Model) -> SplitResult:
         variable = self._provider.url_variable or ""
         if not (text := model.base_url or os.environ.get(variable) or self._provider.url):
             raise ModelError(f"`{model.name}` needs its server's address; set {variable}, or the model's `base_url`")
-        url = address.checked_url(text, f"the `base_url` of `{model.name}`" if model.base_url else variable)
+        url = credentials.checked_url(text, f"the `base_url` of `{model.name}`" if model.base_url else variable)
         return url._replace(path=url.path.rstrip("/").removesuffix("/chat/completions"))
 
     def body(self, model: Model, request: Request, *, stream: bool) -> dict[str, Json]:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from runner.control.budget import DEFAULT_MAX_TOKENS
 from runner.control.retry import RetryPolicy
-from runner.data import Json, digest
 from runner.errors import InvalidError, NodeError, suggest
+from runner.json_data import Json, digest
 from runner.language.settings import ModelSpec
 from runner.language.workflow import Workflow
 from runner.models.prices import listed_price, output_limit, stated_price
@@ -55,7 +55,7 @@ class Endpoint:
             return provider
         if self.spec.via or provider == "openai":
             return self.spec.via or "direct"
-        from runner.models.compatible import goes_direct
+        from runner.models.openai_compatible import goes_direct
 
         return "direct" if goes_direct(self.model) else "litellm"
 

@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from runner.control.budget import Grant, Share, in_time, reserved
+from runner.control.call_context import Spot
 from runner.control.retry import TryAgain
-from runner.control.spot import Spot
-from runner.data import digest, well_formed
 from runner.errors import NodeError
 from runner.journal.events import Event
-from runner.journal.record import Record, reply_of
+from runner.journal.run_state import Record, reply_of
 from runner.journal.writer import Journal
+from runner.json_data import digest, well_formed
 from runner.messages import Message, ToolCall
 from runner.models.backends import Backends
 from runner.models.endpoints import Endpoint
-from runner.models.estimate import message_tokens, request_tokens
 from runner.models.protocol import Backend, ModelError, Reply, Request, Tokens
+from runner.models.token_estimate import message_tokens, request_tokens
 from runner.secrets import MaskedStream
 
 OnToken = Callable[[str, str], None]

@@ -8,12 +8,12 @@ from typing import Any
 
 import aiohttp
 
-from runner.data import Json, from_json, to_json
-from runner.models.caching import MARKER, marked_messages
+from runner.json_data import Json, from_json, to_json
 from runner.models.chat_errors import Server, aside
 from runner.models.chat_format import for_any_provider, request_body, with_params
-from runner.models.network import connection_error
+from runner.models.connection import connection_error
 from runner.models.prices import takes_schema
+from runner.models.prompt_caching import MARKER, marked_messages
 from runner.models.protocol import Model, ModelError, Reply, Request
 
 _SIGNATURE_MARK = "__thought__"

@@ -1,7 +1,7 @@
 """Made-up replies, for `--mock`."""
 
-from runner.data import to_json
-from runner.language.samples import sample_of
+from runner.json_data import to_json
+from runner.language.mock_values import sample_of
 from runner.messages import Message
 from runner.models.protocol import Model, OnText, Reply, Request, Tokens
 

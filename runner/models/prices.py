@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from itertools import chain, pairwise
 from pathlib import Path
 
-from runner.data import DECODER, Json
+from runner.json_data import DECODER, Json
 from runner.models.protocol import Price
 
 _TABLE = "model_prices_and_context_window_backup.json"

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from runner.data import Json
 from runner.errors import NodeError
+from runner.json_data import Json
 from runner.messages import Message
 
 OnText = Callable[[str], None]

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from jinja2 import nodes
 
-from runner.data import Json
 from runner.errors import NodeError
-from runner.language.sandbox import ENVIRONMENT
-from runner.language.syntax import Chain, chain_of
+from runner.json_data import Json
+from runner.language.jinja_ast import Chain, chain_of
+from runner.language.jinja_env import ENVIRONMENT
 from runner.language.templates import Template, Tree, templates_in
 
 

@@ -8,15 +8,15 @@ from typing import Literal, Self
 
 from jinja2 import nodes
 
-from runner.data import Json
 from runner.errors import InvalidError, NodeError
+from runner.json_data import Json
 from runner.language.inputs import with_paths_from
+from runner.language.jinja_ast import DEFAULT, Chain
 from runner.language.nodes import AskNode, ForEach, ForEachNode, Node, PromptNode, ValueNode
-from runner.language.syntax import DEFAULT, Chain
 from runner.language.templates import Count, Template
-from runner.language.values import certain
+from runner.language.validation import certain
 from runner.language.workflow import Workflow
-from runner.plan.amounts import Amount, NoBound, larger, plus, smaller, times
+from runner.plan.bounds import Amount, NoBound, larger, plus, smaller, times
 from runner.plan.conditions import Known, UnknownError, inside
 
 Measure = Literal["maximum", "maxItems"]

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from runner.data import Json
+from runner.json_data import Json
 from runner.language.risk import RISKS, Risk
 from runner.language.settings import limits_of
 from runner.language.workflow import Workflow
 from runner.models.endpoints import Choice
-from runner.plan.amounts import CHAIN, SPEND, TOTAL, Amount, NoBound, Tally
-from runner.plan.gates import Gated
-from runner.plan.replies import endpoints_of
+from runner.plan.bounds import CHAIN, SPEND, TOTAL, Amount, NoBound, Tally
+from runner.plan.estimator import CautiousToolbox, Place, Row, Walk
+from runner.plan.model_cost import endpoints_of
 from runner.plan.sizes import Sizes
-from runner.plan.walk import CautiousToolbox, Place, Row, Walk
+from runner.plan.write_tools import Gated
 
 _FIGURES = (*SPEND, CHAIN)
 

@@ -11,10 +11,10 @@ from rich.live import Live
 from rich.text import Text
 
 from runner.journal.events import Event
-from runner.journal.record import Record
+from runner.journal.run_state import Record
+from runner.report.formatting import spend
 from runner.report.progress import Progress
 from runner.report.tree import RunTree
-from runner.report.words import spend
 
 
 class LiveTree(Progress):

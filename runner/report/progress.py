@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TextIO
 
 from runner.journal.events import Event
-from runner.report.lines import progress_line
+from runner.report.log_lines import progress_line
 from runner.secrets import SECRETS
 
 

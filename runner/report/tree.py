@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from runner.data import Json, to_text
 from runner.journal.events import Event, enclosing
-from runner.report.lines import decision_of, ending_of, tool_outcome, verdict_of
-from runner.report.words import call_of, duration, one_line, printable
+from runner.json_data import Json, to_text
+from runner.report.formatting import call_of, duration, one_line, printable
+from runner.report.log_lines import decision_of, ending_of, tool_outcome, verdict_of
 
 _MARKS = {
     "running": ("●", "cyan"),

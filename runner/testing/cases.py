@@ -7,15 +7,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from runner.data import to_text
 from runner.errors import InvalidError
+from runner.json_data import to_text
+from runner.language.diagnostics import Fault, Place
 from runner.language.fields import Expression, Label, Names, one_or_more
 from runner.language.loader import load_spec
-from runner.language.reader import Float, Map, Seq, plain
 from runner.language.risk import Risk
 from runner.language.settings import Budget
-from runner.language.source import Fault, Place
 from runner.language.spec import Reading, Spec
+from runner.language.yaml_reader import Float, Map, Seq, plain
 
 FILE_NAME = "tests.yaml"
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 
-from runner.api.results import Result
-from runner.data import Json, brief
 from runner.engine.context import new_meta
 from runner.errors import NodeError, suggest
 from runner.journal.events import Event
+from runner.json_data import Json, brief
+from runner.runtime.results import Result
 from runner.testing.cases import Expectation
-from runner.testing.script import has_args
+from runner.testing.scripted_backend import has_args
 
 _WIDE = 400
 

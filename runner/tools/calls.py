@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from runner.control.spot import Spot
-from runner.data import Json, digest
+from runner.control.call_context import Spot
 from runner.errors import NodeError
 from runner.journal.events import Event
 from runner.journal.writer import Journal
+from runner.json_data import Json, digest
 from runner.language.risk import changes_world
 from runner.language.templates import Tree
 from runner.secrets import SECRETS

@@ -17,7 +17,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import IO
 
-from runner.tools.outside import end_of
+from runner.tools.output_limits import end_of
 
 Reader = Callable[[IO[bytes]], None]
 """Reads a child's standard output, in a thread. It raises `OverflowError` to have the child killed."""

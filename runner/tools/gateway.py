@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, replace
 
-from runner.data import Json
 from runner.journal.events import Event
-from runner.journal.record import Record
+from runner.journal.run_state import Record
 from runner.journal.writer import Journal
+from runner.json_data import Json
 from runner.language.risk import Risk, changes_world
 from runner.language.tools import WorkflowTool
-from runner.tools.attempts import Attempts
+from runner.tools.authorization import Gates
 from runner.tools.calls import Call, Order, RefusedError
-from runner.tools.gates import Gates
+from runner.tools.executor import Attempts
 from runner.tools.toolbox import RunFile, Toolbox
-from runner.tools.writes import RecordedWrites
+from runner.tools.write_tracker import RecordedWrites
 
 _REFUSED: Event = {"how": "refused", "final": True, "attempt": 0, "seconds": 0}
 

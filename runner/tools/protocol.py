@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from runner.data import Json
 from runner.errors import NodeError
+from runner.json_data import Json
 from runner.language.risk import Risk
 from runner.language.tools import Tool
 

@@ -9,15 +9,15 @@ from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 
+from runner.control.call_context import Spot
 from runner.control.policy import Policy
-from runner.control.spot import Spot
-from runner.data import Json, digest
 from runner.errors import NodeError, suggest
 from runner.journal.store import portable
+from runner.json_data import Json, digest
 from runner.language.builtins import BuiltinTool
 from runner.language.risk import Risk, riskiest
 from runner.language.tools import NO_PARAMS, McpTool, Tool, WorkflowTool
-from runner.language.values import Schema
+from runner.language.validation import Schema
 from runner.language.workflow import Workflow
 from runner.tools.protocol import Action, Host, Scope, StandIn, ToolError
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from runner.api.history import file_of, recorded_texts
-from runner.data import Json
 from runner.errors import InvalidError
+from runner.json_data import Json
+from runner.language.diagnostics import Source
 from runner.language.inputs import is_file, with_paths_from
 from runner.language.loader import Loaded, load
-from runner.language.reader import Map, read_text, read_yaml
-from runner.language.source import Source
 from runner.language.workflow import Workflow
-from runner.web.refusals import OutsideError
+from runner.language.yaml_reader import Map, read_text, read_yaml
+from runner.runtime.queries import file_of, recorded_texts
+from runner.web.error_responses import OutsideError
 
 
 class Folder:

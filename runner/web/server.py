@@ -18,12 +18,12 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from runner.errors import InvalidError, RunnerError
-from runner.web import reading, steering
-from runner.web.driver import Driver
+from runner.web import action_routes, read_routes
+from runner.web.auth import Guard
+from runner.web.error_responses import answer_error
 from runner.web.folder import Folder
-from runner.web.guard import Guard
-from runner.web.refusals import answer_error
-from runner.web.shapes import Refusal
+from runner.web.run_manager import Driver
+from runner.web.schemas import Refusal
 
 _STATIC = Path(__file__).parent / "static"
 
@@ -43,7 +43,7 @@ def application(driver: Driver, token: str) -> FastAPI:
     for kind in (RunnerError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, answer_error)
     described = [Depends(HTTPBearer(auto_error=False))]  # only for OpenAPI: the guard checks it
-    for router in (reading.router, steering.router):
+    for router in (read_routes.router, action_routes.router):
         app.include_router(router, prefix="/api", dependencies=described, responses={"4XX": {"model": Refusal}})
     mimetypes.add_type("text/javascript", ".js")  # some systems say otherwise, and a browser then runs no module
     app.mount("/static", StaticFiles(directory=_STATIC))

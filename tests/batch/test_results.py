@@ -5,13 +5,13 @@ import random
 import openpyxl
 import pytest
 
-from runner.api.results import Result, Usage
-from runner.batch import results
-from runner.batch.results import check_target, write_results
+from runner.batch import result_writer
+from runner.batch.result_writer import check_target, write_results
 from runner.batch.rows import Layout, Row, Rows
 from runner.batch.spreadsheets import CUT, MAX_CELL
 from runner.errors import InvalidError
-from runner.language.values import Schema
+from runner.language.validation import Schema
+from runner.runtime.results import Result, Usage
 from runner.secrets import Secrets
 
 ENDINGS = [".jsonl", ".csv", ".xlsx"]
@@ -82,7 +82,7 @@ def test_a_sheet_takes_what_it_cannot_hold_as_it_is(tmp_path):
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_secrets_are_hidden(tmp_path, monkeypatch, ending):
     monkeypatch.setenv("SHOP_KEY", secret := "open-sesame")
-    monkeypatch.setattr(results, "SECRETS", Secrets())
+    monkeypatch.setattr(result_writer, "SECRETS", Secrets())
     text = str(written(tmp_path / f"out{ending}", line({secret: [secret]}, {secret: secret})))
     assert secret not in text
     assert text.count("[secret:SHOP_KEY]") == 4

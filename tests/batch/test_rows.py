@@ -9,10 +9,10 @@ import unicodedata
 import openpyxl
 import pytest
 
-from runner.batch import objects
+from runner.batch import json_reader
 from runner.batch.rows import Layout, Row, Rows
 from runner.errors import InvalidError
-from runner.language.values import FILE_FORMAT, Schema
+from runner.language.validation import FILE_FORMAT, Schema
 
 TEXT, WHOLE, NUMBER = {"type": "string"}, {"type": "integer"}, {"type": "number"}
 TONE = {"type": "string", "default": "dry"}
@@ -274,7 +274,7 @@ def test_a_cell_that_lost_its_value_is_refused(refusal, cell, said):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_any_rows_come_back_as_they_were_written(read, monkeypatch, seed):
-    monkeypatch.setattr(objects, "_PIECE", 7)
+    monkeypatch.setattr(json_reader, "_PIECE", 7)
     chance = random.Random(seed)
 
     def text():

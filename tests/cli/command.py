@@ -8,7 +8,7 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-from runner.cli import main, streams
+from runner.cli import main, output
 from tests.project import Finished
 
 
@@ -26,7 +26,7 @@ def _redirected(descriptor, target):
 def cli(*words, stdin=b""):
     with ExitStack() as stack:
         out, err = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
-        for descriptor, file in ((1, out), (2, err), (streams.OUT.fileno(), out), (streams.ERR.fileno(), err)):
+        for descriptor, file in ((1, out), (2, err), (output.OUT.fileno(), out), (output.ERR.fileno(), err)):
             stack.enter_context(_redirected(descriptor, file.fileno()))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             stack.callback(signal.signal, number, signal.getsignal(number))

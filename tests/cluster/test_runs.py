@@ -12,10 +12,10 @@ import pytest
 from temporalio.client import WorkflowFailureError
 
 import runner
-from runner.api.history import past_runs
-from runner.api.working import MOST_LOSSES
 from runner.cluster.queue import connected
-from runner.journal.opening import opened_store
+from runner.journal.store_factory import opened_store
+from runner.runtime.cluster_worker import MOST_LOSSES
+from runner.runtime.queries import past_runs
 from tests.cli.command import cli
 from tests.cluster.servers import wait_until
 from tests.control.shop import ALLOW, flow, pay

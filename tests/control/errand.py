@@ -1,7 +1,7 @@
 """A workflow with a loop, a fan-out, an agent, a gate and writes, and a model and a person who always act alike."""
 
 import runner
-from runner.data import digest
+from runner.json_data import digest
 from tests.project import calls, observed, said
 
 WORKFLOW = """

@@ -4,7 +4,7 @@ import copy
 import itertools
 import random
 
-from runner.data import digest
+from runner.json_data import digest
 from tests.models.providers import plain
 from tests.project import calls, observed, said
 

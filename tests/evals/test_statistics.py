@@ -2,7 +2,7 @@ import pytest
 from scipy.stats import binomtest
 
 from benchmarks.false_claims import simulate
-from runner.evals.intervals import mean_score
+from runner.evals.statistics import mean_score
 from runner.evals.summary import summarise
 from runner.evals.trials import Trial
 

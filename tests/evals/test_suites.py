@@ -7,7 +7,7 @@ import pytest
 from human_eval.data import read_problems
 
 import runner
-from runner.api.patterns import LIBRARY
+from runner.runtime.patterns import LIBRARY
 from tests.cli.command import cli
 from tests.models.providers import Answer
 from tests.project import KEY, said

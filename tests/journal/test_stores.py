@@ -15,8 +15,8 @@ import pytest
 
 import runner
 from runner.errors import InvalidError, JournalError
-from runner.journal import leases, postgres, postgres_link
-from runner.journal.opening import opened_store
+from runner.journal import postgres, postgres_connection, postgres_leases
+from runner.journal.store_factory import opened_store
 from tests.cli.command import cli
 from tests.control.shop import ALLOW, flow, pay
 from tests.postgres import PASSWORD, free_port
@@ -122,9 +122,7 @@ def test_a_run_has_one_owner_also_within_a_process(connect):
 
 def test_a_dead_owner_blocks_nobody(connect):
     store = connect()
-    holding = (
-        "from runner.journal.opening import *\nwith opened_store() as s, s.owning('a'): print(flush=True); input()"
-    )
+    holding = "from runner.journal.store_factory import *\nwith opened_store() as s, s.owning('a'): print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", holding], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         assert store.has_owner("a")
@@ -148,7 +146,7 @@ def sql(statement):
 
 @only_postgres
 def test_a_live_owner_keeps_its_lease(connect, monkeypatch):
-    monkeypatch.setattr(leases, "SECONDS", 1)
+    monkeypatch.setattr(postgres_leases, "SECONDS", 1)
     store, other = connect(), connect()
     with store.owning("a"), other.owning("a", patience=1.5) as taken:
         assert not taken
@@ -207,13 +205,15 @@ def test_a_run_outlasts_a_crash_of_the_server(connect, project, postgres_server)
 @only_postgres
 def test_patience_with_a_server_that_stays_away_runs_out_once(connect, postgres_server, monkeypatch):
     store, pauses = connect(), []
-    monkeypatch.setattr(postgres_link, "PATIENCE", 0.3)
+    monkeypatch.setattr(postgres_connection, "PATIENCE", 0.3)
     postgres_server.stop()
     try:
         for _ in range(2):
             with pytest.raises(JournalError, match="check RUNNER_JOURNAL"):
                 store.status_of("a")
-            monkeypatch.setattr(postgres_link, "time", SimpleNamespace(monotonic=time.monotonic, sleep=pauses.append))
+            monkeypatch.setattr(
+                postgres_connection, "time", SimpleNamespace(monotonic=time.monotonic, sleep=pauses.append)
+            )
     finally:
         postgres_server.start()
     assert (pauses, store.status_of("a")) == ([], None)

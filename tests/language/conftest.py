@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from runner.language.diagnostics import FileError
 from runner.language.loader import load
-from runner.language.source import FileError
 
 
 @pytest.fixture

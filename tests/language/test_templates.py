@@ -1,7 +1,7 @@
 import pytest
 
 from runner.errors import NodeError
-from runner.language.source import Place, Source
+from runner.language.diagnostics import Place, Source
 from runner.language.templates import Template
 
 PLACE = Place(Source("flow.yaml", ""))

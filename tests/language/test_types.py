@@ -3,11 +3,11 @@ import random
 import jsonschema_rs
 import pytest
 
-from runner.language.reader import read_yaml
-from runner.language.samples import sample_of
-from runner.language.source import Source
-from runner.language.types import Types
-from runner.language.values import Schema
+from runner.language.diagnostics import Source
+from runner.language.mock_values import sample_of
+from runner.language.type_syntax import Types
+from runner.language.validation import Schema
+from runner.language.yaml_reader import read_yaml
 
 NAMED = """
 types:

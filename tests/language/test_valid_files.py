@@ -8,9 +8,9 @@ import re
 import jsonschema_rs
 import pytest
 
-from runner.language.json_schema import workflow_schema
-from runner.language.reader import plain, read_yaml
-from runner.language.source import Source
+from runner.language.diagnostics import Source
+from runner.language.editor_schema import workflow_schema
+from runner.language.yaml_reader import plain, read_yaml
 from tests.project import ROOT
 
 WHOLE = """

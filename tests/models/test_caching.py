@@ -7,12 +7,12 @@ import pytest
 
 import runner
 from runner.messages import Attachment, Message
-from runner.models.caching import marked_messages
-from runner.models.direct import DirectBackend
-from runner.models.estimate import request_tokens
-from runner.models.litellm import LiteLLMBackend
+from runner.models.litellm_backend import LiteLLMBackend
+from runner.models.openai_backend import DirectBackend
 from runner.models.prices import listed_price
+from runner.models.prompt_caching import marked_messages
 from runner.models.protocol import Model, Request, Tokens
+from runner.models.token_estimate import request_tokens
 from tests.models.providers import PRICE, QUESTION, anthropic, exchange, gemini, openai, plain
 from tests.project import said
 
@@ -92,7 +92,7 @@ def test_an_agents_requests_start_alike_also_across_a_resume(project, model, nam
 
 
 def test_openai_itself_gets_no_schema_on_the_last_step(project, model, monkeypatch):
-    monkeypatch.setattr("runner.models.address.is_openai", lambda url: True)
+    monkeypatch.setattr("runner.models.credentials.is_openai", lambda url: True)
     model.says(*agent_replies(openai))
     project.output(AGENT)
     assert_each_extends_the_last(model.requests)

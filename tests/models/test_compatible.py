@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from runner.litellm_library import load_litellm
+from runner.litellm_setup import load_litellm
 from runner.messages import Attachment, Message, ToolCall
-from runner.models.compatible import goes_direct, providers
 from runner.models.compatible_format import Dialect
-from runner.models.direct import DirectBackend
-from runner.models.litellm import LiteLLMBackend
+from runner.models.litellm_backend import LiteLLMBackend
+from runner.models.openai_backend import DirectBackend
+from runner.models.openai_compatible import goes_direct, providers
 from runner.models.prices import listed_price, takes_schema
 from runner.models.protocol import Model, ModelError, Request, Tokens
 from tests.models.providers import ASK, PRICE, PRODUCT, QUESTION, exchange, openai, serving
@@ -173,9 +173,12 @@ def test_a_run_has_its_price_without_litellm(project, model):
     project.write("flow.yaml", HELLO)
     model.says("Hello.", "Hello.")
     loaded, result = imports(project, "deepseek/deepseek-chat", DEEPSEEK_API_BASE=model.url, DEEPSEEK_API_KEY="sk-own1")
-    assert "runner.models.compatible" in loaded and "litellm" not in loaded
+    assert "runner.models.openai_compatible" in loaded and "litellm" not in loaded
     assert result["usage"]["usd"] == pytest.approx(listed_price("deepseek/deepseek-chat").of(Tokens(30, 7, 20)))
-    assert not imports(project, "openai/gpt-4o-mini")[0] & {"runner.models.compatible", "runner.models.caching"}
+    assert not imports(project, "openai/gpt-4o-mini")[0] & {
+        "runner.models.openai_compatible",
+        "runner.models.prompt_caching",
+    }
 
 
 def test_via_still_leads_through_litellm(project, model):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from runner.messages import Attachment, Message, ToolCall
-from runner.models.litellm import LiteLLMBackend
+from runner.models.litellm_backend import LiteLLMBackend
 from runner.models.protocol import Model, ModelError, Request, Tokens
 from tests.models import providers
 from tests.models.providers import ASK, HANG_UP, PRICE, PRODUCT, QUESTION, anthropic, gemini, openai, plain, stream
@@ -316,7 +316,7 @@ def test_closing_one_backend_leaves_another_running(server):
 
 QUIET = """
 import asyncio, contextlib, gc, sys
-from runner.models.litellm import LiteLLMBackend
+from runner.models.litellm_backend import LiteLLMBackend
 from runner.models.protocol import Model, ModelError
 from tests.models import providers as p
 

@@ -10,16 +10,16 @@ import pytest
 import torch
 from llguidance import LLMatcher, LLTokenizer
 
-from runner.data import Json
+from runner.json_data import Json
 from runner.messages import Attachment, Message, ToolCall
-from runner.models.local import LocalBackend, backend, files
-from runner.models.local.allowance import Allowance
-from runner.models.local.ending import END, Draft, json_endings, text_endings
+from runner.models.local import LocalBackend, backend, download
+from runner.models.local.background import Job, work
+from runner.models.local.chat_template import answer_in, chat, message_of, without_system
 from runner.models.local.grammar import grammar
-from runner.models.local.prompt import answer_in, chat, message_of, without_system
 from runner.models.local.sampling import Sampler
 from runner.models.local.settings import Settings
-from runner.models.local.worker import Job, work
+from runner.models.local.termination import END, Draft, json_endings, text_endings
+from runner.models.local.token_budget import Allowance
 from runner.models.protocol import Model, ModelError, Offer, Request
 
 ASK = (Message("user", "Hello"),)
@@ -196,13 +196,13 @@ def test_no_network_is_explained(monkeypatch: pytest.MonkeyPatch) -> None:
     def unreachable() -> None:
         raise ConnectionError
 
-    monkeypatch.setattr(files, "HfApi", unreachable)
+    monkeypatch.setattr(download, "HfApi", unreachable)
     assert "check the network" in refusal("local/some/model")
 
 
 def test_a_download_is_reported_in_a_few_lines() -> None:
     lines: list[str] = []
-    progress = files.Progress("a/b", 100_000_000, Job(lines.append))
+    progress = download.Progress("a/b", 100_000_000, Job(lines.append))
     for _ in range(100):
         progress.add(1_000_000)
     assert lines == [f"Downloading a/b: {done} of 100 MB" for done in (20, 40, 60, 80, 100)]

@@ -1,7 +1,7 @@
 import pytest
 
 import runner
-from runner.testing.running import run_cases
+from runner.testing.case_runner import run_cases
 from tests.cli.command import cli
 from tests.models.providers import Answer
 from tests.project import KEY, calls, observed, said

@@ -5,11 +5,11 @@ from contextlib import closing
 import pytest
 
 import runner
-from runner.api.patterns import LIBRARY, patterns
 from runner.cli.schema import SCHEMAS
-from runner.language.reader import plain, read_yaml
-from runner.language.source import Source
-from runner.language.values import Schema
+from runner.language.diagnostics import Source
+from runner.language.validation import Schema
+from runner.language.yaml_reader import plain, read_yaml
+from runner.runtime.patterns import LIBRARY, patterns
 from tests.project import ROOT, calls, observed
 
 

@@ -3,7 +3,7 @@ import re
 import pytest
 import yaml
 
-from runner.api.patterns import copy_pattern, patterns
+from runner.runtime.patterns import copy_pattern, patterns
 from tests.cli.command import cli
 from tests.project import ROOT
 

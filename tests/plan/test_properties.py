@@ -39,7 +39,7 @@ def test_no_generated_run_exceeds_its_plan_and_many_reach_it(project, model, mon
         workflow, n = prepared(project, model, seed), 1 + seed // 2 % 2
         given, open_ended = plan_of("-i", f"n={n}"), plan_of()
         with monkeypatch.context() as patch:
-            patch.setattr("runner.plan.ways.MOST_WORK", 0)
+            patch.setattr("runner.plan.worst_path.MOST_WORK", 0)
             rough = plan_of("-i", f"n={n}")
         result = project.run(workflow, {"n": n}, approve="write")
         assert result.status == "done", seed

@@ -13,10 +13,10 @@ from opentelemetry.sdk.trace import TracerProvider
 import runner
 from runner.report.traces.spans import RunSpans
 from tests.cli.command import cli
+from tests.mcp_server.test_mcp import served
 from tests.models.providers import Answer
 from tests.project import KEY, calls, said
 from tests.report.collector import attributes, over_grpc, over_http
-from tests.serve.test_mcp import served
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"

@@ -8,10 +8,10 @@ import pytest
 from yarl import URL
 
 from runner.errors import InvalidError
-from runner.tools.builtin import download
+from runner.tools.builtin import safe_http
 from runner.tools.builtin.addresses import HostRule, is_public
 from runner.tools.builtin.html_text import html_text
-from runner.tools.outside import MAX_BYTES
+from runner.tools.output_limits import MAX_BYTES
 from tests.tools.kinds import NOT_STARTED, REFUSED, closed_port, flags, opened
 from tests.tools.pdf import pdf
 from tests.tools.web import certificate, reply, serving
@@ -115,7 +115,7 @@ def test_a_private_address_is_refused_under_any_name_and_despite_a_proxy(tmp_pat
 
 def test_the_address_is_judged_again_after_a_redirect(tmp_path, monkeypatch):
     verdicts = [True, True, False]
-    monkeypatch.setattr(download, "is_public", lambda address: verdicts.pop(0))
+    monkeypatch.setattr(safe_http, "is_public", lambda address: verdicts.pop(0))
     with serving() as inner, serving(reply(), reply(302, location=inner.url)) as outer:
         assert fetch(tmp_path, outer.url, None) == "ok"
         assert "not at a public address" in str(fetch(tmp_path, outer.url, None, fails=True))

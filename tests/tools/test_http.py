@@ -7,7 +7,7 @@ from email.utils import formatdate
 
 import pytest
 
-from runner.language.source import Place, Source
+from runner.language.diagnostics import Place, Source
 from runner.language.templates import Template
 from runner.tools.kinds.http_request import url_of
 from runner.tools.protocol import ToolError

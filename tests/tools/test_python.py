@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 import runner
-from runner.language.values import Schema
+from runner.language.validation import Schema
 from tests.tools.kinds import closed_port, failure
 from tests.tools.web import DROP, reply, serving
 

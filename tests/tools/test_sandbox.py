@@ -10,8 +10,8 @@ import pytest
 
 from runner.errors import InvalidError
 from runner.language.builtins import BUILTINS
-from runner.tools.processes import Launcher
-from runner.tools.sandbox import choice
+from runner.tools.sandbox import selection
+from runner.tools.subprocesses import Launcher
 from tests.tools.kinds import opened
 
 ADD = "def add(a, b):\n    return a + b\n"
@@ -246,7 +246,7 @@ def test_without_bubblewrap_the_portable_sandbox_is_announced(tmp_path, broken_b
 def test_a_sandbox_that_cannot_work_is_refused(tmp_path, broken_bubblewrap, monkeypatch):
     with pytest.raises(InvalidError, match=r"bubblewrap cannot work here.*set `sandbox: portable`"):
         Sandbox(tmp_path, "bubblewrap").run("1")
-    monkeypatch.setattr(choice, "find_spec", lambda name: None)
+    monkeypatch.setattr(selection, "find_spec", lambda name: None)
     with pytest.raises(InvalidError, match="`pydantic-monty` is not installed"):
         Sandbox(tmp_path, "auto").run("1")
 

@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
-from runner.control.stops import Limit, Stop
-from runner.data import Json, brief, from_json, to_json, to_text
+from runner.control.interrupts import Limit, Stop
 from runner.engine.context import Context, Meta
-from runner.engine.files import run_other_file
 from runner.engine.together import gravest, together
+from runner.engine.workflows import run_other_file
 from runner.errors import suggest
+from runner.json_data import Json, brief, from_json, to_json, to_text
 from runner.language.nodes import PromptNode
 from runner.messages import Message, ToolCall
 from runner.models.protocol import Offer

@@ -1,11 +1,11 @@
 """The `ask` node: a gate, or a question to a person."""
 
 from runner.control.approvals import decision_on, denial
-from runner.data import Json, brief
 from runner.engine.context import Context, Meta
 from runner.errors import NodeError
+from runner.json_data import Json, brief
+from runner.language.mock_values import sample_of
 from runner.language.nodes import AskNode
-from runner.language.samples import sample_of
 
 
 async def run(node: AskNode, context: Context, meta: Meta) -> Json:

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from runner.control.stops import Halt, Halted, Limit, SoFar, Stop
-from runner.data import Json, brief
-from runner.engine.catching import StepError, caught
+from runner.control.interrupts import Halt, Halted, Limit, SoFar, Stop
 from runner.engine.context import Context, Meta
+from runner.engine.error_handling import StepError, caught
 from runner.engine.together import gravest, together
 from runner.errors import NodeError
+from runner.json_data import Json, brief
 from runner.language.nodes import ForEachNode
-from runner.language.settling import MADE_UP
+from runner.language.template_output import MADE_UP
 
 
 async def run(node: ForEachNode, context: Context, meta: Meta) -> Json:

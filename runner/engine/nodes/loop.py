@@ -3,12 +3,12 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from runner.control.stops import Limit, SoFar
-from runner.data import Json, brief
+from runner.control.interrupts import Limit, SoFar
 from runner.engine.context import Context, Frame, Meta
 from runner.errors import NodeError
+from runner.json_data import Json, brief
 from runner.language.nodes import Loop, LoopNode
-from runner.language.settling import MADE_UP
+from runner.language.template_output import MADE_UP
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,16 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from runner.data import Json, to_text
 from runner.engine.context import Context, Meta
 from runner.engine.nodes.agent import Agent
 from runner.errors import NodeError
+from runner.json_data import Json, to_text
 from runner.language.nodes import PromptNode
 from runner.messages import Message
 from runner.models.attachments import attachments
 from runner.models.gateway import Question
 from runner.models.protocol import Offer, Request
-from runner.models.replies import instruction_for, is_plain_text, typed_value
+from runner.models.structured_output import instruction_for, is_plain_text, typed_value
 
 
 async def run(node: PromptNode, context: Context, meta: Meta) -> Json:

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from runner.data import Json, brief
 from runner.engine.context import Context, Meta
-from runner.engine.files import run_other_file
+from runner.engine.workflows import run_other_file
 from runner.errors import NodeError
+from runner.json_data import Json, brief
 from runner.language.nodes import FailNode, ToolNode, ValueNode, WorkflowNode
 from runner.language.templates import Tree
 from runner.tools.calls import Order

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from runner.language.checks.names import check_names
 from runner.language.checks.references import check_references
 from runner.language.checks.safety import check_run
-from runner.language.checks.shapes import Shape
-from runner.language.source import Fault
+from runner.language.checks.static_types import Shape
+from runner.language.diagnostics import Fault
 from runner.language.workflow import Workflow
 
 __all__ = ["Shape", "check_file", "check_run"]

@@ -8,11 +8,11 @@ from typing import Any
 from jinja2 import nodes
 
 from runner.errors import closest, suggest
-from runner.language.checks.guards import NONE, Guards, guarding, proved
-from runner.language.checks.shapes import ANY, SCALAR, TEXT, Shape, list_of
-from runner.language.sandbox import ENVIRONMENT
-from runner.language.source import Fault
-from runner.language.syntax import DEFAULT, INSERT, TURNS, chain_of
+from runner.language.checks.narrowing import NONE, Guards, guarding, proved
+from runner.language.checks.static_types import ANY, SCALAR, TEXT, Shape, list_of
+from runner.language.diagnostics import Fault
+from runner.language.jinja_ast import DEFAULT, INSERT, TURNS, chain_of
+from runner.language.jinja_env import ENVIRONMENT
 from runner.language.templates import Template
 
 _GUARD = r"[\w.\[\]]*\s*(\|\s*default|is\s+(not\s+)?defined)"

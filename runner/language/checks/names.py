@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from runner.errors import listed, suggest
-from runner.language.checks.paths import check_paths
+from runner.language.checks.route_warnings import check_paths
+from runner.language.diagnostics import Fault, Place
 from runner.language.nodes import Block, ForEach, Handler, Loop, Node, PromptNode, ToolNode, WorkflowNode
-from runner.language.source import Fault, Place
 from runner.language.templates import Tree, templates_in
 from runner.language.tools import McpTool, Tool
-from runner.language.values import Schema
+from runner.language.validation import Schema
 from runner.language.workflow import Workflow
 
 RESERVED = frozenset(

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from runner.language.checks.control_flow import Flow, Known
 from runner.language.checks.expressions import Inspection
-from runner.language.checks.flow import Flow, Known
-from runner.language.checks.guards import NONE, Guards, given
-from runner.language.checks.shapes import ANY, META, RUN, SCALAR, TEXT, Shape, list_of, record, shape_of
+from runner.language.checks.narrowing import NONE, Guards, given
+from runner.language.checks.static_types import ANY, META, RUN, SCALAR, TEXT, Shape, list_of, record, shape_of
+from runner.language.diagnostics import Fault
+from runner.language.jinja_ast import operands_of
 from runner.language.nodes import (
     AskNode,
     Block,
@@ -23,8 +25,6 @@ from runner.language.nodes import (
     ValueNode,
     WorkflowNode,
 )
-from runner.language.source import Fault
-from runner.language.syntax import operands_of
 from runner.language.templates import Count, Template, Tree, templates_in
 from runner.language.tools import Tool
 from runner.language.workflow import Workflow

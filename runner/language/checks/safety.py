@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from runner.language.checks.flow import Flow
+from runner.language.checks.control_flow import Flow
+from runner.language.diagnostics import Fault, Place
 from runner.language.nodes import Block, Loop, Node, PromptNode
 from runner.language.risk import changes_world
-from runner.language.source import Fault, Place
 from runner.language.workflow import Workflow
 
 NO_BUDGET = "this workflow has no budget; add one, such as `budget: {model_calls: 20, time: 5m}`"

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from runner.models.local.background import Job, work
 from runner.models.local.settings import Settings
-from runner.models.local.worker import Job, work
 from runner.models.protocol import Model, ModelError, OnText, Reply, Request
 
 if TYPE_CHECKING:
-    from runner.models.local.network import Network
+    from runner.models.local.model import Network
 
 _LIBRARIES = ("torch", "transformers", "llguidance")
 _loaded: dict[str, "Network"] = {}
@@ -46,13 +46,13 @@ def _load(source: str, job: Job) -> "Network":
             f'`local/{source}` needs {missing[0]}: run `pip install ".[local]"` in a clone of runner, '
             "or choose another model with `--model`"
         )
-    from runner.models.local.files import locate
+    from runner.models.local.download import locate
 
     with _loading:
         if source not in _loaded:
             folder = locate(source, job)
             job.check()
-            from runner.models.local.network import Network
+            from runner.models.local.model import Network
 
             job.check()
             _loaded[source] = Network(source, folder)

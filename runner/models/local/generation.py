@@ -2,14 +2,14 @@
 
 from llguidance import LLMatcher
 
-from runner.models.local.allowance import Allowance
-from runner.models.local.ending import END, Draft, json_endings, text_endings
+from runner.models.local.background import Job
+from runner.models.local.chat_template import answer_in, chat, is_call, message_of
 from runner.models.local.grammar import grammar
-from runner.models.local.network import Network, Reading
-from runner.models.local.prompt import answer_in, chat, is_call, message_of
+from runner.models.local.model import Network, Reading
 from runner.models.local.sampling import Sampler
 from runner.models.local.settings import Settings
-from runner.models.local.worker import Job
+from runner.models.local.termination import END, Draft, json_endings, text_endings
+from runner.models.local.token_budget import Allowance
 from runner.models.protocol import ModelError, Reply, Request, Tokens
 
 _TINY = 450_000_000

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from llguidance import LLMatcher
 
-from runner.data import Json
-from runner.models.local.prompt import ANSWER, CALL
+from runner.json_data import Json
+from runner.models.local.chat_template import ANSWER, CALL
 from runner.models.protocol import Request
 
 _TEXT = r"/\s{0,2}[^\s\x00-\x1F\uFFFD][^\x00-\x08\uFFFD]*/"

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from runner.data import Json, brief
 from runner.errors import suggest
+from runner.json_data import Json, brief
 from runner.models.protocol import Model, ModelError
 
 _RULES: dict[str, tuple[str, Callable[[float], bool]]] = {

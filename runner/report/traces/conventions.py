@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from runner.data import Json, from_json, to_json
 from runner.journal.events import Event
+from runner.json_data import Json, from_json, to_json
 
 Attributes = dict[str, Json]
 

@@ -10,11 +10,11 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
+from runner.blocking import in_thread
 from runner.errors import InvalidError
+from runner.report.formatting import one_line
 from runner.report.traces.settings import Settings
-from runner.report.words import one_line
 from runner.secrets import SECRETS
-from runner.threads import in_thread
 
 _PATIENCE = 2.0
 """Seconds to wait for a collector at the end."""

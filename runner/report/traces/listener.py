@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from runner.data import Json
 from runner.journal.events import Event, now
-from runner.journal.record import messages_stored_by
+from runner.journal.run_state import messages_stored_by
+from runner.json_data import Json
 from runner.report.traces.export import pipeline_for
 from runner.report.traces.settings import Settings
 from runner.report.traces.spans import RunSpans

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from opentelemetry.trace import SpanKind, Tracer
 
-from runner.data import Json, to_json, to_text
 from runner.journal.events import Event
-from runner.journal.record import messages_sent, messages_stored_by
+from runner.journal.run_state import messages_sent, messages_stored_by
+from runner.json_data import Json, to_json, to_text
 from runner.report.traces import conventions
 from runner.report.traces.conventions import own
 from runner.report.traces.tree import Open, Tree, clean, nanoseconds

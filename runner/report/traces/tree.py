@@ -5,8 +5,8 @@ from datetime import datetime
 
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_context
 
-from runner.data import well_formed
 from runner.journal.events import enclosing
+from runner.json_data import well_formed
 from runner.report.traces.conventions import Attributes
 
 _ERRORS = ("failed", "limit", "interrupted")

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
 
-from runner.data import decode, well_formed
+from runner.json_data import decode, well_formed
 from runner.pdfs import pdf_pages
 from runner.tools.builtin.html_text import html_text
 from runner.tools.kinds.http_reply import text_of
-from runner.tools.outside import LIMIT, MAX_BYTES
+from runner.tools.output_limits import LIMIT, MAX_BYTES
 
 LONGEST = 1000
 """The most characters in a passage."""

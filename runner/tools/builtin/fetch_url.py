@@ -6,19 +6,19 @@ from urllib.parse import urljoin
 
 from yarl import URL
 
-from runner.data import Json, brief
+from runner.blocking import in_thread
 from runner.errors import InvalidError, listed
+from runner.json_data import Json, brief
 from runner.language.builtins import FetchUrl
 from runner.pdfs import pdf_pages
-from runner.threads import in_thread
 from runner.tools.builtin.addresses import HostRule
-from runner.tools.builtin.download import Page, download
 from runner.tools.builtin.html_text import html_text
-from runner.tools.filling import refusal
+from runner.tools.builtin.safe_http import Page, download
 from runner.tools.kinds.http import MAX_REDIRECTS
 from runner.tools.kinds.http_reply import text_of
 from runner.tools.kinds.http_request import as_sent, server_of
 from runner.tools.protocol import Host, Scope, ToolError
+from runner.tools.templating import refusal
 
 _TEXT = re.compile(r"text/.+|application/(.+\+)?(json|xml)|application/(x-)?(ndjson|yaml|toml|javascript)")
 _PARTS = re.compile(r"((?:\w+:)?//[^/?#]*)?([^#]*)")

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
 
-from runner.data import well_formed
+from runner.blocking import in_thread
 from runner.errors import InvalidError, JournalError
-from runner.journal.opening import is_shared, shared_store
+from runner.journal.store_factory import is_shared, shared_store
+from runner.json_data import well_formed
 from runner.language.builtins import Lessons
 from runner.secrets import SECRETS
-from runner.threads import in_thread
 from runner.tools.builtin.settings import setting
-from runner.tools.filling import refusal
 from runner.tools.protocol import Host, Scope, ToolError
+from runner.tools.templating import refusal
 
 FORMAT = 1
 _PATIENCE = 30

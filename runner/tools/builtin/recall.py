@@ -2,9 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 
-from runner.data import Json
+from runner.blocking import in_thread
+from runner.json_data import Json
 from runner.language.builtins import Recall
-from runner.threads import in_thread
 from runner.tools.builtin.lessons import open_collection
 from runner.tools.protocol import Host, Scope
 

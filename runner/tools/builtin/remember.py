@@ -2,12 +2,12 @@
 
 from collections.abc import Awaitable, Callable
 
-from runner.data import Json
+from runner.blocking import in_thread
+from runner.json_data import Json
 from runner.language.builtins import Remember
-from runner.threads import in_thread
 from runner.tools.builtin.lessons import open_collection
-from runner.tools.filling import refusal
 from runner.tools.protocol import Host, Scope
+from runner.tools.templating import refusal
 
 
 async def open_call(spec: Remember, host: Host, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:

@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Awaitable, Callable
 
-from runner.data import Json
+from runner.json_data import Json
 from runner.language.builtins import RunPython
 from runner.tools.protocol import Host, Scope
-from runner.tools.sandbox.choice import open_sandbox
-from runner.tools.sandbox.running import Raised, deadline_within
+from runner.tools.sandbox.execution import Raised, deadline_within
+from runner.tools.sandbox.selection import open_sandbox
 from runner.tools.sandbox.source import Source, UnreadableError
 
 _MAX_OUTPUT = 50_000

@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable
 
 from pydantic import ValidationError
 
-from runner.data import Json
 from runner.errors import listed
+from runner.json_data import Json
 from runner.language.builtins import RunTests
 from runner.tools.protocol import Host, Scope
-from runner.tools.sandbox.checks import RECORDER, SEEN, Checks, Seen
-from runner.tools.sandbox.choice import open_sandbox
-from runner.tools.sandbox.running import Ran, Sandbox, deadline_within
+from runner.tools.sandbox.assertions import RECORDER, SEEN, Checks, Seen
+from runner.tools.sandbox.execution import Ran, Sandbox, deadline_within
+from runner.tools.sandbox.selection import open_sandbox
 from runner.tools.sandbox.source import Source, UnreadableError
 
 _MAX_OUTPUT = 5_000_000

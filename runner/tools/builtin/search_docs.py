@@ -7,12 +7,12 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from runner.data import Json
+from runner.blocking import in_thread
 from runner.errors import InvalidError
+from runner.json_data import Json
 from runner.language.builtins import SearchDocs
 from runner.language.templates import Template
-from runner.threads import in_thread
-from runner.tools.builtin.index import Index
+from runner.tools.builtin.search_index import Index
 from runner.tools.builtin.settings import folder_of
 from runner.tools.protocol import Host, Scope
 

@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass, field
 
+from runner.blocking import in_thread
 from runner.errors import InvalidError, suggest
 from runner.language.builtins import WebSearch
-from runner.litellm_library import load_litellm
+from runner.litellm_setup import load_litellm
 from runner.secrets import SECRETS
-from runner.threads import in_thread
 from runner.tools.builtin.settings import setting
-from runner.tools.outside import start_of
+from runner.tools.output_limits import start_of
 from runner.tools.protocol import Scope
 
 _NEEDS = {"tavily": "api_key", "brave": "api_key", "searxng": "base_url"}

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from runner.data import to_text, well_formed
 from runner.errors import InvalidError, NodeError
+from runner.json_data import to_text, well_formed
 from runner.language.templates import Template
 from runner.tools.protocol import Host, Scope
 

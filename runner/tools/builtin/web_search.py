@@ -9,16 +9,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from runner.data import Json, well_formed
+from runner.blocking import in_thread
 from runner.errors import InvalidError
+from runner.json_data import Json, well_formed
 from runner.language.builtins import WebSearch
-from runner.litellm_library import close_with_loop, load_litellm
-from runner.threads import in_thread
+from runner.litellm_setup import close_with_loop, load_litellm
 from runner.tools.builtin.search_docs import open_folder
 from runner.tools.builtin.search_provider import Provider, provider_of
 from runner.tools.builtin.settings import setting
 from runner.tools.kinds.http_reply import status_error
-from runner.tools.outside import start_of
+from runner.tools.output_limits import start_of
 from runner.tools.protocol import Host, Scope, ToolError
 
 _HOW = "set RUNNER_SEARCH to a provider such as `tavily`, `brave` or `searxng`"

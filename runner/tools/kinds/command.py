@@ -6,11 +6,11 @@ from typing import IO
 
 from runner.language.templates import Template
 from runner.language.tools import CommandTool
-from runner.tools.filling import Piece, pieces_of, preparing, refusal
 from runner.tools.kinds.command_script import check_script
-from runner.tools.outside import LIMIT, MAX_BYTES, end_of
-from runner.tools.processes import Launcher
+from runner.tools.output_limits import LIMIT, MAX_BYTES, end_of
 from runner.tools.protocol import Action, Host, Scope, ToolError
+from runner.tools.subprocesses import Launcher
+from runner.tools.templating import Piece, pieces_of, preparing, refusal
 
 
 async def open_tools(name: str, spec: CommandTool, host: Host, scope: Scope) -> list[Action]:

@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from runner.tools.filling import refusal
+from runner.tools.templating import refusal
 
 _FIRST_LINE = re.compile(rb"#![ \t]*(?P<interpreter>\S+/env(?=[ \t])|\S+)(?:(?<=/env)[ \t]+\S+)?(?P<crlf>\r)?")
 

@@ -10,14 +10,14 @@ import aiohttp
 from yarl import URL
 
 from runner import net
-from runner.data import Json, well_formed
+from runner.json_data import Json, well_formed
 from runner.language.risk import changes_world
 from runner.language.tools import HttpTool
-from runner.tools.filling import preparing, refusal
 from runner.tools.kinds.http_reply import dropped, reason_of, status_error, text_of, unreachable, untrusted, value_of
 from runner.tools.kinds.http_request import Request, as_sent, request_of, server_of
-from runner.tools.outside import LIMIT, MAX_BYTES
+from runner.tools.output_limits import LIMIT, MAX_BYTES
 from runner.tools.protocol import Action, Host, Scope, ToolError
+from runner.tools.templating import preparing, refusal
 
 MAX_REDIRECTS = 10
 REDIRECTS = (301, 302, 303, 307, 308)

@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from runner.data import Json, from_json, well_formed
+from runner.json_data import Json, from_json, well_formed
 from runner.net import retry_after
-from runner.tools.outside import plain, start_of
+from runner.tools.output_limits import plain, start_of
 from runner.tools.protocol import ToolError
 
 _DECLARED = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""", re.I)

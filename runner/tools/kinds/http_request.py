@@ -7,12 +7,12 @@ from urllib.parse import quote, unquote, urlencode
 
 from yarl import URL
 
-from runner.data import Json, brief, to_json, to_text, well_formed
-from runner.language.syntax import names_in
+from runner.json_data import Json, brief, to_json, to_text, well_formed
+from runner.language.jinja_ast import names_in
 from runner.language.templates import Template, Tree
 from runner.language.tools import HttpRequest
-from runner.tools.filling import Piece, filters_in, named_texts, named_values, pieces_of, refusal
 from runner.tools.protocol import Scope
+from runner.tools.templating import Piece, filters_in, named_texts, named_values, pieces_of, refusal
 
 _PARTS = re.compile(r"(?P<origin>https?://(?:[^/?#]*@)?(?P<host>[^/?#]*))(?P<path>[^?#]*)(?P<query>[^#]*)", re.I)
 _ARGUMENT, _INPUT = "\ud800", "\ud801"

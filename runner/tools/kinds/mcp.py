@@ -7,19 +7,19 @@ from functools import partial
 
 from mcp import Client, types
 
-from runner.data import Json
 from runner.errors import listed
+from runner.json_data import Json
 from runner.language.risk import Risk
 from runner.language.tools import McpServer, McpTool
-from runner.tools.filling import named_texts, pieces_of, preparing, refusal
 from runner.tools.kinds.command_script import check_script
 from runner.tools.kinds.http_request import headers_of, url_of
 from runner.tools.kinds.mcp_connection import Connection, Link, silence, unstarted
 from runner.tools.kinds.mcp_http import HttpLink
 from runner.tools.kinds.mcp_stdio import StdioLink
-from runner.tools.outside import plain, start_of
-from runner.tools.processes import Launcher
+from runner.tools.output_limits import plain, start_of
 from runner.tools.protocol import Action, Host, Scope, ToolError
+from runner.tools.subprocesses import Launcher
+from runner.tools.templating import named_texts, pieces_of, preparing, refusal
 
 _QUIET = logging.NullHandler()
 

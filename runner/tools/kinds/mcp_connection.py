@@ -9,7 +9,7 @@ from mcp import Client
 from mcp.shared.exceptions import MCPError
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
-from runner.tools.outside import start_of
+from runner.tools.output_limits import start_of
 from runner.tools.protocol import ToolError
 
 T = TypeVar("T")

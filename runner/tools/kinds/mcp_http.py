@@ -14,12 +14,12 @@ from mcp.types import INTERNAL_ERROR
 from yarl import URL
 
 from runner import net
-from runner.tools.filling import refusal
 from runner.tools.kinds.http_reply import dropped, status_error, unreachable, untrusted
 from runner.tools.kinds.http_request import server_of
 from runner.tools.kinds.mcp_connection import SessionLostError, first_of, protocol_error
-from runner.tools.outside import LIMIT, MAX_BYTES
+from runner.tools.output_limits import LIMIT, MAX_BYTES
 from runner.tools.protocol import ToolError
+from runner.tools.templating import refusal
 
 
 @dataclass

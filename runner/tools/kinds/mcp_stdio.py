@@ -17,9 +17,9 @@ from mcp.types import jsonrpc_message_adapter
 
 from runner.tools.child import Child
 from runner.tools.kinds.mcp_connection import protocol_error
-from runner.tools.outside import LIMIT, MAX_BYTES, plain
-from runner.tools.processes import Launcher
+from runner.tools.output_limits import LIMIT, MAX_BYTES, plain
 from runner.tools.protocol import ToolError
+from runner.tools.subprocesses import Launcher
 
 _GRACE_SECONDS = 1.0
 

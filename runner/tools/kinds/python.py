@@ -10,16 +10,16 @@ from typing import Any
 
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, ValidationError
 
-from runner.data import Json
+from runner.blocking import in_thread
 from runner.errors import InvalidError
+from runner.json_data import Json
 from runner.language.risk import changes_world
 from runner.language.tools import PythonTool
-from runner.threads import in_thread
-from runner.tools.importing import imported
 from runner.tools.kinds.python_errors import described, failure
 from runner.tools.kinds.python_results import as_json
 from runner.tools.kinds.python_signature import Signature
 from runner.tools.protocol import Action, Host, Scope, ToolError
+from runner.tools.python_loader import imported
 
 _MEND = "return data, such as a dict, a dataclass or text"
 

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from runner.data import MAX_NESTING, Json, to_text, well_formed
-from runner.tools.outside import plain
+from runner.json_data import MAX_NESTING, Json, to_text, well_formed
+from runner.tools.output_limits import plain
 
 
 def as_json(value: Any, unreadable: Callable[[type], None]) -> Json:

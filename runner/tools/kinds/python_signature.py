@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
-from runner.data import Json, from_json, to_json
+from runner.json_data import Json, from_json, to_json
 
 _DATE = r"\d{4}-[01]\d-[0-3]\d[Tt ]"
 _TIME = r"[0-2]\d:[0-5]\d(:[0-5]\d(\.\d+)?)?"

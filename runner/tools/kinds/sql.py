@@ -12,16 +12,16 @@ from typing import Any
 from sqlalchemy import Connection, text
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from runner.data import Json
+from runner.blocking import in_thread
+from runner.json_data import Json
 from runner.language.risk import changes_world
 from runner.language.tools import SqlTool
-from runner.threads import in_thread
-from runner.tools.filling import pieces_of, preparing, refusal
 from runner.tools.kinds.sql_databases import Database, database_at
 from runner.tools.kinds.sql_rows import rows_of
 from runner.tools.kinds.sql_statement import bound, parameters_of
-from runner.tools.outside import start_of
+from runner.tools.output_limits import start_of
 from runner.tools.protocol import Action, Host, Scope, ToolError
+from runner.tools.templating import pieces_of, preparing, refusal
 
 _INTERRUPT_SECONDS = 1.0
 

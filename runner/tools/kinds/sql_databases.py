@@ -13,7 +13,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from runner.tools.filling import refusal
+from runner.tools.templating import refusal
 
 
 class Database:

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
-from runner.data import Json, to_json, well_formed
-from runner.tools.filling import refusal
-from runner.tools.outside import LIMIT, MAX_BYTES
+from runner.json_data import Json, to_json, well_formed
+from runner.tools.output_limits import LIMIT, MAX_BYTES
+from runner.tools.templating import refusal
 
 
 def rows_of(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Json]:

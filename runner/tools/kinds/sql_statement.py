@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from runner.data import Json, to_json
-from runner.tools.filling import refusal
+from runner.json_data import Json, to_json
+from runner.tools.templating import refusal
 
 _NAME = r"[^\W\d]\w*"
 _GAP = r"(?: \s | --[^\n]* | /\*.*?\*/ )*+"

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from runner.tools.protocol import ToolError
-from runner.tools.sandbox.running import Guest
+from runner.tools.sandbox.execution import Guest
 
 _SCRATCH_BYTES = 32 * 2**20
 _ENV = {

@@ -1,0 +1,20 @@
+"""The pictures of the bundled patterns. `python -m tests.diagram.patterns` writes them again."""
+
+from runner.diagram.svg import svg
+from runner.language.loader import load
+from runner.runtime.patterns import LIBRARY, patterns
+from tests.project import ROOT
+
+FOLDER = ROOT / "docs" / "pictures" / "patterns"
+
+
+def pictures():
+    return {f"{name}.svg": svg(load(LIBRARY / name).workflow) for name in patterns()}
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    for old in FOLDER.glob("*.svg"):
+        old.unlink()
+    for name, picture in pictures().items():
+        (FOLDER / name).write_text(picture, encoding="utf-8")
