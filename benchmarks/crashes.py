@@ -14,7 +14,7 @@ from contextlib import chdir
 from pathlib import Path
 
 import runner
-from runner.runtime.queries import past_runs
+from runner.runtime.queries import list_runs
 from tests.control import errand
 from tests.models.providers import serving
 from tests.project import ChatModel, Project
@@ -26,7 +26,7 @@ def drive(folder, ready):
     """Takes the run as far as it can, from wherever it stands."""
     os.chdir(folder)
     ready.send(True)
-    result = runner.resume("last") if past_runs() else runner.run("flow.yaml")
+    result = runner.resume("last") if list_runs() else runner.run("flow.yaml")
     while result.status == "paused":
         effects = Path("effects.txt")
         errand.decide(result.pending[0], effects.read_text().splitlines() if effects.exists() else [])
@@ -52,7 +52,7 @@ def one_run(moments, tally):
         project = Project(Path(folder))
         project.write("flow.yaml", errand.WORKFLOW.replace("to: ", "seconds: 0.01, to: "))
         while attempt(folder, next(moments)):
-            status = [run.result.status for run in past_runs()]
+            status = [run.result.status for run in list_runs()]
             tally["kills" if status and status != ["done"] else "kills before the start or after the end"] += 1
         replies = Counter((e["path"], e["step"]) for e in project.events("model.replied"))
         writes = Counter(line for line in project.effects if not line.startswith("look"))

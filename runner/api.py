@@ -16,7 +16,7 @@ from runner.runtime.decisions import NOTHING, record_decision
 from runner.runtime.lifecycle import resume_run, start_run
 from runner.runtime.options import Limits, Models
 from runner.runtime.results import Result
-from runner.runtime.runtime import Observers
+from runner.runtime.runtime import Callbacks
 from runner.secrets import SECRETS
 
 OnEvent = Callable[[dict[str, Any]], None] | None
@@ -25,7 +25,7 @@ OnEvent = Callable[[dict[str, Any]], None] | None
 class Workflow:
     """A checked workflow file, to run as often as needed."""
 
-    def __init__(self, loaded: loader.Loaded) -> None:
+    def __init__(self, loaded: loader.LoadedWorkflow) -> None:
         self._loaded = loaded
         self.path = loaded.workflow.path
         self.name = loaded.workflow.name
@@ -64,7 +64,7 @@ async def arun(
         check_arguments(inputs=inputs, on_event=on_event, **options)
         return await start_run(_loaded(workflow), inputs, _observers(on_event), **options)
     except (InvalidError, JournalError) as error:
-        return Result(None, "invalid", error=SECRETS.hide(str(error)))
+        return Result(None, "invalid", error=SECRETS.redact(str(error)))
 
 
 async def aresume(
@@ -75,7 +75,7 @@ async def aresume(
         check_arguments(run=run, model=model, budget=budget, approve=approve, on_event=on_event)
         return await resume_run(run, _observers(on_event), model=model, budget=budget, approve=approve)
     except (InvalidError, JournalError) as error:
-        return Result(None, "invalid", error=SECRETS.hide(str(error)))
+        return Result(None, "invalid", error=SECRETS.redact(str(error)))
 
 
 def run(
@@ -124,20 +124,20 @@ def deny(id: str, *, note: str | None = None, by: str | None = None) -> str:
     return record_decision(id, "denied", note=note, by=by)
 
 
-def _loaded(workflow: Workflow | str | os.PathLike[str]) -> loader.Loaded:
+def _loaded(workflow: Workflow | str | os.PathLike[str]) -> loader.LoadedWorkflow:
     if isinstance(workflow, Workflow):
         return workflow._loaded
     check_arguments(workflow=workflow)
     return loader.load(workflow)
 
 
-def _observers(on_event: OnEvent) -> Observers:
+def _observers(on_event: OnEvent) -> Callbacks:
     def notify(notice: str) -> None:
         import logging
 
-        logging.getLogger("runner").warning(SECRETS.hide(notice))
+        logging.getLogger("runner").warning(SECRETS.redact(notice))
 
-    return Observers([] if on_event is None else [lambda event: on_event(deepcopy(event))], on_notice=notify)
+    return Callbacks([] if on_event is None else [lambda event: on_event(deepcopy(event))], on_notice=notify)
 
 
 def _wait_for(work: Coroutine[Any, Any, Result]) -> Result:

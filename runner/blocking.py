@@ -9,7 +9,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-async def in_thread(work: Callable[[], T]) -> T:
+async def run_in_thread(work: Callable[[], T]) -> T:
     """Like `asyncio.to_thread`, but abandoned work (a time-out, Ctrl-C) holds up neither a pool nor the exit."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()

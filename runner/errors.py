@@ -15,7 +15,7 @@ class JournalError(RunnerError):
     """The journal cannot be read or written."""
 
 
-class DamageError(JournalError):
+class CorruptJournalError(JournalError):
     """What the journal holds makes no sense, so trying again is of no use."""
 
 
@@ -28,7 +28,7 @@ class NodeError(RunnerError):
         """Whether a denial lies behind it, which no fallback may get round."""
 
 
-def closest(word: str, choices: Iterable[str]) -> str | None:
+def closest_match(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` is most likely a misspelling of."""
     from difflib import get_close_matches
     from unicodedata import normalize
@@ -43,11 +43,11 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown `word`: the near spelling, or else the valid choices."""
     choices = list(choices)
-    if match := closest(word, choices):
+    if match := closest_match(word, choices):
         return f"did you mean `{match}`?"
-    return f"use one of {listed(choices)}" if choices else "there is none to choose from"
+    return f"use one of {format_names(choices)}" if choices else "there is none to choose from"
 
 
-def listed(names: Iterable[object], most: int = 20) -> str:
+def format_names(names: Iterable[object], most: int = 20) -> str:
     quoted = [f"`{name}`" for name in names]
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")

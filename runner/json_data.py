@@ -17,7 +17,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def to_json(value: Json) -> str:
-    return well_formed(_ENCODER.encode(value))
+    return replace_surrogates(_ENCODER.encode(value))
 
 
 def to_text(value: Json) -> str:
@@ -25,7 +25,7 @@ def to_text(value: Json) -> str:
     return value if isinstance(value, str) else to_json(value)
 
 
-def well_formed(text: str) -> str:
+def replace_surrogates(text: str) -> str:
     """`text` with lone surrogates, which UTF-8 cannot hold, replaced."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
@@ -43,12 +43,12 @@ DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, strict=F
 def from_json(text: str) -> Json:
     """Parses JSON, or raises `ValueError`. Line breaks inside strings pass, since models write them."""
     try:
-        return shallow(DECODER.decode(text))
+        return check_depth(DECODER.decode(text))
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
 
 
-def shallow(value: Json) -> Json:
+def check_depth(value: Json) -> Json:
     """`value`, or a `ValueError` where it is too deep for the code that walks it."""
     level = [value]
     for _ in range(MAX_NESTING):
@@ -61,16 +61,16 @@ def shallow(value: Json) -> Json:
 def digest(*values: Json) -> str:
     """A short fingerprint. Journals hold these, so the method must never change."""
     text = json.dumps(values, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(well_formed(text).encode()).hexdigest()[:24]
+    return hashlib.sha256(replace_surrogates(text).encode()).hexdigest()[:24]
 
 
-def brief(value: Json, width: int = 60) -> str:
+def abbreviate(value: Json, width: int = 60) -> str:
     """A value as JSON, short enough to quote in a message. No word is cut, since half a secret would escape masking."""
     text = to_json(value)
     return text if len(text) <= width else re.sub(r"[A-Za-z0-9_.+/=~%-]*$", "", text[: width - 1], count=1) + "…"
 
 
-def decode(content: bytes) -> str:
+def decode_text(content: bytes) -> str:
     """The text of a file saved as UTF-8, or as UTF-16 with a BOM, with any line ends. Raises `UnicodeDecodeError`."""
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return content.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")

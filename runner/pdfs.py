@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from io import BytesIO
 from typing import TYPE_CHECKING
 
-from runner.json_data import well_formed
+from runner.json_data import replace_surrogates
 
 if TYPE_CHECKING:
     from pypdf import PageObject
@@ -16,7 +16,7 @@ _QUIET = logging.NullHandler()
 
 def pdf_pages(content: bytes) -> list[str]:
     with _opened(content) as pages:
-        return [well_formed(page.extract_text()).replace("\0", "").strip() for page in pages]
+        return [replace_surrogates(page.extract_text()).replace("\0", "").strip() for page in pages]
 
 
 def page_count(content: bytes) -> int:

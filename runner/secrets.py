@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 
 from runner.json_data import Json
 
-SHORTEST = 6
+MIN_SECRET_LENGTH = 6
 """Shorter values would be found in ordinary text all the time."""
 
 _SECRET_NAME = re.compile(r"KEY(?!BOARD|MAP|RING)|TOKEN(?!S|IZ)|SECRET|PASSWORD|PASSWD", re.IGNORECASE)
@@ -30,12 +30,12 @@ class Secrets:
 
     def declare(self, name: str, value: str) -> None:
         """Adds a secret that is not in a variable named like one."""
-        if value not in self._markers and len(value) >= SHORTEST:
+        if value not in self._markers and len(value) >= MIN_SECRET_LENGTH:
             self._declared[name] = value
             self.refresh()
 
     def declare_password_in(self, name: str, url: str) -> None:
-        self.declare(name, password_in(url))
+        self.declare(name, url_password(url))
 
     def refresh(self) -> None:
         """Reads the environment again. Other threads go on masking meanwhile, so nothing is ever half made."""
@@ -43,11 +43,11 @@ class Secrets:
         for name, value in os.environ.items():
             if _SECRET_NAME.search(name):
                 found[name] = value.strip()
-            elif password := password_in(value):
+            elif password := url_password(value):
                 found[name] = password
         values: dict[str, str] = {}
         for name, value in sorted(found.items()):
-            if len(value) >= SHORTEST:
+            if len(value) >= MIN_SECRET_LENGTH:
                 values |= {f"{_OPENING}{name}{form}]": text for form, text in _forms(value).items()}
         markers = {text: marker for marker, text in reversed(values.items())}
         texts = sorted(markers, key=len, reverse=True)
@@ -57,7 +57,7 @@ class Secrets:
         seal = partial(sealing.sub, lambda match: markers.get(match[0], _ESCAPED))
         self._values, self._markers, self._hide, self._seal = values, markers, hide, seal
 
-    def hide(self, value: Json) -> Json:
+    def redact(self, value: Json) -> Json:
         """For print."""
         return _each_text(value, self._hide)
 
@@ -65,11 +65,11 @@ class Secrets:
         """For comparing all but the secrets."""
         return text and self._pattern.sub("", text)
 
-    def seal(self, value: Json) -> Json:
+    def mask(self, value: Json) -> Json:
         """For storage: as `hide`, but a text that merely looks like a marker is escaped, so that `unseal` is exact."""
         return _each_text(value, self._seal)
 
-    def unseal(self, value: Json, missing: set[str]) -> Json:
+    def unmask(self, value: Json, missing: set[str]) -> Json:
         """A marker whose secret is not set stays, and its name is added to `missing`."""
 
         def restored(match: re.Match[str]) -> str:
@@ -93,7 +93,7 @@ class Secrets:
         return len(text)
 
 
-def password_in(url: str) -> str:
+def url_password(url: str) -> str:
     match = _URL_PASSWORD.search(url) if "@" in url else None
     return unquote(match[1]) if match else ""
 
@@ -110,7 +110,7 @@ def _forms(secret: str) -> dict[str, str]:
 def _each_text(value: Json, change: Callable[[str], Json]) -> Json:
     if isinstance(value, str):
         return change(value)
-    if type(value) is int and value >= 10 ** (SHORTEST - 1):  # a PIN may travel as a number
+    if type(value) is int and value >= 10 ** (MIN_SECRET_LENGTH - 1):  # a PIN may travel as a number
         masked = change(digits := str(value))
         return masked[:-1] + _AS_NUMBER if masked != digits and _MARKER.fullmatch(masked) else value
     if isinstance(value, dict):
@@ -135,9 +135,9 @@ class MaskedStream:
         cut = SECRETS.unfinished(text)
         self._held = text[cut:]
         if cut:
-            self._write(SECRETS.hide(text[:cut]))
+            self._write(SECRETS.redact(text[:cut]))
 
     def finish(self) -> None:
         text, self._held = self._held, ""
         if text:
-            self._write(SECRETS.hide(text))
+            self._write(SECRETS.redact(text))

@@ -13,8 +13,8 @@ from benchmarks.speed.works import CROWDED, OTHER_RUNS, one_call
 
 
 async def fill_journal(server: Server) -> None:
-    from runner.journal.store_factory import opened_store
-    from runner.runtime.queries import events, past_run
+    from runner.journal.store_factory import open_store
+    from runner.runtime.queries import events, get_run
 
     stamp = CROWDED / f"{OTHER_RUNS}.txt"
     if stamp.exists():
@@ -25,11 +25,11 @@ async def fill_journal(server: Server) -> None:
     os.environ.pop("RUNNER_JOURNAL", None)
     os.environ["RUNNER_HOME"] = str(CROWDED / ".runner")
     original = list(events("last"))
-    with opened_store() as store:
+    with open_store() as store:
         for _ in range(OTHER_RUNS):
             run = uuid.uuid4().hex[:12]
             for event in original:
                 store.append([event | {"run": run}])
-    if (last := past_run("last").result).run != run or last.output != case.output:
+    if (last := get_run("last").result).run != run or last.output != case.output:
         raise WrongWorkError(f"the copies of a run do not read as runs: {last}")
     stamp.touch()

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from runner.batch.reader_types import Cell, Doubtful, Typed
-from runner.json_data import Json, brief
+from runner.json_data import Json, abbreviate
 from runner.language.inputs import is_file
-from runner.language.validation import FILE_FORMAT, Schema, as_written, certain, read_as, rebuilt
+from runner.language.validation import FILE_FORMAT, Schema, as_written, map_values, non_null_schema, parse_as
 from runner.language.yaml_reader import Float, plain
 
 _FLAGS = {"yes": True, "no": False, "1": True, "0": False}
@@ -46,8 +46,8 @@ def untyped(cell: Cell) -> Json:
 class Field:
     def __init__(self, schema: Mapping[str, Json], folder: Path) -> None:
         self._schema, self._folder = Schema(schema), folder
-        self._kind = certain(schema).get("type")
-        self._choices = certain(schema).get("enum", ())
+        self._kind = non_null_schema(schema).get("type")
+        self._choices = non_null_schema(schema).get("enum", ())
         self._has_files = FILE_FORMAT in str(schema)
 
     def read(self, cell: Cell) -> Json:
@@ -57,7 +57,7 @@ class Field:
         if not faults:
             return value
         if isinstance(self._kind, str) and self._kind in _MENDS and Schema({"type": self._kind}).conform(meant)[1]:
-            raise CellError(f"{brief(meant)} {_MENDS[self._kind]}")
+            raise CellError(f"{abbreviate(meant)} {_MENDS[self._kind]}")
         raise CellError(f"{'; '.join(faults[:3])}; change the cell, or the declared type")
 
     def located(self, value: Json) -> Json:
@@ -70,14 +70,14 @@ class Field:
                 with suppress(OSError, ValueError):
                     if (path := self._folder / os.path.expanduser(written)).is_file():
                         return str(path)
-            raise CellError(f"there is no file {brief(value, 200)}; give its path from `{self._folder}`")
+            raise CellError(f"there is no file {abbreviate(value, 200)}; give its path from `{self._folder}`")
 
-        return rebuilt(value, self._schema.json, absolute) if self._has_files else value
+        return map_values(value, self._schema.json, absolute) if self._has_files else value
 
     def _meant(self, cell: Cell) -> Json:
         if isinstance(cell, Doubtful):
             if not cell.kinds or self._kind in cell.kinds:
-                raise CellError(f"{'the cell' if cell.value is None else brief(cell.value)} {cell.cause}")
+                raise CellError(f"{'the cell' if cell.value is None else abbreviate(cell.value)} {cell.cause}")
             return self._from_text(cell.value) if isinstance(cell.value, str) else cell.value
         if isinstance(cell, str):
             return self._from_text(cell)
@@ -103,7 +103,7 @@ class Field:
             return text
         if self._kind == "number" and len(word) < 300 and _DECIMAL.fullmatch(word):
             return float(word)
-        return read_as(text, self._schema.json)
+        return parse_as(text, self._schema.json)
 
     def _refuse_rounded(self, word: str) -> None:
         """A spreadsheet saves 123456789012 as `1.23457E+11`, and a float keeps only some 15 digits."""
@@ -112,7 +112,7 @@ class Field:
             return
         if _EXPONENT.fullmatch(word) or (_DECIMAL.fullmatch(word) and abs(float(word)) >= 2**53):
             raise CellError(
-                f"{brief(word)} may have lost digits; write them all, like 1234, "
+                f"{abbreviate(word)} may have lost digits; write them all, like 1234, "
                 "and in a spreadsheet format the column as text"
             )
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from runner.batch.encoding import encoding_of
 from runner.batch.headers import Headers
-from runner.batch.reader_types import Cell, Doubtful, Layout, Record, Records, UnreadableError, is_blank
+from runner.batch.reader_types import Cell, Doubtful, RawRow, ReadOptions, Records, UnreadableError, is_blank
 from runner.batch.table_reader import Header, Line, Table, find_header
 
 MAX_CELL = 50_000_000
@@ -49,7 +49,7 @@ class _File:
                     ) from None
 
 
-def delimited(path: Path, headers: Headers, layout: Layout) -> Records:
+def delimited(path: Path, headers: Headers, layout: ReadOptions) -> Records:
     encoding = encoding_of(path, layout.encoding)
     files = [_File(path, encoding, delimiter) for delimiter in _delimiters(path, encoding, layout.delimiter)]
     found = [(file, _header(file, headers, layout.header_row)) for file in files]
@@ -87,7 +87,7 @@ def _merit(header: Header | None) -> tuple[int, int, int]:
     return (*header.fit, len(header.texts)) if header else (-1, 0, 0)
 
 
-def _records(file: _File, table: Table) -> Iterator[Record]:
+def _records(file: _File, table: Table) -> Iterator[RawRow]:
     """Every row must be as long as the first, since one stray delimiter shifts cells into the wrong columns."""
     usual: tuple[int, int] | None = None
     for at, cells in table.data(file.lines(table.header.at)):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from runner.batch.reader_types import UnreadableError
-from runner.json_data import brief
+from runner.json_data import abbreviate
 
 _PIECE = 1 << 16
 _MARKS = {
@@ -94,4 +94,4 @@ def _sample(path: Path, encoding: str) -> str:
     found = (
         re.search(r".{0,15}[^\x00-\x7f].{0,15}", piece) for piece in _pieces(path, encoding) if not piece.isascii()
     )
-    return brief(next((match[0] for match in found if match), ""))
+    return abbreviate(next((match[0] for match in found if match), ""))

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from runner.errors import closest, listed
+from runner.errors import closest_match, format_names
 from runner.language.validation import Schema
 
 _UNSEEN = re.compile("[\ufeff\u200b\u200e\u200f\u2060]")
@@ -28,7 +28,7 @@ def _adorns(header: str, name: str) -> bool:
     """Whether it is that name with a unit or a remark, as `qty (pcs)`, `qty/개` and `수량(qty)` are for `qty`."""
     parts = _BRACKET.split(unicodedata.normalize("NFKC", header))
     wanted = "".join(_words(unicodedata.normalize("NFKC", name)))
-    return any(wanted in accumulate(_words(part)) for part in parts) or bool(closest(name, parts[:1]))
+    return any(wanted in accumulate(_words(part)) for part in parts) or bool(closest_match(name, parts[:1]))
 
 
 class Headers:
@@ -52,7 +52,8 @@ class Headers:
         for header in filter(trimmed, headers):
             spellings.setdefault(self.name(header), []).append(trimmed(header))
         faults = [
-            f"the column `{name}` is there {len(written)} times ({listed(written, 5)}); rename or delete all but one"
+            f"the column `{name}` is there {len(written)} times ({format_names(written, 5)}); "
+            "rename or delete all but one"
             for name, written in spellings.items()
             if len(written) > 1
         ]
@@ -63,13 +64,16 @@ class Headers:
     def unused(self, columns: Sequence[str]) -> str | None:
         """Where every field is optional, a file with none of them would run the same inputs again and again."""
         if self.fields and self.fields.keys().isdisjoint(columns):
-            return f"it has none of the columns {listed(self.fields)}; add one, or rename one of {listed(columns)}"
+            return (
+                f"it has none of the columns {format_names(self.fields)}; "
+                f"add one, or rename one of {format_names(columns)}"
+            )
         return None
 
     def _absent(self, name: str, others: list[str], present: Iterable[str]) -> str | None:
-        near = closest(name, others) or next((other for other in others if _adorns(other, name)), None)
+        near = closest_match(name, others) or next((other for other in others if _adorns(other, name)), None)
         if name in self.required:
-            mend = f"did you mean `{near}`? Rename it" if near else f"add it, or rename one of {listed(present)}"
+            mend = f"did you mean `{near}`? Rename it" if near else f"add it, or rename one of {format_names(present)}"
             return f"the column `{name}` is missing; {mend}"
         if near:
             return (

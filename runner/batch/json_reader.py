@@ -11,8 +11,8 @@ from typing import TextIO
 
 from runner.batch.encoding import encoding_of
 from runner.batch.headers import Headers
-from runner.batch.reader_types import Cell, Layout, Record, Records, Typed, UnreadableError
-from runner.json_data import Json, brief, shallow
+from runner.batch.reader_types import Cell, RawRow, ReadOptions, Records, Typed, UnreadableError
+from runner.json_data import Json, abbreviate, check_depth
 from runner.language.yaml_reader import Float
 
 _PIECE = 1 << 16
@@ -63,7 +63,7 @@ class _Scanner:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._at)
                 self._move(end)
-                return shallow(value)
+                return check_depth(value)
             except json.JSONDecodeError as error:
                 cut = error.msg.startswith("Unterminated") or error.pos + _LONGEST_WORD > len(self._text)
                 line = self.line + self._text.count("\n", self._at, error.pos)
@@ -102,24 +102,24 @@ def _values(scanner: _Scanner) -> Iterator[tuple[str, Json]]:
         raise UnreadableError(f"line {scanner.line}: something follows the end of the list; {_SHAPE}")
 
 
-def objects(path: Path, headers: Headers, layout: Layout) -> Records:
+def objects(path: Path, headers: Headers, layout: ReadOptions) -> Records:
     encoding = encoding_of(path, layout.encoding)
 
     @lru_cache(maxsize=256)
     def read(keys: tuple[str, ...]) -> tuple[list[str], str | None]:
         return [headers.name(key) for key in keys], "; ".join(headers.faults(keys)) or None
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[RawRow]:
         with path.open(encoding=encoding) as file:
             for place, value in _values(_Scanner(file)):
                 if not isinstance(value, dict):
-                    yield Record(place, {}, f"{brief(value)} is not an object; {_SHAPE}")
+                    yield RawRow(place, {}, f"{abbreviate(value)} is not an object; {_SHAPE}")
                     continue
                 names, fault = read(tuple(value))
                 cells: dict[str, Cell] = {name: Typed(item) for name, item in zip(names, value.values(), strict=True)}
                 if fault and any(_is_rows(item, headers) for item in value.values()):
                     fault = f"the rows seem to be inside another object; {_SHAPE}"
-                yield Record(place, cells, fault)
+                yield RawRow(place, cells, fault)
 
     return records
 

@@ -7,7 +7,7 @@ from runner.json_data import Json
 
 
 @dataclass(frozen=True)
-class Layout:
+class ReadOptions:
     """Settles what a file leaves open. The command-line options have the same names."""
 
     encoding: str | None = None
@@ -38,15 +38,15 @@ Cell = str | Typed | Doubtful
 
 
 @dataclass(frozen=True)
-class Record:
+class RawRow:
     """One row as the file has it, with the wanted columns already under their declared names."""
 
-    place: str
+    location: str
     cells: dict[str, Cell]
     fault: str | None = None
 
 
-Records = Callable[[], Iterator[Record]]
+Records = Callable[[], Iterator[RawRow]]
 
 
 class UnreadableError(Exception):

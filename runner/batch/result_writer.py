@@ -7,14 +7,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
-from runner.batch.rows import Row
+from runner.batch.rows import InputRow
 from runner.batch.spreadsheets import write_csv, write_xlsx
 from runner.errors import InvalidError
 from runner.json_data import Json, to_json
 from runner.runtime.results import Result
 from runner.secrets import SECRETS
 
-Lines = Callable[[], Iterator[tuple[Row, Result]]]
+Lines = Callable[[], Iterator[tuple[InputRow, Result]]]
 
 MAX_FIELDS = 50
 """Outputs with more fields between them are keyed by data, and go into one column as JSON."""
@@ -40,7 +40,7 @@ def write_results(path: Path, lines: Lines) -> None:
         if target.exists():
             shutil.copymode(target, draft)
         if write := _TABLES.get(path.suffix.lower()):
-            write(draft, map(SECRETS.hide, _table(lines)))
+            write(draft, map(SECRETS.redact, _table(lines)))
         else:
             _write_jsonl(draft, lines)
         with draft.open("r+b") as file:
@@ -68,7 +68,7 @@ def _beside(path: Path) -> Iterator[tuple[Path, Path]]:
 def _write_jsonl(path: Path, lines: Lines) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as file:
         for row, result in lines():
-            file.write(to_json(SECRETS.hide(result.to_dict() | {"row": row.cells, "number": row.number})) + "\n")
+            file.write(to_json(SECRETS.redact(result.to_dict() | {"row": row.cells, "number": row.number})) + "\n")
 
 
 def _table(lines: Lines) -> Iterator[list[Json]]:

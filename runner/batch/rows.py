@@ -14,14 +14,14 @@ from runner.batch.cells import CellError, Field, untyped
 from runner.batch.csv_reader import delimited
 from runner.batch.headers import Headers
 from runner.batch.json_reader import objects
-from runner.batch.reader_types import Layout, Record, Records, Typed, UnreadableError, is_blank
+from runner.batch.reader_types import RawRow, ReadOptions, Records, Typed, UnreadableError, is_blank
 from runner.batch.totals import adds_up, is_labelled_total
 from runner.batch.xlsx_reader import sheets
-from runner.errors import InvalidError, listed
-from runner.json_data import Json, well_formed
-from runner.language.validation import Schema, certain
+from runner.errors import InvalidError, format_names
+from runner.json_data import Json, replace_surrogates
+from runner.language.validation import Schema, non_null_schema
 
-__all__ = ["Layout", "Row", "Rows", "steady_copy"]
+__all__ = ["InputRow", "ReadOptions", "Rows", "steady_copy"]
 
 _MOST_FAULTS = 10
 _MOST_COLUMNS = 16_384
@@ -35,7 +35,7 @@ _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 @dataclass(frozen=True)
-class Row:
+class InputRow:
     number: int
     """From 1, among the data rows."""
     values: dict[str, Json]
@@ -47,7 +47,7 @@ class Row:
 class Rows:
     """Reads the file anew each time, so that memory does not grow with it."""
 
-    def __init__(self, path: Path, wanted: Schema, layout: Layout, origin: Path | None = None) -> None:
+    def __init__(self, path: Path, wanted: Schema, layout: ReadOptions, origin: Path | None = None) -> None:
         """`origin` is what `path` is a copy of. Messages name it, and the paths of files start from it."""
         self._path, self._wanted, self._layout, self._origin = path, wanted, layout, origin or path
         self._headers = Headers(wanted)
@@ -77,7 +77,7 @@ class Rows:
         self.columns = list(columns)
         return count
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[InputRow]:
         if not self.columns:
             self.check()
         absent = dict.fromkeys(self.columns)
@@ -86,21 +86,21 @@ class Rows:
                 values, cells, faults = self._read(record)
                 if faults:
                     raise self._refusal(faults)
-                yield Row(number, values, absent | cells)
+                yield InputRow(number, values, absent | cells)
         except UnreadableError as error:
             raise self._refusal([str(error)]) from None
 
-    def _records(self) -> Iterator[Record]:
+    def _records(self) -> Iterator[RawRow]:
         try:
             self._reader = self._reader or _reader_of(self._path, self._headers, self._layout)
             yield from self._reader()
         except (OSError, ValueError) as error:
             raise UnreadableError(f"cannot read it: {getattr(error, 'strerror', None) or error}") from None
 
-    def _read(self, record: Record) -> tuple[dict[str, Json], dict[str, Json], list[str]]:
+    def _read(self, record: RawRow) -> tuple[dict[str, Json], dict[str, Json], list[str]]:
         """The values, the cells and the faults."""
         if record.fault:
-            return {}, {}, [f"{record.place}: {record.fault}"]
+            return {}, {}, [f"{record.location}: {record.fault}"]
         values, cells, faults = dict[str, Json](), dict[str, Json](), list[str]()
         for name, cell in record.cells.items():
             try:
@@ -114,25 +114,25 @@ class Rows:
                 else:
                     cells[name] = None
             except CellError as error:
-                faults.append(f"{record.place}, column `{name}`: {error}")
+                faults.append(f"{record.location}, column `{name}`: {error}")
         return values, cells, faults
 
     def _is_empty_text(self, name: str, cell: object) -> bool:
         """In JSON, `""` is a value where text is wanted, and else what a converter made of an empty cell."""
         if not isinstance(cell, Typed) or cell.value != "":
             return False
-        field = certain(self._wanted.fields[name])
+        field = non_null_schema(self._wanted.fields[name])
         return bool(Schema(field).conform("")[1]) or "format" in field
 
-    def _total(self, last: Record, count: int) -> list[str]:
+    def _total(self, last: RawRow, count: int) -> list[str]:
         if not is_labelled_total(last):
             return []
         if self._read(last)[2] or (count > 2 and adds_up(last, islice(self._records(), count - 1))):
-            return [f"{last.place} looks like a row of totals; delete it, or move it up if it is data"]
+            return [f"{last.location} looks like a row of totals; delete it, or move it up if it is data"]
         return []
 
     def _refusal(self, faults: list[str]) -> InvalidError:
-        return InvalidError(well_formed("\n".join(f"{self._origin}: {fault}" for fault in faults)))
+        return InvalidError(replace_surrogates("\n".join(f"{self._origin}: {fault}" for fault in faults)))
 
 
 @contextmanager
@@ -147,7 +147,7 @@ def steady_copy(path: Path) -> Iterator[Path]:
         yield copy
 
 
-def _reader_of(path: Path, headers: Headers, layout: Layout) -> Records:
+def _reader_of(path: Path, headers: Headers, layout: ReadOptions) -> Records:
     if not stat.S_ISREG(path.stat().st_mode):
         raise UnreadableError("it is a folder or a pipe; the rows are read more than once, so give a file")
     with path.open("rb") as file:
@@ -155,7 +155,7 @@ def _reader_of(path: Path, headers: Headers, layout: Layout) -> Records:
     if start == _OLD_OFFICE:
         raise UnreadableError("it is an old .xls workbook, or has a password; save it as .xlsx without one")
     if (reader := _READERS.get(path.suffix.lower())) is None:
-        raise UnreadableError(f"its ending names no kind of rows file; save it as one of {listed(_READERS)}")
+        raise UnreadableError(f"its ending names no kind of rows file; save it as one of {format_names(_READERS)}")
     reader = sheets if start == _ZIP else reader
     for option, value in vars(layout).items():
         if value is not None and option not in _OPTIONS[reader]:

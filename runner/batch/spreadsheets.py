@@ -8,7 +8,7 @@ from typing import Any
 
 from runner.batch.xlsx_reader import EXACT_BELOW
 from runner.errors import InvalidError
-from runner.json_data import Json, to_text, well_formed
+from runner.json_data import Json, replace_surrogates, to_text
 
 MAX_CELL = 32_767
 """Excel's limit, in UTF-16 units."""
@@ -62,7 +62,7 @@ def _xlsx_cell(sheet: Any, value: Json) -> Any:
 
 def _visible(value: Json) -> str:
     """As text, with a picture such as ␀ for each character that a sheet cannot hold."""
-    return _CONTROL.sub(lambda odd: chr(min(0x2400 + ord(odd[0]), 0xFFFD)), well_formed(to_text(value)))
+    return _CONTROL.sub(lambda odd: chr(min(0x2400 + ord(odd[0]), 0xFFFD)), replace_surrogates(to_text(value)))
 
 
 def _fitted(text: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from runner.batch.headers import Headers, trimmed
-from runner.batch.reader_types import Cell, Record, UnreadableError, is_blank
+from runner.batch.reader_types import Cell, RawRow, UnreadableError, is_blank
 from runner.json_data import to_text
 
 SEARCHED = 50
@@ -85,7 +85,7 @@ class Table:
     def data(self, lines: Iterable[Line]) -> Iterator[Line]:
         return (line for line in lines if line[0] > self.header.at and not all(map(is_blank, line[1])))
 
-    def record(self, line: Line, fault: str | None = None) -> Record:
+    def record(self, line: Line, fault: str | None = None) -> RawRow:
         at, cells = line
         named: dict[str, Cell] = {}
         for index, cell in enumerate([*cells, *[""] * (self.width - len(cells))]):
@@ -95,7 +95,7 @@ class Table:
                 named[self._unnamed(index)] = cell
         if self._is_header(cells):
             fault = "the header is repeated here; delete this row"
-        return Record(f"{self._unit} {at}", named, fault)
+        return RawRow(f"{self._unit} {at}", named, fault)
 
     def _unnamed(self, index: int) -> str:
         name = f"column {index + 1}"

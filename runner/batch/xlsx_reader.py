@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from runner.batch.headers import Headers
-from runner.batch.reader_types import Cell, Doubtful, Layout, Record, Records, Typed, UnreadableError
+from runner.batch.reader_types import Cell, Doubtful, RawRow, ReadOptions, Records, Typed, UnreadableError
 from runner.batch.table_reader import Header, Line, Table, find_header
-from runner.errors import listed, suggest
+from runner.errors import format_names, suggest
 
 EXACT_BELOW = 10**15
 """A sheet keeps 15 digits of a number."""
@@ -25,7 +25,7 @@ _BELOW_MERGED = Doubtful("", "is merged with the cell above it; unmerge them, an
 _UNCOMPUTED = Doubtful(None, "is a formula with no saved result; open the workbook in a spreadsheet and save it again")
 
 
-def sheets(path: Path, headers: Headers, layout: Layout) -> Records:
+def sheets(path: Path, headers: Headers, layout: ReadOptions) -> Records:
     with _opened(path) as book:
         names = [sheet.title for sheet in book.worksheets]
         shown = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
@@ -37,7 +37,7 @@ def sheets(path: Path, headers: Headers, layout: Layout) -> Records:
     unit = f"sheet `{name}`, row" if len(names) > 1 else "row"
     table = Table(found.get(name), headers, unit, layout.header_row, "`--header-row` or `--sheet`")
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[RawRow]:
         with _opened(path) as book:
             yield from map(table.record, table.data(_lines(path, book[name])))
 
@@ -57,7 +57,7 @@ def _chosen(found: dict[str, Header], headers: Headers) -> str:
     enough = min(most, max(len(headers.required), 1))
     fitting = [name for name, header in found.items() if header.matches >= enough]
     if len(fitting) > 1 and (most or not headers.fields):
-        raise UnreadableError(f"the sheets {listed(fitting)} could each hold the rows; choose one with `--sheet`")
+        raise UnreadableError(f"the sheets {format_names(fitting)} could each hold the rows; choose one with `--sheet`")
     return fitting[0] if fitting else ""
 
 

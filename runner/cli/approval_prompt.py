@@ -5,15 +5,15 @@ import os
 import sys
 from dataclasses import asdict
 
-from runner.blocking import in_thread
+from runner.blocking import run_in_thread
 from runner.cli.output import ERR, tell
 from runner.errors import InvalidError
 from runner.json_data import Json, to_text
-from runner.language.validation import read_as
+from runner.language.validation import parse_as
 from runner.report.formatting import exactly
 from runner.report.pending_items import describe, labelled
 from runner.report.progress import Progress
-from runner.runtime.decisions import Typed, record_decision
+from runner.runtime.decisions import TypedText, record_decision
 from runner.runtime.results import Pending
 
 _KEYS = {"yes": "y", "a": "y", "approve": "y", "no": "n", "d": "n", "deny": "n", "edit": "e", "later": "l"}
@@ -52,7 +52,7 @@ async def _decide(item: Pending) -> None:
             if word in (choices := _choices(item)):
                 record_decision(item.id, "approved", value=choices[word])
             elif key not in ways and word and _takes_one_value(item):
-                record_decision(item.id, "approved", value=Typed(word))
+                record_decision(item.id, "approved", value=TypedText(word))
             elif key not in ways:
                 tell(f"Type one of {', '.join(ways)}, and Enter.")
                 continue
@@ -94,16 +94,16 @@ async def _act(item: Pending, key: str, edited: Json) -> None:
     if key == "n":
         record_decision(item.id, "denied", note=await _line("A note (optional): ") or None)
     elif key == "h":
-        record_decision(item.id, "approved", value=Typed(await _line("Its result: ")))
+        record_decision(item.id, "approved", value=TypedText(await _line("Its result: ")))
     elif item.kind == "ask" and (fields := (item.returns or {}).get("properties")):
         typed = {name: await _line(f"{name} ({field.get('type', 'any')}): ") for name, field in fields.items()}
         value = {
-            name: read_as(text, fields[name]) for name, text in typed.items() if text or "default" not in fields[name]
+            name: parse_as(text, fields[name]) for name, text in typed.items() if text or "default" not in fields[name]
         }
         record_decision(item.id, "approved", value=value)
     elif item.kind == "ask" and item.returns is not None:
         record_decision(
-            item.id, "approved", value=Typed(await _line(f"Your answer ({item.returns.get('type', 'any')}): "))
+            item.id, "approved", value=TypedText(await _line(f"Your answer ({item.returns.get('type', 'any')}): "))
         )
     else:
         record_decision(item.id, "approved", args=edited)
@@ -114,7 +114,7 @@ async def _edited(item: Pending, args: dict[str, Json]) -> dict[str, Json]:
     edited = dict(args)
     for name, field in (item.params.get("properties") or {name: {} for name in args}).items():
         if text := await _line(f"  {exactly(name)[1:-1]} [{exactly(args.get(name, field.get('default')))}]: "):
-            edited[name] = read_as(text, field)
+            edited[name] = parse_as(text, field)
     return edited
 
 
@@ -136,7 +136,7 @@ async def _line(prompt: str) -> str:
             await typed.wait()
         finally:
             loop.remove_reader(0)
-    line = await in_thread(lambda: os.read(0, 65536))
+    line = await run_in_thread(lambda: os.read(0, 65536))
     if not line:
         tell("")
         raise _LaterError

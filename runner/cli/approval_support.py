@@ -11,9 +11,9 @@ from runner.cli.output import print_error, print_masked, tell
 from runner.cli.run_support import EXIT_CODES, Display, logging_to, resume
 from runner.errors import RunnerError
 from runner.runtime.decisions import record_decision
-from runner.runtime.queries import past_run
-from runner.runtime.results import UNDER_WAY, Result
-from runner.runtime.run_lock import RunningError
+from runner.runtime.queries import get_run
+from runner.runtime.results import ACTIVE_STATUSES, Result
+from runner.runtime.run_lock import RunLockedError
 from runner.secrets import SECRETS
 
 no_resume = click.option("--no-resume", is_flag=True, help="Only record the decision.")
@@ -28,9 +28,9 @@ def decide_and_go_on(id: str, decision: str, display: Display, *, resumes: bool,
     except RunnerError as error:  # not exit code 2, which says that nothing was recorded
         result = Result(run, "paused")
         with suppress(RunnerError):
-            result = past_run(run).result
+            result = get_run(run).result
         if display.as_json:
-            print_masked(replace(result, error=SECRETS.hide(str(error))).to_dict())
+            print_masked(replace(result, error=SECRETS.redact(str(error))).to_dict())
         print_error(str(error))
         tell(f"The decision is recorded, and it stands. After a mend, go on with: runner resume {run}")
         return EXIT_CODES["failed"]
@@ -41,13 +41,13 @@ def _go_on(run: str, display: Display, *, resumes: bool) -> int:
     while resumes:
         try:
             return resume(run, display)
-        except RunningError:
-            if past_run(run).result.status == "running" or time.monotonic() > deadline:
+        except RunLockedError:
+            if get_run(run).result.status == "running" or time.monotonic() > deadline:
                 break  # its owner finds the decision; otherwise that owner is only just leaving
-    result = past_run(run).result
+    result = get_run(run).result
     if display.as_json:
         print_masked(result.to_dict())
-    goes_on = resumes or result.status in UNDER_WAY
+    goes_on = resumes or result.status in ACTIVE_STATUSES
     tell(
         f"Recorded. Run {run} goes on in its own process." if goes_on else f"Recorded. Go on with: runner resume {run}"
     )

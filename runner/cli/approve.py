@@ -6,7 +6,7 @@ from runner.cli import approval_support
 from runner.cli.run_support import Display, display_options
 from runner.errors import InvalidError
 from runner.json_data import from_json
-from runner.runtime.decisions import NOTHING, Typed
+from runner.runtime.decisions import NOTHING, TypedText
 
 
 @click.command()
@@ -33,7 +33,7 @@ def command(
         raise InvalidError(f"""`--args` is not valid JSON ({error}); write it as in '{{"amount": 20}}'""") from None
     if args is not None and edited is None:
         raise InvalidError("`--args` has to be a JSON object, not null")
-    answer = {"args": edited, "value": NOTHING if value is None else Typed(value), "note": note}
+    answer = {"args": edited, "value": NOTHING if value is None else TypedText(value), "note": note}
     return approval_support.decide_and_go_on(
         id, "approved", Display(as_json, quiet, log), resumes=not no_resume, **answer
     )

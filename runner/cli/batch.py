@@ -7,14 +7,14 @@ from typing import Any
 import click
 
 from runner.batch.file_batch import FileBatch
-from runner.batch.rows import Layout
-from runner.batch.scheduler import Tally
+from runner.batch.rows import ReadOptions
+from runner.batch.scheduler import BatchProgress
 from runner.cli.batch_support import drive_many, exit_code, many_options, state_of
 from runner.cli.output import as_json, print_masked, tell
 from runner.cli.run_support import EXIT_CODES, control_options, pairs
 from runner.language.loader import load
 from runner.report.formatting import counted, duration
-from runner.runtime.inputs import typed_inputs
+from runner.runtime.inputs import parse_input_options
 from runner.runtime.options import Options
 
 
@@ -49,10 +49,10 @@ def command(
 
     The same command goes on after any stop, and runs no finished row again.
     """
-    loaded, tally, started = load(file), Tally(), time.monotonic()
-    common = typed_inputs(loaded.workflow, pairs(typed, "-i tone=dry"), lambda: sys.stdin.buffer.read())
+    loaded, tally, started = load(file), BatchProgress(), time.monotonic()
+    common = parse_input_options(loaded.workflow, pairs(typed, "-i tone=dry"), lambda: sys.stdin.buffer.read())
     options = Options(mock=mock).on_cluster(cluster).changed(model, None, approve)
-    batch = FileBatch(loaded, rows, Layout(**layout), out, common, options)
+    batch = FileBatch(loaded, rows, ReadOptions(**layout), out, common, options)
 
     async def work(notify: Callable[[str], None]) -> int:
         await batch.run(tally, notify, budget=budget, concurrency=concurrency)

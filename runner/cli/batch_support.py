@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from runner.batch.scheduler import Tally
+from runner.batch.scheduler import BatchProgress
 from runner.cli.output import ERR, tell
 from runner.cli.output_capture import stray_output
 from runner.cli.run_support import EXIT_CODES, F, mock_option, on_cluster, until_signal
@@ -33,20 +33,20 @@ def many_options(command: F) -> F:
     return concurrency(on_cluster(mock_option(quiet(command))))
 
 
-def state_of(tally: Tally) -> str:
+def state_of(tally: BatchProgress) -> str:
     statuses = ", ".join(f"{count:,} {status}" for status, count in tally.statuses.most_common()) or "none ended"
     spend = tally.spend.usage()
     return f"{statuses}; {counted(spend['model_calls'], 'model call')}, {dollars(spend['usd'])}"
 
 
-def exit_code(tally: Tally) -> int:
+def exit_code(tally: BatchProgress) -> int:
     """That of the gravest ending among the runs."""
     codes = {"limit": "limit", "failed": "failed", "invalid": "failed", "paused": "paused", "running": "paused"}
     codes |= {"queued": "paused", "interrupted": "interrupted"}
     return next((EXIT_CODES[code] for status, code in codes.items() if tally.statuses[status]), 0)
 
 
-def drive_many(work: Callable[[Callable[[str], None]], Awaitable[T]], tally: Tally, *, quiet: bool) -> T | None:
+def drive_many(work: Callable[[Callable[[str], None]], Awaitable[T]], tally: BatchProgress, *, quiet: bool) -> T | None:
     """None where a signal ended it."""
 
     async def watched(show: Callable[[str], None], every: float) -> T:
@@ -68,7 +68,7 @@ def drive_many(work: Callable[[Callable[[str], None]], Awaitable[T]], tally: Tal
         return asyncio.run(until_signal(watched(show, 0.2)))
 
 
-async def _watch(tally: Tally, show: Callable[[str], None], every: float) -> None:
+async def _watch(tally: BatchProgress, show: Callable[[str], None], every: float) -> None:
     started = time.monotonic()
     while True:
         await asyncio.sleep(every)

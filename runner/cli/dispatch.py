@@ -8,12 +8,12 @@ import click
 
 from runner.cli.help_text import COMMANDS, overview
 from runner.errors import RunnerError
-from runner.json_data import well_formed
+from runner.json_data import replace_surrogates
 
 
 class _Text(click.types.StringParamType):
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        if well_formed(value) != value:
+        if replace_surrogates(value) != value:
             self.fail("it is not UTF-8 text; set the terminal or the script to UTF-8", param, ctx)
         return value
 

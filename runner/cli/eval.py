@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from runner.batch.scheduler import Tally
+from runner.batch.scheduler import BatchProgress
 from runner.cli.batch_support import drive_many, many_options, state_of
 from runner.cli.output import as_json, print_masked, print_text, tell
 from runner.cli.run_support import EXIT_CODES, control_options
@@ -45,7 +45,7 @@ def command(
     if page and (page.suffix.lower() not in (".html", ".htm") or page.is_dir() or not page.parent.is_dir()):
         raise InvalidError(f"cannot write `{page}`; name an .html file in a folder that exists")
     options = Options(mock=mock).on_cluster(cluster).changed(model, None, approve)
-    evaluation, tally = Evaluation(suite, options, rows=rows, seed=seed), Tally()
+    evaluation, tally = Evaluation(suite, options, rows=rows, seed=seed), BatchProgress()
     summary = drive_many(
         lambda notify: evaluation.run(tally, notify, budget=budget, concurrency=concurrency), tally, quiet=quiet
     )
@@ -68,7 +68,7 @@ def command(
     return EXIT_CODES[status]
 
 
-def _unfinished(status: str, tally: Tally, as_json: bool) -> int:
+def _unfinished(status: str, tally: BatchProgress, as_json: bool) -> int:
     first = {"limit": "Raise --budget", "paused": "Decide what `runner pending` lists", "interrupted": "When you like"}
     if as_json:
         print_masked({"status": status, "statuses": dict(tally.statuses), "usage": tally.spend.usage()})

@@ -26,7 +26,7 @@ def command(files: list[Path], folder: Path | None, **options: Any) -> int:
     for served in tools.values():
         for warning in served.loaded.warnings:
             if not (warning.message == NO_BUDGET and options["budget"]):
-                tell(f"{warning.place}: warning: {warning.message}")
+                tell(f"{warning.location}: warning: {warning.message}")
         renamed = f", since `{served.title}` is no valid name for one"
         tell(f"{served.path} is the tool `{served.name}`" + renamed * (served.name != served.title))
 

@@ -50,12 +50,12 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def print_text(text: str) -> None:
-    text = SECRETS.hide(text)
+    text = SECRETS.redact(text)
     OUT.write((printable(text) if OUT.isatty() else text) + ("" if text.endswith("\n") else "\n"))
 
 
 def print_data(value: Json) -> None:
-    print_masked(SECRETS.hide(value))
+    print_masked(SECRETS.redact(value))
 
 
 def print_masked(value: Json, *, indent: int | None = 2) -> None:
@@ -75,7 +75,7 @@ def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
 
 
 def tell(text: str) -> None:
-    ERR.write(printable(SECRETS.hide(text)) + "\n")
+    ERR.write(printable(SECRETS.redact(text)) + "\n")
 
 
 def print_error(message: str) -> None:

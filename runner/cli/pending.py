@@ -5,7 +5,7 @@ import click
 from runner.cli.output import as_json, print_masked, print_text, tell
 from runner.report.pending_items import commands_for, describe, unsettled
 from runner.runtime.decisions import pending
-from runner.runtime.queries import interrupted_runs, unsettled_writes
+from runner.runtime.queries import interrupted_runs, unresolved_writes
 
 
 @click.command()
@@ -21,5 +21,5 @@ def command(as_json: bool) -> None:
     else:
         tell("Nothing waits.")
     for run in interrupted_runs():
-        for write in unsettled_writes(run):
+        for write in unresolved_writes(run):
             tell(f"{unsettled(write)} To settle it: runner resume {run}")

@@ -9,13 +9,13 @@ import click
 from runner.cli.output import as_json, print_data, print_table, print_text
 from runner.cli.run_support import control_options, pairs
 from runner.json_data import Json
-from runner.language.loader import Loaded, load
+from runner.language.loader import LoadedWorkflow, load
 from runner.language.validation import Schema
-from runner.models.endpoints import Choice
+from runner.models.endpoints import ModelSelection
 from runner.plan.summary import plan_of
 from runner.report.formatting import counted, dollars, duration, one_line
-from runner.runtime.inputs import inputs_from
-from runner.runtime.lifecycle import checked_values
+from runner.runtime.inputs import collect_inputs
+from runner.runtime.lifecycle import validate_inputs
 from runner.runtime.options import Options
 
 _COLUMNS = {
@@ -37,9 +37,9 @@ def command(file: Path, typed: list[str], inputs_file: Path | None, as_json: boo
     """An input that is not given has its default, or else any value that its type allows."""
     loaded, options = load(file), Options().changed(**flags)
     lenient = _with_optional_inputs(loaded)
-    given = inputs_from(lenient.workflow, pairs(typed, "-i rounds=3"), inputs_file, lambda: sys.stdin.buffer.read())
-    choice = Choice(options.models, options.default_model)
-    plan = plan_of(loaded.workflow, checked_values(lenient, given), choice, options.budget, options.approve)
+    given = collect_inputs(lenient.workflow, pairs(typed, "-i rounds=3"), inputs_file, lambda: sys.stdin.buffer.read())
+    choice = ModelSelection(options.models, options.default_model)
+    plan = plan_of(loaded.workflow, validate_inputs(lenient, given), choice, options.budget, options.approve)
     if as_json:
         print_data(plan)
     else:
@@ -47,7 +47,7 @@ def command(file: Path, typed: list[str], inputs_file: Path | None, as_json: boo
     return 0
 
 
-def _with_optional_inputs(loaded: Loaded) -> Loaded:
+def _with_optional_inputs(loaded: LoadedWorkflow) -> LoadedWorkflow:
     inputs = Schema({**loaded.workflow.inputs.json, "required": []})
     return replace(loaded, workflow=loaded.workflow.model_copy(update={"inputs": inputs}))
 

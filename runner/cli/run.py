@@ -8,7 +8,7 @@ from runner.cli.output import tell
 from runner.cli.run_support import Display, control_options, display_options, drive, mock_option, on_cluster, pairs
 from runner.language.checks.safety import NO_BUDGET
 from runner.language.loader import load
-from runner.runtime.inputs import inputs_from
+from runner.runtime.inputs import collect_inputs
 from runner.runtime.lifecycle import start_run
 
 
@@ -36,6 +36,8 @@ def command(
     loaded = load(file)
     for warning in () if quiet else loaded.warnings:
         if not (warning.message == NO_BUDGET and (options["budget"] or options["mock"])):
-            tell(f"{warning.place}: warning: {warning.message}")
-    inputs = inputs_from(loaded.workflow, pairs(typed, "-i topic=rain"), inputs_file, lambda: sys.stdin.buffer.read())
+            tell(f"{warning.location}: warning: {warning.message}")
+    inputs = collect_inputs(
+        loaded.workflow, pairs(typed, "-i topic=rain"), inputs_file, lambda: sys.stdin.buffer.read()
+    )
     return drive(lambda observers: start_run(loaded, inputs, observers, **options), Display(as_json, quiet, log))

@@ -24,9 +24,9 @@ from runner.report.formatting import spend
 from runner.report.pending_items import commands_for, describe, unsettled
 from runner.report.progress import Progress
 from runner.runtime.lifecycle import resume_run
-from runner.runtime.queries import events, failed_by_denial, past_run, unsettled_writes
+from runner.runtime.queries import events, failed_by_denial, get_run, unresolved_writes
 from runner.runtime.results import Result
-from runner.runtime.runtime import DETACHING, Observers
+from runner.runtime.runtime import DETACHING, Callbacks
 from runner.secrets import SECRETS
 
 EXIT_CODES = {"done": 0, "failed": 1, "invalid": 2, "paused": 3, "limit": 4, "interrupted": 130}
@@ -80,7 +80,7 @@ def resume(run: str, display: Display, **changes: Any) -> int:
     return drive(lambda observers: resume_run(run, observers, **changes), display, resumes=run)
 
 
-def drive(work: Callable[[Observers], Awaitable[Result]], display: Display, resumes: str | None = None) -> int:
+def drive(work: Callable[[Callbacks], Awaitable[Result]], display: Display, resumes: str | None = None) -> int:
     """Runs `work` with its progress shown, prints how it ended, and gives the exit code."""
     last: Event = {}
     progress, on_token, on_pause = Progress(ERR, quiet=display.quiet), None, None
@@ -98,9 +98,9 @@ def drive(work: Callable[[Observers], Awaitable[Result]], display: Display, resu
         stack.enter_context(progress.shown())
         relay = stack.enter_context(stray_output(progress.say))
         listeners = [last.update, relay.on_event, progress.on_event, *logs]
-        observers = Observers(listeners, on_token, lambda notice: print(notice, file=sys.stderr), on_pause)
+        observers = Callbacks(listeners, on_token, lambda notice: print(notice, file=sys.stderr), on_pause)
         result = asyncio.run(until_signal(work(observers)))
-    result = result or (past_run(last["run"]).result if last else Result(None, "interrupted"))
+    result = result or (get_run(last["run"]).result if last else Result(None, "interrupted"))
     report(result, display, limit=last.get("key"))
     return EXIT_CODES.get(result.status, EXIT_CODES["interrupted"])  # a cluster may still have the run
 
@@ -143,7 +143,7 @@ async def until_signal(work: Awaitable[T]) -> T | None:
 
 def report(result: Result, display: Display, limit: str | None = None) -> None:
     if display.as_json:
-        print_masked(result.to_dict() | {"output": SECRETS.hide(result.output)})
+        print_masked(result.to_dict() | {"output": SECRETS.redact(result.output)})
     elif result.status == "done" or result.output is not None:
         print_text(result.output) if isinstance(result.output, str) else print_data(result.output)
     if result.error:
@@ -151,7 +151,7 @@ def report(result: Result, display: Display, limit: str | None = None) -> None:
     for item in map(asdict, result.pending):
         tell("\n".join(["", *describe(item), "Answer with one of:", *commands_for(item), ""]))
     with suppress(JournalError):  # which the error above has reported
-        for write in unsettled_writes(result.run) if result.run and result.usage.tool_calls else ():
+        for write in unresolved_writes(result.run) if result.run and result.usage.tool_calls else ():
             tell(unsettled(write))
     if result.run and not (display.quiet and result.status == "done"):
         tell(f"{'mock ' * result.mock}run {result.run} {result.status}: {spend(asdict(result.usage))}")

@@ -4,7 +4,7 @@ import click
 
 from runner.cli.output import as_json, print_masked, print_table, tell
 from runner.report.formatting import dollars, duration, one_line
-from runner.runtime.queries import PastRun, past_runs
+from runner.runtime.queries import RunSummary, list_runs
 
 _SHOWN = 20
 
@@ -16,16 +16,16 @@ _SHOWN = 20
 @as_json
 def command(limit: int | None, as_json: bool) -> None:
     if as_json:
-        print_masked([run.to_json() for run in past_runs(limit or -1)])
+        print_masked([run.to_json() for run in list_runs(limit or -1)])
         return
     most = limit or _SHOWN
-    if runs := past_runs(most + 1):
+    if runs := list_runs(most + 1):
         print_table(["RUN", "STARTED", "STATUS", "CALLS", "COST", "TIME", "WORKFLOW"], map(_row, runs[:most]))
     if not runs or runs[most:]:
         tell("There are more; raise --limit." if runs else "No runs yet. Start one with `runner run FILE`.")
 
 
-def _row(run: PastRun) -> list[str]:
+def _row(run: RunSummary) -> list[str]:
     result, usage = run.result, run.result.usage
     return [
         str(result.run),

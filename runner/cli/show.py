@@ -6,7 +6,7 @@ from runner.cli.output import OUT, as_json, print_masked, print_text
 from runner.json_data import to_text
 from runner.report.formatting import one_line, printable, spend
 from runner.report.pending_items import commands_for, unsettled
-from runner.runtime.queries import events, past_run, unsettled_writes
+from runner.runtime.queries import events, get_run, unresolved_writes
 
 
 @click.command()
@@ -14,7 +14,7 @@ from runner.runtime.queries import events, past_run, unsettled_writes
 @as_json
 def command(run: str, as_json: bool) -> None:
     """RUN is an id, a unique start of one, or `last`."""
-    past = past_run(run)
+    past = get_run(run)
     result, recorded = past.result, list(events(str(past.result.run)))
     if as_json:
         nodes = {e["path"]: e for e in recorded if e["event"] in ("node.started", "node.finished")}
@@ -41,7 +41,7 @@ def command(run: str, as_json: bool) -> None:
     for title, value in (("error", result.error), ("output", result.output)):
         if value is not None:
             print_text(f"\n{title}:\n{printable(to_text(value))}")
-    for write in unsettled_writes(str(result.run)):
+    for write in unresolved_writes(str(result.run)):
         print_text(f"\n{unsettled(write)}")
     for item in result.pending:
         print_text("\n".join([f"\n{item.path} waits:", *commands_for(asdict(item))]))

@@ -5,7 +5,7 @@ import click
 from runner.cli.output import as_json, print_data, print_text
 from runner.errors import InvalidError
 from runner.json_data import Json
-from runner.language.diagnostics import Fault, FileError, Place, Source
+from runner.language.diagnostics import Diagnostic, FileError, Source, SourceLocation
 from runner.language.loader import load
 from runner.report.formatting import counted
 
@@ -27,16 +27,16 @@ def command(files: list[Path], as_json: bool) -> int:
     return 0 if valid else 2
 
 
-def _faults_of(file: Path) -> list[Fault]:
+def _faults_of(file: Path) -> list[Diagnostic]:
     try:
         return load(file).warnings
     except FileError as error:
         return error.faults
     except InvalidError as error:
-        return [Fault(Place(Source(str(file), "")), str(error))]
+        return [Diagnostic(SourceLocation(Source(str(file), "")), str(error))]
 
 
-def _to_json(fault: Fault) -> Json:
-    place = fault.place
+def _to_json(fault: Diagnostic) -> Json:
+    place = fault.location
     where = {"file": place.source.name, "line": place.line + 1, "column": place.column + 1}
     return where | {"message": fault.message, "warning": fault.warning}

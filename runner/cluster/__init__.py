@@ -3,12 +3,12 @@
 from importlib.util import find_spec
 
 from runner.errors import InvalidError
-from runner.journal.store_factory import is_shared
+from runner.journal.store_factory import uses_postgres
 
 
 def check_cluster() -> None:
     """Before any module in here is imported."""
     if not (find_spec("temporalio") and find_spec("psycopg")):
         raise InvalidError('a cluster needs more libraries; install them with `pip install ".[cluster]"`')
-    if not is_shared():
+    if not uses_postgres():
         raise InvalidError("a cluster needs a journal that its machines share; set RUNNER_JOURNAL=postgresql://...")

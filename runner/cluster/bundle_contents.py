@@ -13,23 +13,23 @@ from pathlib import Path
 from runner.errors import InvalidError
 from runner.json_data import Json
 from runner.language.diagnostics import Source
-from runner.language.loader import Loaded
+from runner.language.loader import LoadedWorkflow
 from runner.language.python_source import files_of_module, imports_in, parsed
-from runner.language.risk import changes_world
+from runner.language.risk import has_side_effects
 from runner.language.tools import SqlTool
 from runner.language.workflow import Workflow
 from runner.language.yaml_reader import plain, read_yaml
-from runner.secrets import SHORTEST, password_in
+from runner.secrets import MIN_SECRET_LENGTH, url_password
 
 _TARGET = re.compile(r"(?<=[\w]):[\w.]+$")
 
 
-def files_of(loaded: Loaded, *, mock: bool) -> set[Path]:
+def required_files(loaded: LoadedWorkflow, *, mock: bool) -> set[Path]:
     """Raises `InvalidError` where the workflow would not do the same on another machine."""
     root = loaded.workflow.folder
     texts = {_normal(root / name): text for name, text in loaded.texts.items()}
     found, waiting = set(texts), list[Path]()
-    for file in loaded.workflow.family():
+    for file in loaded.workflow.all_workflows():
         if not mock:
             _refuse_local_writes(file)
         for key, text in _texts_in(plain(read_yaml(Source(file.path.name, texts[file.path]), [])), ""):
@@ -56,8 +56,8 @@ def _texts_in(data: Json, key: str, in_nodes: bool = False) -> Iterator[tuple[st
 
 
 def _refuse_secret(file: Workflow, key: str, text: str) -> None:
-    secret = text if key == "api_key" else password_in(re.sub(r"{{.*?}}", "{{}}", text))
-    if secret and len(secret) >= SHORTEST and "{{" not in secret:
+    secret = text if key == "api_key" else url_password(re.sub(r"{{.*?}}", "{{}}", text))
+    if secret and len(secret) >= MIN_SECRET_LENGTH and "{{" not in secret:
         raise InvalidError(
             f"`{key}` in {file.path.name} holds a secret, and secrets never travel to a cluster; "
             'write `"{{ env.NAME }}"`, and set that on the workers'
@@ -66,7 +66,7 @@ def _refuse_secret(file: Workflow, key: str, text: str) -> None:
 
 def _refuse_local_writes(file: Workflow) -> None:
     for tool in file.tools_of(file.walk()).values():
-        if isinstance(tool, SqlTool) and changes_world(tool.risk) and not re.search(r"{{|://", tool.database.text):
+        if isinstance(tool, SqlTool) and has_side_effects(tool.risk) and not re.search(r"{{|://", tool.database.text):
             raise InvalidError(
                 f"{tool.at('database')}: each worker would write to its own copy of this SQLite file; "
                 "name a server, such as `postgresql://...`"

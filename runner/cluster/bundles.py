@@ -15,10 +15,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.cluster.bundle_contents import files_of
-from runner.errors import InvalidError, listed
+from runner.cluster.bundle_contents import required_files
+from runner.errors import InvalidError, format_names
 from runner.journal.store import Store
-from runner.language.loader import Loaded
+from runner.language.loader import LoadedWorkflow
 from runner.secrets import SECRETS
 
 MAX_BYTES = 50_000_000
@@ -26,7 +26,7 @@ KEPT_SECONDS = 3 * 86400
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Bundle:
     digest: str
     entry: str
     """The path in it of the file that it is about."""
@@ -38,16 +38,16 @@ class Parcel:
         return {"digest": self.digest, "entry": self.entry}
 
 
-def workflow_parcel(loaded: Loaded, *, mock: bool) -> Parcel:
-    files = files_of(loaded, mock=mock)
+def bundle_workflow(loaded: LoadedWorkflow, *, mock: bool) -> Bundle:
+    files = required_files(loaded, mock=mock)
     return _packed(files, Path(os.path.commonpath([file.parent for file in files])), loaded.workflow.path)
 
 
-def file_parcel(path: Path) -> Parcel:
+def bundle_file(path: Path) -> Bundle:
     return _packed([path], path.parent, path)
 
 
-def _packed(files: Iterable[Path], root: Path, entry: Path) -> Parcel:
+def _packed(files: Iterable[Path], root: Path, entry: Path) -> Bundle:
     try:
         found = {file: file.stat() for file in sorted(files)}
         if (size := sum(status.st_size for status in found.values())) > MAX_BYTES:
@@ -59,13 +59,13 @@ def _packed(files: Iterable[Path], root: Path, entry: Path) -> Parcel:
             for file, status in found.items():
                 member = zipfile.ZipInfo(file.relative_to(root).as_posix())
                 member.external_attr = (0o600 | status.st_mode & stat.S_IXUSR) << 16
-                archive.writestr(member, _bytes(SECRETS.seal(_text(file.read_bytes()))), zipfile.ZIP_DEFLATED)
+                archive.writestr(member, _bytes(SECRETS.mask(_text(file.read_bytes()))), zipfile.ZIP_DEFLATED)
     except OSError as error:
         raise InvalidError(f"cannot read `{error.filename}` to send it to the cluster: {error.strerror}") from None
-    return Parcel(hashlib.sha256(buffer.getvalue()).hexdigest(), entry.relative_to(root).as_posix(), buffer.getvalue())
+    return Bundle(hashlib.sha256(buffer.getvalue()).hexdigest(), entry.relative_to(root).as_posix(), buffer.getvalue())
 
 
-class Shelf:
+class BundleCache:
     """Where a worker unpacks. The folder is the same on like machines, since a file's path is part of a request."""
 
     def __init__(self, store: Store) -> None:
@@ -109,9 +109,11 @@ class Shelf:
 
 def _write(path: Path, sealed: bytes, mode: int) -> None:
     """At one stroke, since workers on one machine share the folder."""
-    text = SECRETS.unseal(_text(sealed), missing := set[str]())
+    text = SECRETS.unmask(_text(sealed), missing := set[str]())
     if missing:
-        raise InvalidError(f"{path.name} holds the value of {listed(sorted(missing))}, which never travels; set it")
+        raise InvalidError(
+            f"{path.name} holds the value of {format_names(sorted(missing))}, which never travels; set it"
+        )
     path.parent.mkdir(parents=True, exist_ok=True)
     (draft := path.with_name(f".{uuid.uuid4().hex}")).write_bytes(_bytes(str(text)))
     draft.chmod(mode)

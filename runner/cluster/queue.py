@@ -30,7 +30,7 @@ _SETTINGS = "TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE and Temporal's other settings"
 
 
 @workflow.defn(name="runner.run", sandboxed=False)
-class Advancing:
+class RunWorkflow:
     def __init__(self) -> None:
         self.is_woken = True
 
@@ -58,7 +58,7 @@ def _runtime() -> Runtime:
     return Runtime(telemetry=TelemetryConfig(logging=None))
 
 
-async def connected() -> Client:
+async def connect() -> Client:
     """Raises `InvalidError`."""
     address = "its address"
     try:
@@ -74,14 +74,14 @@ async def connected() -> Client:
     return client
 
 
-class Queue:
+class RunQueue:
     def __init__(self, client: Client, name: str, notify: Callable[[str], None]) -> None:
         self.client, self.name, self.notify = client, name, notify
 
     async def see_through(self, run: str) -> None:
         """Wakes the run, and returns once no worker has it any more. It waits out an outage of Temporal."""
         await self._patiently(
-            lambda: self.client.start_workflow(Advancing.run, run, id=run, task_queue=self.name, start_signal="wake")
+            lambda: self.client.start_workflow(RunWorkflow.run, run, id=run, task_queue=self.name, start_signal="wake")
         )
         try:
             await self._patiently(self.client.get_workflow_handle(run).result)

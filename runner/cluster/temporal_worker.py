@@ -9,11 +9,11 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from runner.cluster.queue import ACTIVITY, Advancing
-from runner.control.interrupts import Halt
+from runner.cluster.queue import ACTIVITY, RunWorkflow
+from runner.control.interrupts import CancelFlag
 from runner.errors import InvalidError
 
-Advance = Callable[[str, Halt], Awaitable[bool]]
+Advance = Callable[[str, CancelFlag], Awaitable[bool]]
 """Whether the run has ended or paused. Once the flag is raised it starts nothing new, and gives the run back."""
 
 _BEAT = timedelta(seconds=1)
@@ -21,12 +21,12 @@ _BEAT = timedelta(seconds=1)
 
 async def serve(client: Client, queue: str, advance: Advance, *, slots: int, grace: float) -> None:
     """When cancelled, it takes no more runs, and gives its own back once their calls in flight have ended."""
-    draining = Halt()
+    draining = CancelFlag()
 
     @activity.defn(name=ACTIVITY)
     async def one(run: str) -> None:
         try:
-            if await _attended(asyncio.ensure_future(advance(run, halt := Halt(draining))), halt):
+            if await _attended(asyncio.ensure_future(advance(run, halt := CancelFlag(draining))), halt):
                 return
         except InvalidError as error:
             raise ApplicationError(str(error), non_retryable=True, category=ApplicationErrorCategory.BENIGN) from None
@@ -35,7 +35,7 @@ async def serve(client: Client, queue: str, advance: Advance, *, slots: int, gra
     async with Worker(
         client,
         task_queue=queue,
-        workflows=[Advancing],
+        workflows=[RunWorkflow],
         activities=[one],
         workflow_runner=UnsandboxedWorkflowRunner(),
         max_cached_workflows=0,  # a cache would tie a run to a worker that may have died
@@ -51,7 +51,7 @@ async def serve(client: Client, queue: str, advance: Advance, *, slots: int, gra
             draining.raised = True
 
 
-async def _attended(work: asyncio.Future[bool], halt: Halt) -> bool:
+async def _attended(work: asyncio.Future[bool], halt: CancelFlag) -> bool:
     while not work.done():
         try:
             await asyncio.wait([work], timeout=_BEAT.total_seconds())

@@ -7,16 +7,16 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from runner.control.interrupts import Limit
+from runner.control.interrupts import BudgetExceeded
 from runner.journal.run_state import Spend
 
 DEFAULT_MAX_TOKENS = 4096
-SHORTEST_REPLY = 16
+MIN_REPLY_TOKENS = 16
 """A call is not worth making where fewer output tokens than this fit."""
 
 
 @dataclass(frozen=True)
-class Share:
+class CallEstimate:
     """The most that one model call can take."""
 
     input_tokens: int
@@ -31,7 +31,7 @@ class Share:
         return {"model_calls": 1, "tokens": self.input_tokens + output_tokens, "usd": usd}
 
 
-class Allowance:
+class BudgetTracker:
     """The budget of a run, or of one visit of a node."""
 
     def __init__(self, path: str, limits: Mapping[str, float], spent: Spend) -> None:
@@ -43,7 +43,7 @@ class Allowance:
         self.deadline = time.monotonic() + limits.get("time", math.inf) - spent.seconds
         self.held = {"model_calls": 0.0, "tokens": 0.0, "usd": 0.0}
         self.in_flight = 0
-        self.reached: Limit | None = None
+        self.reached: BudgetExceeded | None = None
         """Set once it has stopped a run."""
         self._waiting: list[asyncio.Future[None]] = []
 
@@ -56,10 +56,10 @@ class Allowance:
         left = self.deadline - time.monotonic()
         return left if left > 0.002 else 0  # recorded times are rounded, and a resumed run must not get a moment more
 
-    def limit(self, key: str) -> Limit:
-        return Limit(self.path, key, self.limits[key])
+    def limit(self, key: str) -> BudgetExceeded:
+        return BudgetExceeded(self.path, key, self.limits[key])
 
-    def room(self, share: Share, *, alone: bool) -> tuple[float, str]:
+    def room(self, share: CallEstimate, *, alone: bool) -> tuple[float, str]:
         """How many output tokens fit, and the key that decides it. Negative where not even the request does."""
         spent = self.spent
         used = {"model_calls": spent.model_calls, "tokens": spent.input_tokens + spent.output_tokens, "usd": spent.usd}
@@ -105,17 +105,17 @@ class Allowance:
 
 
 @dataclass(frozen=True)
-class Grant:
+class Reservation:
     output_tokens: int
-    lowered_by: Limit | None = None
+    lowered_by: BudgetExceeded | None = None
     """The budget that left less room than the call asked for."""
 
 
 @asynccontextmanager
-async def reserved(allowances: Sequence[Allowance], share: Share) -> AsyncIterator[Grant]:
+async def reserve(allowances: Sequence[BudgetTracker], share: CallEstimate) -> AsyncIterator[Reservation]:
     """Holds a call's share, waiting for calls in flight to give back what they do not use. Raises `Limit`."""
     while True:
-        if isinstance(grant := _grant(allowances, share), Allowance):
+        if isinstance(grant := _grant(allowances, share), BudgetTracker):
             await grant.freed()
             continue
         amounts = share.amounts(grant.output_tokens)
@@ -132,23 +132,23 @@ async def reserved(allowances: Sequence[Allowance], share: Share) -> AsyncIterat
             allowance.release(amounts)
 
 
-def _grant(allowances: Sequence[Allowance], share: Share) -> Grant | Allowance:
+def _grant(allowances: Sequence[BudgetTracker], share: CallEstimate) -> Reservation | BudgetTracker:
     """The grant, or the allowance to wait for."""
-    grant, busy = Grant(share.output_tokens), None
+    grant, busy = Reservation(share.output_tokens), None
     for allowance in reversed(allowances):  # innermost first: a loop that reaches its own budget ends well
         allowance.refresh()
         room, key = allowance.room(share, alone=True)
-        if room < min(SHORTEST_REPLY + share.thinking, share.output_tokens):
+        if room < min(MIN_REPLY_TOKENS + share.thinking, share.output_tokens):
             raise allowance.limit(key)
         if allowance.in_flight and allowance.room(share, alone=False)[0] < share.output_tokens:
             busy = busy or allowance
         elif room < grant.output_tokens:
-            grant = Grant(int(room), allowance.limit(key))
+            grant = Reservation(int(room), allowance.limit(key))
     return busy or grant
 
 
 @asynccontextmanager
-async def in_time(allowances: Sequence[Allowance]) -> AsyncIterator[None]:
+async def time_limit(allowances: Sequence[BudgetTracker]) -> AsyncIterator[None]:
     """Interrupts what runs inside it when a time budget is used up, and raises `Limit`."""
     first = min(reversed(allowances), key=lambda allowance: allowance.deadline, default=None)
     if first is None or first.deadline == math.inf:

@@ -9,15 +9,15 @@ BATCH = "*"
 """In place of a path, for the budget that the runs of a batch share."""
 
 
-class Stop(Exception):
+class Interrupt(Exception):
     status = "stopped"
 
 
-class Halted(Stop):
+class Cancelled(Interrupt):
     """Something beside this node failed, so nothing new is started."""
 
 
-class Paused(Stop):
+class Paused(Interrupt):
     status = "paused"
 
     def __init__(self, ids: Sequence[str], *, in_doubt: bool = False) -> None:
@@ -26,13 +26,13 @@ class Paused(Stop):
 
 
 @dataclass(frozen=True)
-class SoFar:
+class PartialResult:
     """What can be made of the work that finished before a limit."""
 
     value: Json
 
 
-class Limit(Stop):
+class BudgetExceeded(Interrupt):
     status = "limit"
 
     def __init__(self, path: str, key: str, amount: float) -> None:
@@ -40,13 +40,13 @@ class Limit(Stop):
         super().__init__(f"{owner} reached its budget of {key}={amount:.10g}{'s' * (key == 'time')}")
         self.path = path
         self.key = key
-        self.so_far: SoFar | None = None
+        self.so_far: PartialResult | None = None
 
 
-class Halt:
+class CancelFlag:
     """A flag that also counts as raised where that of an enclosing block is."""
 
-    def __init__(self, outer: "Halt | None" = None) -> None:
+    def __init__(self, outer: "CancelFlag | None" = None) -> None:
         self.outer = outer
         self.raised = False
 
@@ -55,4 +55,4 @@ class Halt:
 
     def check(self) -> None:
         if self:
-            raise Halted
+            raise Cancelled

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from runner.language.builtins import Remember
-from runner.language.risk import RISKS, Approval, Risk, changes_world, strictest
+from runner.language.risk import RISKS, Approval, Risk, has_side_effects, strictest
 from runner.language.tools import Tool
 
 
@@ -14,7 +14,7 @@ class Policy:
     caller: "Policy | None" = None
 
     def own_level(self, risk: Risk) -> Approval:
-        return self.approvals.get(risk) or ("ask" if changes_world(risk) else "allow")
+        return self.approvals.get(risk) or ("ask" if has_side_effects(risk) else "allow")
 
     def level(self, risk: Risk) -> Approval:
         """This file's answer for a risk level, or its caller's where that is stricter."""
@@ -34,7 +34,7 @@ class Policy:
 
     def needs_order(self, tool: Tool, risk: Risk) -> bool:
         """Whether a call can change the world or wait for a person, so that it may not overlap with others."""
-        return changes_world(risk) or tool.ask_if is not None or self.answer(tool, risk) == "ask"
+        return has_side_effects(risk) or tool.ask_if is not None or self.answer(tool, risk) == "ask"
 
 
 def covered_by_flag(risk: Risk, approve: Risk | None) -> bool:

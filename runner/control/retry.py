@@ -10,7 +10,7 @@ from runner.language.settings import Retry
 
 T = TypeVar("T")
 
-LONGEST_RETRY_AFTER = 300
+MAX_RETRY_AFTER = 300
 """A server that asks for a longer pause than this, and than `max_wait`, is given up on."""
 
 
@@ -31,7 +31,7 @@ class RetryPolicy:
 
     def allows(self, attempt: int, retry_after: float | None) -> bool:
         """Whether another attempt may follow this one."""
-        return attempt < self.attempts and (retry_after or 0) <= max(self.max_wait, LONGEST_RETRY_AFTER)
+        return attempt < self.attempts and (retry_after or 0) <= max(self.max_wait, MAX_RETRY_AFTER)
 
     def pause(self, attempt: int, not_before: float) -> float:
         backoff = min(self.max_wait, self.wait * 2.0 ** min(attempt - 1, 60))

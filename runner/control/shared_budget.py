@@ -12,9 +12,9 @@ import uuid
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict
 
-from runner.control.budget import Allowance
+from runner.control.budget import BudgetTracker
 from runner.control.interrupts import BATCH
-from runner.errors import InvalidError, listed
+from runner.errors import InvalidError, format_names
 from runner.journal.run_state import SUMMED, Spend
 from runner.journal.store import Store
 from runner.json_data import Json
@@ -22,7 +22,7 @@ from runner.json_data import Json
 _MODEL_KEYS = frozenset({"model_calls", "tokens", "usd"})
 
 
-class Pool:
+class SharedBudget:
     def __init__(self, store: Store, name: str) -> None:
         self.store, self.name, self.version = store, name, 0
         self.limits: dict[str, float] = {}
@@ -44,8 +44,8 @@ class Pool:
         def reopen() -> None:
             if is_busy and (new := limits.keys() - self.limits.keys()):
                 raise InvalidError(
-                    f"workers have rows of this batch, which a new budget of {listed(sorted(new))} would not bind;"
-                    " repeat the command as it was, stop it with Ctrl-C, and then add the budget"
+                    f"workers have rows of this batch, which a new budget of {format_names(sorted(new))} would not"
+                    " bind; repeat the command as it was, stop it with Ctrl-C, and then add the budget"
                 )
             self.limits, self.since, self.basis = dict(limits), time.time(), basis
             self.spent = Spend(**{key: max(getattr(self.spent, key), getattr(recorded, key)) for key in SUMMED})
@@ -90,10 +90,10 @@ class Pool:
         return json.dumps(state | {"spent": asdict(self.spent)})
 
 
-class SharedAllowance(Allowance):
+class SharedBudgetTracker(BudgetTracker):
     """The pool as one run sees it. It is made by the run's owner."""
 
-    def __init__(self, pool: Pool, run: str, *, on_worker: bool) -> None:
+    def __init__(self, pool: SharedBudget, run: str, *, on_worker: bool) -> None:
         self.on_worker = on_worker
         pool.read()
         pool.write_off([hold for hold in pool.holds if _run_of(hold) == run])

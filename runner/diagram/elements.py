@@ -6,7 +6,7 @@ from functools import partial
 from itertools import count
 
 from runner.diagram.labels import Badge, badges_of, captions_of, next_round, otherwise, route_caption
-from runner.engine.concurrency import stands_alone, stretch_at, waits_of
+from runner.engine.concurrency import dependencies_of, must_run_alone, parallel_group_at
 from runner.language.checks.control_flow import routes_of
 from runner.language.nodes import Block, FailNode, Handler, Loop, Node, WorkflowNode
 from runner.language.workflow import Workflow
@@ -17,7 +17,7 @@ MOST_NODES = 500
 
 
 @dataclass(frozen=True)
-class Shape:
+class DiagramShape:
     kind: str
     """A kind of node, or one of the marks `start`, `end` and `break`."""
     name: str = ""
@@ -41,7 +41,7 @@ class Arrow:
 class Diagram:
     """One block. Its shapes are in the order of the file, and keyed by their position in it."""
 
-    shapes: dict[int, Shape]
+    shapes: dict[int, DiagramShape]
     arrows: list[Arrow]
 
 
@@ -54,21 +54,21 @@ def _diagram(block: Block, toolbox: Toolbox, path: str, drawn: Iterator[int]) ->
     arrows = list(dict.fromkeys(ways.arrows()))
     if path:
         arrows = _as_inner(arrows, block)
-    shapes = {-1: Shape("start", "start")}
+    shapes = {-1: DiagramShape("start", "start")}
     shapes |= {index: _shape(node, toolbox, path, drawn) for index, node in enumerate(block.order)}
-    shapes |= {ways.end: Shape("end", "end"), ways.end + 1: Shape("break", "break")}
+    shapes |= {ways.end: DiagramShape("end", "end"), ways.end + 1: DiagramShape("break", "break")}
     touched = {end for arrow in arrows for end in (arrow.source, arrow.target)}
     return Diagram({index: shape for index, shape in shapes.items() if shape.path or index in touched}, arrows)
 
 
-def _shape(node: Node, toolbox: Toolbox, outer: str, drawn: Iterator[int]) -> Shape:
+def _shape(node: Node, toolbox: Toolbox, outer: str, drawn: Iterator[int]) -> DiagramShape:
     path, inner, has_room = f"{outer}/{node.name}".removeprefix("/"), None, next(drawn) < MOST_NODES
     if node.block:
         inner = _diagram(node.block, toolbox, path, drawn)
     elif isinstance(node, WorkflowNode) and has_room:
         file = node.workflow.workflow
         inner = _diagram(file, Toolbox.unopened(file, toolbox.policy), path, drawn)
-    return Shape(node.kind, node.name, path, tuple(captions_of(node)), tuple(badges_of(node, toolbox)), inner)
+    return DiagramShape(node.kind, node.name, path, tuple(captions_of(node)), tuple(badges_of(node, toolbox)), inner)
 
 
 def _as_inner(arrows: list[Arrow], block: Block) -> list[Arrow]:
@@ -88,26 +88,26 @@ class _Ways:
     """The arrows of one block, by the engine's own rules of overlap."""
 
     def __init__(self, block: Block, toolbox: Toolbox) -> None:
-        self.block, self.is_alone, self.end = block, partial(stands_alone, toolbox=toolbox), len(block.order)
+        self.block, self.is_alone, self.end = block, partial(must_run_alone, toolbox=toolbox), len(block.order)
 
     def arrows(self) -> Iterator[Arrow]:
         yield from self.into(-1, 0)
         index = 0
         while index < self.end:
-            stretch = stretch_at(self.block, index, self.is_alone)
+            stretch = parallel_group_at(self.block, index, self.is_alone)
             alone = self.is_alone(stretch[0])
             yield from self.routes(stretch[0], index) if alone else self.overlapping(stretch, index)
             index += len(stretch)
 
     def into(self, source: int, target: int, kind: str = "order", caption: str = "") -> Iterator[Arrow]:
         """To each node that starts at once when a run comes to `target`."""
-        waits = list(waits_of(stretch_at(self.block, target, self.is_alone))) or [[]]
+        waits = list(dependencies_of(parallel_group_at(self.block, target, self.is_alone))) or [[]]
         return (Arrow(source, index, kind, caption) for index, names in enumerate(waits, target) if not names)
 
     def overlapping(self, stretch: list[Node], start: int) -> Iterator[Arrow]:
         """A wait that follows from others is left out."""
         above: dict[int, set[int]] = {}
-        for index, names in enumerate(waits_of(stretch), start):
+        for index, names in enumerate(dependencies_of(stretch), start):
             direct = {self.block.position[name] for name in names}
             implied = set[int]().union(*(above[other] for other in direct))
             above[index] = direct | implied

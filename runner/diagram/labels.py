@@ -63,7 +63,7 @@ def badges_of(node: Node, toolbox: Toolbox) -> Iterator[Badge]:
     for name, tool in toolbox.workflow.tools_of([node]).items():
         role = [] if name in node.tool_names else ["fallback"]
         if isinstance(tool, WorkflowTool):
-            files = tool.workflow.workflow.family()
+            files = tool.workflow.workflow.all_workflows()
             inside = (r for f in files for used, spec in f.tools_of(f.walk()).items() for r in spec.risks_of(used))
             risk = riskiest("safe", *inside)
             yield Badge(name, risk, ", ".join([*role, f"workflow, up to {risk}", *_gates(tool, "safe", toolbox)]))

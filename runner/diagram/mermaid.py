@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from runner.diagram import theme
-from runner.diagram.elements import Diagram, Shape, diagram_of
+from runner.diagram.elements import Diagram, DiagramShape, diagram_of
 from runner.diagram.text import plain
 from runner.language.workflow import Workflow
 
@@ -38,7 +38,7 @@ class _Chart:
             caption = f"|{_label(arrow.caption)}|" if arrow.caption else ""
             yield f"{ids[arrow.source]} {line}{caption} {ids[arrow.target]}"
 
-    def shape(self, shape: Shape, id_: str) -> Iterator[str]:
+    def shape(self, shape: DiagramShape, id_: str) -> Iterator[str]:
         if shape.inner:
             yield f"subgraph {id_}[{_label(f'{shape.name}: ' + ', '.join(shape.captions))}]"
             yield from _indented(iter(["direction TB", *self.block(shape.inner)]))

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from runner.diagram import theme
 from runner.diagram.columns import Slot
-from runner.diagram.elements import Arrow, Diagram, Shape, diagram_of
+from runner.diagram.elements import Arrow, Diagram, DiagramShape, diagram_of
 from runner.diagram.labels import Badge
 from runner.diagram.layout import Layout, Point
 from runner.diagram.text import cells, plain, wrapped
@@ -58,7 +58,7 @@ def _block(diagram: Diagram, depth: int) -> _Part:
     return _Part("\n" + "".join(markup), layout.width, layout.height)
 
 
-def _node(shape: Shape, depth: int) -> _Part:
+def _node(shape: DiagramShape, depth: int) -> _Part:
     rows = [_text(shape.name, "name", 14, theme.INK, bold=True)]
     rows += [_text(caption, "caption", 11, theme.FAINT_INK) for caption in shape.captions]
     inner = _block(shape.inner, depth + 1) if shape.inner else None
@@ -88,7 +88,7 @@ def _badge(badge: Badge, text: _Part, width: float) -> _Part:
     return _Part(f'<g class="tool" data-risk="{badge.risk}">{rect}{text.at(8, 3)}</g>', width, text.height + 6)
 
 
-def _mark(shape: Shape) -> _Part:
+def _mark(shape: DiagramShape) -> _Part:
     text = _text(shape.name, "mark-text", 11, theme.PAPER)
     rect = _rect("mark-box", 64, 22, 11, (theme.FAINT_INK, theme.LINE))
     return _Part(f'<g class="mark">{rect}{text.at(32 - text.width / 2, 3.5)}</g>', 64, 22)

@@ -7,7 +7,7 @@ from runner.secrets import SECRETS
 
 def plain(text: str) -> str:
     """On one line, masked, and with what XML forbids or a reader cannot see spelled out."""
-    text = " ".join(SECRETS.hide(text).split())
+    text = " ".join(SECRETS.redact(text).split())
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

@@ -4,13 +4,13 @@ import asyncio
 from collections import Counter
 from collections.abc import Sequence
 
-from runner.control.interrupts import Halt, Limit, SoFar, Stop
-from runner.engine.concurrency import is_barrier, stretch_at, waits_of
+from runner.control.interrupts import BudgetExceeded, CancelFlag, Interrupt, PartialResult
+from runner.engine.concurrency import dependencies_of, is_barrier, parallel_group_at
 from runner.engine.context import Context, Frame
 from runner.engine.error_handling import StepError
 from runner.engine.partial_output import salvage
 from runner.engine.steps import Step
-from runner.engine.together import gravest, together
+from runner.engine.together import most_severe, run_in_parallel
 from runner.errors import NodeError
 from runner.language.nodes import Block, Handler, Node
 
@@ -23,19 +23,19 @@ class _Run:
     def __init__(self, block: Block, outer: Context) -> None:
         self.block = block
         self.frame = Frame(block, outer)
-        self.halt = Halt(outer.spot.halt)
+        self.halt = CancelFlag(outer.spot.halt)
         self.context = outer.at(outer.spot.at(outer.spot.path, halt=self.halt), self.frame.scope)
         self.visits: Counter[str] = Counter()
         self.taken: Counter[tuple[str, int]] = Counter()
-        self.unfinished: dict[str, SoFar | None] = {}
+        self.unfinished: dict[str, PartialResult | None] = {}
 
     async def to_the_end(self) -> Frame:
         order, index = self.block.order, 0
         while index < len(order):
-            stretch = stretch_at(self.block, index, self.is_barrier)
+            stretch = parallel_group_at(self.block, index, self.is_barrier)
             try:
                 await self.run_all(stretch)
-            except Limit as limit:
+            except BudgetExceeded as limit:
                 below = dict.fromkeys(node.name for node in order[index + len(stretch) :])
                 limit.so_far = salvage(self.frame, self.unfinished | below, self.is_barrier)
                 raise
@@ -58,10 +58,10 @@ class _Run:
                 try:
                     await Step(node, self.context, self.frame, self.visits[node.name]).run()
                     del self.unfinished[node.name]
-                except (NodeError, Stop) as stop:
+                except (NodeError, Interrupt) as stop:
                     stops[self.block.position[node.name]] = stop
                     self.halt.raised |= isinstance(stop, NodeError)
-                    self.unfinished[node.name] = stop.so_far if isinstance(stop, Limit) else None
+                    self.unfinished[node.name] = stop.so_far if isinstance(stop, BudgetExceeded) else None
             done[node.name].set_result(node.name not in self.unfinished)
 
         if len(nodes) == 1 and nodes[0].kind == "prompt":  # which is quicker without a task of its own
@@ -69,9 +69,9 @@ class _Run:
             if next(self.context.walk.lone_prompts) % 64 == 63:  # so that a long replay lets other work in
                 await asyncio.sleep(0)
         else:
-            await together([run(node, waits) for node, waits in zip(nodes, waits_of(nodes), strict=True)])
+            await run_in_parallel([run(node, waits) for node, waits in zip(nodes, dependencies_of(nodes), strict=True)])
         if stops:
-            raise gravest(stops)
+            raise most_severe(stops)
 
     def route(self, node: Node) -> int:
         """The position of the node to go on with."""

@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 
 from runner.engine.context import Context
 from runner.language.nodes import EVERY_NODE, Block, Handler, Node, WorkflowNode
-from runner.tools.toolbox import Toolbox, file_needs_order
+from runner.tools.toolbox import Toolbox, workflow_is_sequential
 
 
 def is_barrier(node: Node, context: Context) -> bool:
     known = context.file.barriers
     if node.name not in known:
-        known[node.name] = stands_alone(node, context.file.toolbox)
+        known[node.name] = must_run_alone(node, context.file.toolbox)
     return known[node.name]
 
 
-def stands_alone(node: Node, toolbox: Toolbox) -> bool:
+def must_run_alone(node: Node, toolbox: Toolbox) -> bool:
     """A barrier waits for everything above it, and holds everything below it."""
     return (
         node.kind == "fail"
@@ -25,13 +25,13 @@ def stands_alone(node: Node, toolbox: Toolbox) -> bool:
         or any(
             inner.kind == "ask"
             or any(map(toolbox.needs_order, inner.tool_names))
-            or (isinstance(inner, WorkflowNode) and file_needs_order(inner.workflow.workflow, toolbox.policy))
+            or (isinstance(inner, WorkflowNode) and workflow_is_sequential(inner.workflow.workflow, toolbox.policy))
             for inner in node.walk()
         )
     )
 
 
-def stretch_at(block: Block, index: int, is_alone: Callable[[Node], bool]) -> list[Node]:
+def parallel_group_at(block: Block, index: int, is_alone: Callable[[Node], bool]) -> list[Node]:
     """What a run that comes to this position starts together: one barrier, or all up to the next."""
     order, stop = block.order, index
     while stop < len(order) and not is_alone(order[stop]):
@@ -39,7 +39,7 @@ def stretch_at(block: Block, index: int, is_alone: Callable[[Node], bool]) -> li
     return order[index : max(stop, index + 1)]
 
 
-def waits_of(nodes: Sequence[Node]) -> Iterator[list[str]]:
+def dependencies_of(nodes: Sequence[Node]) -> Iterator[list[str]]:
     """For each node of a stretch between barriers, the earlier ones that it has to wait for."""
     above: set[str] = set()
     readers: defaultdict[str, list[str]] = defaultdict(list)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from runner.control.call_context import Spot
+from runner.control.call_context import CallContext
 from runner.journal.histories import Histories
 from runner.journal.writer import Journal
 from runner.json_data import Json
@@ -15,7 +15,7 @@ from runner.language.workflow import Workflow
 from runner.models.endpoints import Endpoints
 from runner.models.gateway import ModelGateway
 from runner.tools.gateway import ToolGateway
-from runner.tools.toolbox import Opener, Toolbox
+from runner.tools.toolbox import Toolbox, ToolLoader
 
 Meta = dict[str, Json]
 
@@ -25,13 +25,13 @@ def new_meta(status: str) -> Meta:
 
 
 @dataclass(frozen=True)
-class Walk:
+class Execution:
     """One pass through a run, from the top."""
 
     journal: Journal
     models: ModelGateway
     tools: ToolGateway
-    opener: Opener
+    opener: ToolLoader
     mock: bool
     run_block: Callable[[Block, "Context"], Awaitable["Frame"]]
     """Lent to the nodes that hold blocks, since blocks in turn hold nodes."""
@@ -39,7 +39,7 @@ class Walk:
 
 
 @dataclass(frozen=True)
-class File:
+class WorkflowRun:
     """One run of one file."""
 
     workflow: Workflow
@@ -52,13 +52,13 @@ class File:
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    walk: Walk
-    file: File
-    spot: Spot
+    walk: Execution
+    file: WorkflowRun
+    spot: CallContext
     scope: ChainMap[str, Any]
     histories: Histories
 
-    def at(self, spot: Spot, scope: ChainMap[str, Any] | None = None) -> "Context":
+    def at(self, spot: CallContext, scope: ChainMap[str, Any] | None = None) -> "Context":
         return Context(self.walk, self.file, spot, self.scope if scope is None else scope, self.histories)
 
     def values_of(self, names: frozenset[str] | None = None) -> Mapping[str, Json]:

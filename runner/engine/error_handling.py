@@ -5,7 +5,7 @@ from typing import Self
 
 from runner.engine.context import Context, Meta
 from runner.errors import NodeError
-from runner.journal.histories import turns_added, turns_from
+from runner.journal.histories import parse_turns, turns_added
 from runner.json_data import Json, digest
 from runner.language.nodes import Node, PromptNode
 
@@ -37,7 +37,7 @@ async def caught(node: Node, context: Context, meta: Meta, work: Callable[[], Aw
     if recorded and recorded["fingerprint"] == _fingerprint(node, context):
         context.walk.tools.writes.passed_all_in(path)
         meta |= recorded["meta"]
-        for name, added in turns_from(recorded["turns"], journal.store).items():
+        for name, added in parse_turns(recorded["turns"], journal.store).items():
             context.histories[name] = histories[name] + added
         raise StepError(recorded["origin"], recorded["error"])
     try:
@@ -46,7 +46,7 @@ async def caught(node: Node, context: Context, meta: Meta, work: Callable[[], Aw
         failure = StepError.of(error, path)
         fields = {"fingerprint": _fingerprint(node, context), "origin": failure.path, "error": failure.message}
         turns = turns_added(histories, {name: context.histories.get(name, ()) for name in histories})
-        journal.write("error.caught", context.spot.place | fields | {"meta": meta, "turns": turns})
+        journal.write("error.caught", context.spot.location | fields | {"meta": meta, "turns": turns})
         raise failure from None
 
 

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from runner.control.interrupts import SoFar
+from runner.control.interrupts import PartialResult
 from runner.engine.context import Frame, new_meta
 from runner.errors import NodeError
 from runner.language.nodes import Node, ValueNode
 
 
-def salvage(frame: Frame, unfinished: Mapping[str, SoFar | None], is_barrier: Callable[[Node], bool]) -> SoFar | None:
+def salvage(
+    frame: Frame, unfinished: Mapping[str, PartialResult | None], is_barrier: Callable[[Node], bool]
+) -> PartialResult | None:
     """The block's output, where the finished work and `value` nodes can make it. A barrier holds what is below it."""
     block, missing = frame.block, set(unfinished)
     for name, so_far in unfinished.items():
@@ -26,11 +28,11 @@ def salvage(frame: Frame, unfinished: Mapping[str, SoFar | None], is_barrier: Ca
             break
     last = next((name for name in reversed(block.nodes) if name in missing or name in frame.results), None)
     with suppress(NodeError):
-        return SoFar(frame.output()) if block.output or last in frame.results else None
+        return PartialResult(frame.output()) if block.output or last in frame.results else None
     return None
 
 
-def _is_settled(node: Node, so_far: SoFar | None, frame: Frame, missing: set[str]) -> bool:
+def _is_settled(node: Node, so_far: PartialResult | None, frame: Frame, missing: set[str]) -> bool:
     """Whether it now has a result, or is skipped whatever the missing nodes would have given."""
     with suppress(NodeError):
         if so_far:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from runner.control.interrupts import Limit, Stop
+from runner.control.interrupts import BudgetExceeded, Interrupt
 from runner.engine.context import Context, Frame, Meta, new_meta
 from runner.engine.error_handling import StepError, caught
 from runner.engine.nodes import ask, for_each, loop, prompt, simple
@@ -38,7 +38,7 @@ class Step:
     async def run(self) -> None:
         node, recorded = self.node, self.journal.record.nodes.get(self.path, {})
         if recorded.get("status") not in ("ok", "skipped", "failed") or self.path in self.journal.record.to_retry:
-            self.journal.write("node.started", self.context.spot.place | {"kind": node.kind})
+            self.journal.write("node.started", self.context.spot.location | {"kind": node.kind})
         try:
             plain = node.on_error == "fail" or node.kind == "ask"  # a denial is recorded as the decision that it is
             result = await (self.work() if plain else caught(node, self.context, self.meta, self.work))
@@ -48,7 +48,7 @@ class Step:
             self.finish("failed", error=self.meta["error"])
             if node.on_error == "fail":
                 raise failure from None
-        except Stop as stop:
+        except Interrupt as stop:
             self.finish(stop.status)
             raise
         else:
@@ -60,7 +60,7 @@ class Step:
             return None
         try:
             return await _KINDS[self.node.kind](self.node, self.context, self.meta)
-        except Limit as limit:
+        except BudgetExceeded as limit:
             if limit.path != self.path:
                 raise
             raise NodeError(f"{limit}; raise that `budget`") from None
@@ -76,4 +76,4 @@ class Step:
         recorded = self.journal.record.nodes[self.path]
         if any(recorded.get(key) != value for key, value in event.items()):
             seconds = round(time.monotonic() - self.started, 4)
-            self.journal.write("node.finished", self.context.spot.place | event | {"seconds": seconds})
+            self.journal.write("node.finished", self.context.spot.location | event | {"seconds": seconds})

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any
 
-from runner.control.interrupts import Limit, Paused
+from runner.control.interrupts import BudgetExceeded, Paused
 from runner.errors import NodeError
 
 
-async def together(work: Sequence[Coroutine[Any, Any, None]]) -> None:
+async def run_in_parallel(work: Sequence[Coroutine[Any, Any, None]]) -> None:
     """Each part catches its own failures and stops. Anything else, such as a full disk, abandons them all."""
     try:
         async with asyncio.TaskGroup() as group:
@@ -18,7 +18,7 @@ async def together(work: Sequence[Coroutine[Any, Any, None]]) -> None:
         raise errors.exceptions[0] from None
 
 
-def gravest(stops: Mapping[int, Exception]) -> Exception:
+def most_severe(stops: Mapping[int, Exception]) -> Exception:
     """The one that speaks for all, by their positions. Nothing may hide a write in doubt."""
     ordered = [stops[position] for position in sorted(stops)]
     pauses = [stop for stop in ordered if isinstance(stop, Paused)]
@@ -26,5 +26,5 @@ def gravest(stops: Mapping[int, Exception]) -> Exception:
     in_doubt = any(pause.in_doubt for pause in pauses)
     if pauses and (in_doubt or not failures):
         return Paused([waiting for pause in pauses for waiting in pause.ids], in_doubt=in_doubt)
-    limits = sorted((stop for stop in ordered if isinstance(stop, Limit)), key=lambda limit: len(limit.path))
+    limits = sorted((stop for stop in ordered if isinstance(stop, BudgetExceeded)), key=lambda limit: len(limit.path))
     return next(iter([*failures, *limits, *ordered]))

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from runner.batch.rows import Layout, Rows, steady_copy
+from runner.batch.rows import ReadOptions, Rows, steady_copy
 from runner.errors import InvalidError
 from runner.evals.suite import Suite
 from runner.json_data import Json, to_json
 from runner.language.validation import Schema
 from runner.language.workflow import Workflow
-from runner.tools.python_loader import imported
+from runner.tools.python_loader import load_function
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class DataFile:
         own = workflow.inputs.without(fixed)
         kind = {} if self.path.suffix.lower() in (".json", ".jsonl", ".ndjson") else {"type": "string"}
         both = {"properties": {**own.fields, **dict.fromkeys(hidden, kind)}, "required": own.json["required"] + hidden}
-        layout = Layout(data.encoding, data.delimiter, data.sheet, data.header_row)
+        layout = ReadOptions(data.encoding, data.delimiter, data.sheet, data.header_row)
         return [
             ({k: v for k, v in row.values.items() if k not in hidden}, {name: row.values[name] for name in hidden})
             for row in Rows(self.path, Schema({**own.json, **both}), layout, self.origin)
@@ -60,7 +60,7 @@ def data_file(suite: Suite, folder: Path) -> Iterator[DataFile]:
     with TemporaryDirectory() as scratch:
         path = Path(scratch) / "rows.jsonl"
         try:
-            path.write_text("".join(to_json(row) + "\n" for row in imported(suite.data.python, folder)()), "utf-8")
+            path.write_text("".join(to_json(row) + "\n" for row in load_function(suite.data.python, folder)()), "utf-8")
         except (Exception, SystemExit) as error:
             raise InvalidError(
                 f"{suite.data.at('python')}: the rows cannot be had: {type(error).__name__}: {error}"

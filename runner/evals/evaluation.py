@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from runner.batch.scheduler import Batch, Tally, identified, opened_batch
+from runner.batch.scheduler import Batch, BatchProgress, assign_run_ids, open_batch
 from runner.errors import InvalidError, suggest
 from runner.evals import scorers
 from runner.evals.dataset import DataFile, data_file, sample
@@ -23,9 +23,9 @@ from runner.language.settings import limits_of
 from runner.language.validation import as_written
 from runner.language.workflow import Workflow
 from runner.report.formatting import counted
-from runner.runtime.lifecycle import checked_values
+from runner.runtime.lifecycle import validate_inputs
 from runner.runtime.options import Limits, Options
-from runner.runtime.session import Job
+from runner.runtime.session import RunRequest
 from runner.secrets import SECRETS
 
 _ENDED = ("done", "failed", "limit", "invalid")
@@ -51,7 +51,7 @@ class Evaluation:
             models = [options.models, options.default_model, _model_variables(workflow), options.mock]
             what = [name, self.seed, workflow.definition, workflow.modules(), models]
             for repeat in range(1, self.suite.repeats + 1):
-                tasks = list(identified([what, repeat], ((job, job.inputs) for job in jobs)))
+                tasks = list(assign_run_ids([what, repeat], ((job, job.inputs) for job in jobs)))
                 planned += [Planned(name, at + 1, repeat, tasks[at], hidden[at]) for at in chosen]
             self.key.append([what, tasks[0].run])
             if last_loop(workflow) is None and any(node.kind == "loop" for node in workflow.order):
@@ -60,7 +60,7 @@ class Evaluation:
             self.notes.append(f"A random sample of {len(chosen)} of {len(jobs)} rows.")
         return sorted(planned, key=lambda plan: (plan.repeat, plan.row))  # so that all variants meet the same load
 
-    def _jobs(self, variant: Variant, data: DataFile) -> tuple[list[Job], list[Json]]:
+    def _jobs(self, variant: Variant, data: DataFile) -> tuple[list[RunRequest], list[Json]]:
         """With the hidden columns of each."""
         loaded = load(self.file.parent / (variant.workflow or self.suite.workflow))
         workflow, options = loaded.workflow, self.options.changed(variant.model, None, None)
@@ -69,16 +69,18 @@ class Evaluation:
             raise InvalidError(f"{place}: there is no input `{unknown}`; {suggest(unknown, workflow.inputs.fields)}")
         fixed = with_paths_from(self.folder, as_written(variant.inputs, workflow.inputs.json), workflow)
         rows = data.rows_for(workflow, fixed)
-        return [Job(loaded, checked_values(loaded, given | fixed), options) for given, _ in rows], [h for _, h in rows]
+        return [RunRequest(loaded, validate_inputs(loaded, given | fixed), options) for given, _ in rows], [
+            h for _, h in rows
+        ]
 
     async def run(
-        self, tally: Tally, notify: Callable[[str], None], *, budget: Limits, concurrency: int | None
+        self, tally: BatchProgress, notify: Callable[[str], None], *, budget: Limits, concurrency: int | None
     ) -> Summary | str:
         """`paused` or `limit` where runs are left that wait: a part of them would mislead."""
         with data_file(self.suite, self.folder) as data:
             planned = self._plan(data)
         limits = limits_of(self.suite.budget) | dict(budget or {})
-        async with opened_batch(self.key, self.options, tally, notify, budget=limits, concurrency=concurrency) as batch:
+        async with open_batch(self.key, self.options, tally, notify, budget=limits, concurrency=concurrency) as batch:
             specs = self.suite.scorers.items()
             scoring = {
                 name: await scorers.opened(spec, self.folder, batch, self.options, self.seed) for name, spec in specs
@@ -118,5 +120,7 @@ def _from_earlier(batch: Batch, planned: Sequence[Planned]) -> str | None:
 
 def _model_variables(workflow: Workflow) -> Json:
     """What the environment says about its models, secrets aside."""
-    templates = (one for file in workflow.family() for model in file.models.values() for one in model.templates())
-    return {name: SECRETS.hide(os.environ.get(name)) for template in templates for name in variables_of(template)}
+    templates = (
+        one for file in workflow.all_workflows() for model in file.models.values() for one in model.templates()
+    )
+    return {name: SECRETS.redact(os.environ.get(name)) for template in templates for name in variables_of(template)}

@@ -8,7 +8,7 @@ from typing import Any
 from runner.engine.context import new_meta
 from runner.errors import NodeError
 from runner.journal.events import Event
-from runner.journal.run_state import Record
+from runner.journal.run_state import RunState
 from runner.json_data import Json
 from runner.language.nodes import FailNode, LoopNode, ValueNode
 from runner.language.workflow import Workflow
@@ -33,7 +33,7 @@ def last_loop(workflow: Workflow) -> LoopNode | None:
 
 
 def after_each_round(workflow: Workflow, loop: LoopNode, events: Sequence[Event]) -> Iterator[Earlier]:
-    record, rounds = Record(), dict[int, tuple[Event, Json]]()
+    record, rounds = RunState(), dict[int, tuple[Event, Json]]()
     for event in events:
         record.add(event)
         if event["event"] == "round.finished" and event["path"] == f"{loop.name}[{event['round']}]":
@@ -48,7 +48,7 @@ def after_each_round(workflow: Workflow, loop: LoopNode, events: Sequence[Event]
         yield Earlier(failed, output, usage["usd"], usage["model_calls"])
 
 
-def _output(workflow: Workflow, loop: LoopNode, record: Record, kept: Json, meta: Json) -> Json:
+def _output(workflow: Workflow, loop: LoopNode, record: RunState, kept: Json, meta: Json) -> Json:
     at, start = workflow.position[loop.name], record.start
     ended = {e["node"]: e for path, e in record.nodes.items() if "/" not in path and "status" in e}
     above = {node.name: ended[node.name] for node in workflow.order[:at] if node.name in ended}

@@ -6,21 +6,21 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from runner.batch.scheduler import Batch, Task
-from runner.blocking import in_thread
+from runner.batch.scheduler import Batch, BatchTask
+from runner.blocking import run_in_thread
 from runner.errors import InvalidError, NodeError
 from runner.evals.suite import SCORERS_SEE, Scorer, Tests
-from runner.json_data import Json, brief, digest, from_json, to_json
+from runner.json_data import Json, abbreviate, digest, from_json, to_json
 from runner.language.builtins import RunTests
 from runner.language.loader import load
-from runner.language.mock_values import sample_of
-from runner.language.template_output import MADE_UP
+from runner.language.mock_values import mock_value
+from runner.language.template_output import MOCK_TEXT
 from runner.language.validation import Schema
 from runner.models.endpoints import EVERY_ALIAS
-from runner.runtime.lifecycle import checked_values
+from runner.runtime.lifecycle import validate_inputs
 from runner.runtime.options import Options
-from runner.runtime.session import Job
-from runner.tools.python_loader import imported
+from runner.runtime.session import RunRequest
+from runner.tools.python_loader import load_function
 
 Score = Callable[[Mapping[str, Json]], Awaitable[Json]]
 """Gets `output`, `inputs` and `row`. Raises `NodeError` where it can give no score."""
@@ -46,16 +46,16 @@ async def opened(scorer: Scorer, folder: Path, batch: Batch, options: Options, s
 
 
 def as_score(value: Json) -> float:
-    if value == MADE_UP:
+    if value == MOCK_TEXT:
         return 0
     if not isinstance(value, int | float) or not 0 <= value <= 1:
-        raise NodeError(f"a score is a boolean or a number from 0 to 1, not {brief(value)}")
+        raise NodeError(f"a score is a boolean or a number from 0 to 1, not {abbreviate(value)}")
     return float(value)
 
 
 def _function(scorer: Scorer, target: str, folder: Path) -> Score:
     try:
-        function = imported(target, folder)
+        function = load_function(target, folder)
         names = [name for name in inspect.signature(function).parameters if name in SCORERS_SEE]
         inspect.signature(function).bind(**dict.fromkeys(names))
     except (Exception, SystemExit) as error:
@@ -66,7 +66,7 @@ def _function(scorer: Scorer, target: str, folder: Path) -> Score:
         copies = from_json(to_json({name: seen[name] for name in names}))
         try:
             async with asyncio.timeout(scorer.timeout):
-                value = await in_thread(lambda: function(**copies))
+                value = await run_in_thread(lambda: function(**copies))
                 value = await value if inspect.isawaitable(value) else value
             return from_json(to_json(value.item() if hasattr(value, "item") else value))
         except TimeoutError:
@@ -86,7 +86,7 @@ async def _tests(tests: Tests, batch: Batch) -> Score:
         listed = tests.tests.value(seen)
         cases = listed if isinstance(listed, list) else [listed]
         if not cases or not all(isinstance(case, str) for case in cases):
-            raise NodeError(f"`tests` has to give Python source or a list of that, not {brief(listed)}")
+            raise NodeError(f"`tests` has to give Python source or a list of that, not {abbreviate(listed)}")
         return (await run({"args": {"code": tests.code.render(seen), "tests": cases}}))["passed"]
 
     return score
@@ -103,17 +103,19 @@ async def _judge(scorer: Scorer, file: Path, batch: Batch, options: Options, see
         if faults := Schema(dict(wanted.json) | names_only).conform(dict.fromkeys(given))[1]:
             raise InvalidError(f"{scorer.at('with')}: the judge's inputs do not fit: {'; '.join(faults)}")
     fields = loaded.workflow.inputs.fields.items()
-    await batch.check(Job(loaded, {name: field.get("default", sample_of(field)) for name, field in fields}, options))
+    await batch.check(
+        RunRequest(loaded, {name: field.get("default", mock_value(field)) for name, field in fields}, options)
+    )
     locks: dict[str, asyncio.Lock] = {}
 
     async def score(seen: Mapping[str, Json]) -> Json:
         """Equal outputs share one run, so the judge's own noise makes no difference between them."""
         try:
-            job = Job(loaded, checked_values(loaded, scorer.with_.value(seen) if scorer.with_ else {}), options)
+            job = RunRequest(loaded, validate_inputs(loaded, scorer.with_.value(seen) if scorer.with_ else {}), options)
         except InvalidError as error:
             raise NodeError(str(error)) from None
         what = [loaded.workflow.definition, loaded.workflow.modules()]
-        task = Task(digest("judge", seed, what, options.to_json(), job.inputs)[:16], job)
+        task = BatchTask(digest("judge", seed, what, options.to_json(), job.inputs)[:16], job)
         async with locks.setdefault(task.run, asyncio.Lock()):
             await batch.advance_extra(task)
         result = batch.result_of(task)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from runner.batch.scheduler import Batch, Task
+from runner.batch.scheduler import Batch, BatchTask
 from runner.errors import NodeError
 from runner.evals import scorers
 from runner.evals.rounds import after_each_round, last_loop
@@ -18,7 +18,7 @@ class Planned:
     variant: str
     row: int
     repeat: int
-    task: Task
+    task: BatchTask
     hidden: Mapping[str, Json]
 
 
@@ -39,7 +39,7 @@ class Scoring:
             try:
                 scores[name] = scorers.as_score(await score(seen))
             except NodeError as error:
-                self.errors[name] = SECRETS.hide(str(error))
+                self.errors[name] = SECRETS.redact(str(error))
         return self.known.setdefault(key, scores)
 
     async def trial(self) -> Trial:
@@ -49,7 +49,7 @@ class Scoring:
         scores = await self.scores(None if failed else events[-1]["output"], failed=failed)
         job, usage = plan.task.job, result.usage
         trial = Trial(
-            *(plan.variant, plan.row, plan.repeat, result.run, result.status, SECRETS.hide(job.inputs)),
+            *(plan.variant, plan.row, plan.repeat, result.run, result.status, SECRETS.redact(job.inputs)),
             *(result.output, result.error, scores, usage.usd, usage.model_calls, usage.seconds),
         )
         loop = last_loop(job.loaded.workflow)

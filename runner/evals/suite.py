@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from runner.errors import listed, suggest
+from runner.errors import format_names, suggest
 from runner.language.builtins import SandboxSettings
-from runner.language.diagnostics import Fault
+from runner.language.diagnostics import Diagnostic
 from runner.language.fields import Arguments, Data, Expression, Label, Names, Seconds, Text
 from runner.language.settings import Budget, Positive
-from runner.language.spec import Reading, Spec
+from runner.language.spec import ParseContext, Spec
 
 SCORERS_SEE = ("output", "inputs", "row")
 
@@ -33,9 +33,9 @@ class DataSet(Spec):
     header_row: Positive | None = None
     """As `--header-row`."""
 
-    def check_itself(self, reading: Reading) -> Iterator[Fault]:
+    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
         if self.has("file") == self.has("python"):
-            yield Fault(self.at(), "`data` has either `file` or `python`")
+            yield Diagnostic(self.at(), "`data` has either `file` or `python`")
 
 
 class Variant(Spec):
@@ -78,13 +78,13 @@ class Scorer(Spec):
     model: str | None = None
     """The judge's model."""
 
-    def check_itself(self, reading: Reading) -> Iterator[Fault]:
+    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
         kinds = ("expression", "python", "tests", "judge")
         if sum(map(self.has, kinds)) != 1 and not self.faulty:
-            yield Fault(self.at(), f"a scorer has exactly one of {listed(kinds)}")
+            yield Diagnostic(self.at(), f"a scorer has exactly one of {format_names(kinds)}")
         for key, kind in {"with": "judge", "model": "judge", "timeout": "python"}.items():
             if self.has(key) and not self.has(kind):
-                yield Fault(self.at(key, key=True), f"`{key}` belongs to a `{kind}` scorer; delete it")
+                yield Diagnostic(self.at(key, key=True), f"`{key}` belongs to a `{kind}` scorer; delete it")
 
 
 class Suite(Spec):
@@ -107,13 +107,13 @@ class Suite(Spec):
     budget: Budget | None = None
     """Ceilings on all runs together, those of judges included."""
 
-    def check_itself(self, reading: Reading) -> Iterator[Fault]:
+    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
         for template in (template for scorer in self.scorers.values() for template in scorer.templates()):
             for name in template.free_names - set(SCORERS_SEE):
-                yield Fault(template.place_of(name, 1), f"unknown name `{name}`; {suggest(name, SCORERS_SEE)}")
+                yield Diagnostic(template.place_of(name, 1), f"unknown name `{name}`; {suggest(name, SCORERS_SEE)}")
             for first, *fields in template.chains:
                 if first == "row" and fields and (column := str(fields[0])) not in self.hidden:
                     mend = f"list it under `hidden`, or read `inputs.{column}` if the workflow is meant to get it"
-                    yield Fault(
+                    yield Diagnostic(
                         template.place_of(column, 1), f"`row` has only the hidden columns; for `{column}`, {mend}"
                     )

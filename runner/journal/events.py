@@ -32,6 +32,6 @@ def seconds_between(start: str, end: str) -> float:
 
 
 @lru_cache(maxsize=1024)
-def enclosing(path: str) -> tuple[str, ...]:
+def enclosing_paths(path: str) -> tuple[str, ...]:
     """The run's own empty path, all that `path` lies inside, and `path` itself."""
     return ("", *(path[: match.start()] for match in _STEP.finditer(path)), path) if path else ("",)

@@ -11,7 +11,7 @@ from runner.messages import Message, Turn
 Histories = dict[str, tuple[Turn, ...]]
 
 
-def lineage(store: Store, run: str | None) -> Iterator[tuple[str, Event]]:
+def thread_runs(store: Store, run: str | None) -> Iterator[tuple[str, Event]]:
     """`run` and the runs that it continues, newest first, each with its last `run.*` event."""
     while run:
         start, *_, end = store.events(run, ["run.started", "run.finished"])
@@ -22,18 +22,18 @@ def lineage(store: Store, run: str | None) -> Iterator[tuple[str, Event]]:
 def stored_turns(store: Store, run: str | None) -> dict[str, list[Json]]:
     """By history, as they are stored: with secrets masked."""
     turns: dict[str, list[Json]] = {}
-    for _, end in reversed(list(lineage(store, run))):
+    for _, end in reversed(list(thread_runs(store, run))):
         for name, added in end["turns"].items():
             turns.setdefault(name, []).extend(added)
     return turns
 
 
-def histories_after(store: Store, run: str | None) -> Histories:
+def load_histories(store: Store, run: str | None) -> Histories:
     (thread,) = unsealed([{"event": "thread", "turns": stored_turns(store, run)}])
-    return turns_from(thread["turns"], store)
+    return parse_turns(thread["turns"], store)
 
 
-def turns_from(stored: Mapping[str, Json], store: Store) -> Histories:
+def parse_turns(stored: Mapping[str, Json], store: Store) -> Histories:
     return {
         name: tuple(tuple(Message.from_json(message, store.file_content) for message in turn) for turn in turns)
         for name, turns in stored.items()
@@ -47,5 +47,5 @@ def turns_added(before: Mapping[str, tuple[Turn, ...]], after: Mapping[str, tupl
     }
 
 
-def digests_of(histories: Histories) -> Iterator[str]:
+def message_digests(histories: Histories) -> Iterator[str]:
     return (message.digest for turns in histories.values() for turn in turns for message in turn)

@@ -8,8 +8,8 @@ from typing import Any
 
 from runner.errors import JournalError
 from runner.journal.events import Event
-from runner.journal.postgres_connection import Link
-from runner.journal.postgres_leases import SECONDS, Lease, Leases
+from runner.journal.postgres_connection import PostgresConnection
+from runner.journal.postgres_leases import LEASE_SECONDS, Lease, Leases
 from runner.journal.store import FORMAT, Store
 from runner.json_data import to_json
 
@@ -71,7 +71,7 @@ on conflict do nothing
 
 class PostgresStore(Store):
     def __init__(self, url: str, home: Path) -> None:
-        self.link = link = Link(url)
+        self.link = link = PostgresConnection(url)
         self.home, self.name, self.leases = home, link.name, Leases(link)
         try:
             self._set_up()
@@ -125,7 +125,7 @@ class PostgresStore(Store):
         if not (stored or self.link.rows(_STORED_BEFORE, values)):
             return False
         lease.written += 1
-        while confirm and time.monotonic() - asked > SECONDS / 3:  # too old an answer to start a write on
+        while confirm and time.monotonic() - asked > LEASE_SECONDS / 3:  # too old an answer to start a write on
             asked = time.monotonic()
             if not self.leases.renew([lease]):
                 return False

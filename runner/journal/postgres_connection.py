@@ -13,7 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from runner.errors import JournalError
 
-PATIENCE = 60.0
+RECONNECT_TIMEOUT = 60.0
 """Seconds to wait for a server that has gone away, as in a restart."""
 
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
@@ -25,7 +25,7 @@ _SESSION = (
 Values = Sequence[object] | Mapping[str, object] | None
 
 
-class Link:
+class PostgresConnection:
     def __init__(self, url: str) -> None:
         try:
             given = conninfo_to_dict(url)
@@ -64,7 +64,7 @@ class Link:
                 except psycopg.Error as error:
                     is_passing = self._db.closed or isinstance(error, psycopg.errors.DeadlockDetected)
                     self._away_since = (self._away_since or time.monotonic()) if is_passing else None
-                    if not self._away_since or self._closed or time.monotonic() > self._away_since + PATIENCE:
+                    if not self._away_since or self._closed or time.monotonic() > self._away_since + RECONNECT_TIMEOUT:
                         raise self._fault(error) from None
             time.sleep(0.2)
 

@@ -11,9 +11,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from runner.errors import JournalError
-from runner.journal.postgres_connection import Link
+from runner.journal.postgres_connection import PostgresConnection
 
-SECONDS = 15.0
+LEASE_SECONDS = 15.0
 """How long a silent owner keeps a run. One whose connection has closed loses it at once."""
 
 _LIVE = "leases.until > now() and leases.pid in (select pid from pg_stat_activity)"
@@ -35,7 +35,7 @@ class Lease:
 
 
 class Leases:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: PostgresConnection) -> None:
         self._link = link
         self.held: dict[str, Lease] = {}
         self._closed = threading.Event()
@@ -45,7 +45,7 @@ class Leases:
     def owning(self, run: str, patience: float) -> Iterator[bool]:
         ((fence,),) = self._link.rows("select nextval('fences')")
         deadline = time.monotonic() + patience
-        while run in self.held or not self._link.rows(_TAKE, {"run": run, "fence": fence, "seconds": SECONDS}):
+        while run in self.held or not self._link.rows(_TAKE, {"run": run, "fence": fence, "seconds": LEASE_SECONDS}):
             if run in self.held or time.monotonic() >= deadline:
                 yield False
                 return
@@ -69,11 +69,11 @@ class Leases:
     def renew(self, leases: list[Lease]) -> bool:
         """Whether all of them still hold."""
         fences = [lease.fence for lease in leases]
-        return len(self._link.rows(_RENEW, {"fences": fences, "seconds": SECONDS})) == len(fences)
+        return len(self._link.rows(_RENEW, {"fences": fences, "seconds": LEASE_SECONDS})) == len(fences)
 
     def _keep(self) -> None:
         """In a thread, since a tool may block the event loop for longer than a lease lasts."""
-        while not self._closed.wait(SECONDS / 5):
+        while not self._closed.wait(LEASE_SECONDS / 5):
             with suppress(JournalError):
                 if leases := [lease for lease in list(self.held.values()) if not lease.is_lost]:
                     self.renew(leases)

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from runner.errors import DamageError
-from runner.journal.events import Event, enclosing, seconds_between
+from runner.errors import CorruptJournalError
+from runner.journal.events import Event, enclosing_paths, seconds_between
 from runner.json_data import Json, digest
-from runner.language.risk import changes_world
+from runner.language.risk import has_side_effects
 
 _COUNTS = ("model_calls", "tool_calls", "input_tokens", "output_tokens")
 SUMMED = (*_COUNTS, "usd")
@@ -35,7 +35,7 @@ class Spend:
 
 
 @dataclass(slots=True)
-class Site:
+class ToolCallState:
     """One place at which a tool is called."""
 
     attempts: Counter[str] = field(default_factory=Counter)
@@ -65,7 +65,7 @@ def messages_sent(called: Event, stored: list[Json]) -> list[Json]:
     return [message for part in parts for message in part]
 
 
-class Record:
+class RunState:
     def __init__(self, events: Iterable[Event] = (), inherited: Iterable[str] = ()) -> None:
         """`inherited` has the digests of the messages that a thread's earlier runs hold."""
         self.start: Event = {}
@@ -88,7 +88,7 @@ class Record:
         self.to_retry: set[str] = set()
         """The paths whose failure ended the run. Their recorded failures are not taken again."""
         self.replies: dict[tuple[str, int, str], Event] = {}
-        self.sites: defaultdict[tuple[str, str], Site] = defaultdict(Site)
+        self.sites: defaultdict[tuple[str, str], ToolCallState] = defaultdict(ToolCallState)
         self.requests: dict[str, Event] = {}
         self.decisions: dict[str, Event] = {}
         self.files: dict[str, dict[str, str]] = {}
@@ -110,7 +110,9 @@ class Record:
             for event in events:
                 self.add(event)
         except (KeyError, TypeError, IndexError, AttributeError) as error:
-            raise DamageError(f"an event in the journal is damaged ({error!r}); restore it from a backup") from None
+            raise CorruptJournalError(
+                f"an event in the journal is damaged ({error!r}); restore it from a backup"
+            ) from None
 
     def add(self, event: Event) -> None:
         handle: Callable[[Event], None] | None = getattr(self, "_on_" + event["event"].replace(".", "_"), None)
@@ -198,7 +200,7 @@ class Record:
             self._charge(event, replies=0)
 
     def _spends(self, event: Event) -> list[Spend]:
-        return [self.spent[path] for path in enclosing(event["path"])] + self.shared
+        return [self.spent[path] for path in enclosing_paths(event["path"])] + self.shared
 
     def _charge(self, event: Event, replies: int) -> None:
         for spend in self._spends(event):
@@ -212,7 +214,7 @@ class Record:
         site = self.sites[event["path"], event["call"]]
         site.attempts[event["fingerprint"]] = event["attempt"]
         site.outcomes.pop(event["fingerprint"], None)
-        if changes_world(event["risk"]):
+        if has_side_effects(event["risk"]):
             site.fired.append(event)
             site.in_doubt = True
         if event["attempt"] == 1:
@@ -222,14 +224,14 @@ class Record:
     def _on_tool_returned(self, event: Event) -> None:
         site = self.sites[event["path"], event["call"]]
         site.outcomes[event["fingerprint"]], site.in_doubt = event, False
-        if "settled_by" in event and not event["attempt"] and changes_world(event["risk"]):  # said to have happened
+        if "settled_by" in event and not event["attempt"] and has_side_effects(event["risk"]):  # said to have happened
             site.fired.append(event)
 
     def _on_tool_failed(self, event: Event) -> None:
         site, how = self.sites[event["path"], event["call"]], event["how"]
         if how != "refused":
             site.in_doubt = how == "in_doubt"
-        if how == "not_started" and changes_world(event["risk"]):
+        if how == "not_started" and has_side_effects(event["risk"]):
             site.fired.pop()
         if event["final"]:
             site.outcomes[event["fingerprint"]] = event

@@ -10,7 +10,7 @@ from typing import Any
 
 from runner.errors import JournalError
 from runner.journal.events import Event
-from runner.journal.store import FORMAT, Store, portable
+from runner.journal.store import FORMAT, Store, portable_path
 from runner.json_data import to_json
 
 _PATIENCE = 60
@@ -108,7 +108,7 @@ class SQLiteStore(Store):
                 yield row
 
     def place_of(self, path: Path) -> str:
-        return portable(path, self.home)
+        return portable_path(path, self.home)
 
     def append(self, events: Sequence[Event], *, sync: bool = False) -> None:
         insert = f"insert into events (run, event, data) values {', '.join(['(?, ?, ?)'] * len(events))}"

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from runner.errors import DamageError, InvalidError, JournalError
+from runner.errors import CorruptJournalError, InvalidError, JournalError
 from runner.journal.events import Event
-from runner.json_data import well_formed
+from runner.json_data import replace_surrogates
 
 FORMAT = 1
 _ALL = 2**62
@@ -33,10 +33,10 @@ def default_home() -> Path:
     return Path(os.environ.get("RUNNER_HOME") or ".runner").expanduser().absolute()
 
 
-def portable(path: Path, home: Path) -> str:
+def portable_path(path: Path, home: Path) -> str:
     """From the folder that holds the journal's, where the file lies in it, so that a project can be moved."""
     root = Path(os.path.normpath(home.parent))
-    return well_formed((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
+    return replace_surrogates((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
 
 
 class Store(ABC):
@@ -99,7 +99,9 @@ class Store(ABC):
         try:
             event: Event = json.loads(data)
         except ValueError as error:
-            raise DamageError(f"the journal {self.name} is damaged ({error}); restore it from a backup") from None
+            raise CorruptJournalError(
+                f"the journal {self.name} is damaged ({error}); restore it from a backup"
+            ) from None
         return event
 
     def events(self, run: str, kinds: Sequence[str] = (), skip: int = 0) -> Iterator[Event]:
@@ -151,7 +153,7 @@ class Store(ABC):
 
     def file_content(self, digest: str) -> bytes:
         if (content := self._content(digest)) is None:
-            raise DamageError(f"the journal {self.name} lacks a file that it names; restore it from a backup")
+            raise CorruptJournalError(f"the journal {self.name} lacks a file that it names; restore it from a backup")
         return content
 
     def owned_among(self, runs: Iterable[str]) -> set[str]:
@@ -168,7 +170,7 @@ class Store(ABC):
         """Its version and its state."""
         for version, state in list(self._rows("select version, state from budgets where name = ?", name)):
             return version, state
-        raise DamageError(f"the journal {self.name} lacks the budget of a batch; repeat the batch's command")
+        raise CorruptJournalError(f"the journal {self.name} lacks the budget of a batch; repeat the batch's command")
 
     def has_budget(self, name: str) -> bool:
         return bool(list(self._rows("select 1 from budgets where name = ?", name)))

@@ -13,16 +13,16 @@ if TYPE_CHECKING:
     from runner.journal.postgres import PostgresStore
 
 
-def is_shared() -> bool:
+def uses_postgres() -> bool:
     return bool(os.environ.get("RUNNER_JOURNAL", "").strip())
 
 
-def opened_store(*, create: bool = True) -> closing[Store]:
+def open_store(*, create: bool = True) -> closing[Store]:
     """Without `create`, an SQLite journal that does not exist reads as an empty one."""
-    return closing(shared_store() if is_shared() else SQLiteStore(default_home(), create=create))
+    return closing(open_postgres_store() if uses_postgres() else SQLiteStore(default_home(), create=create))
 
 
-def shared_store() -> "PostgresStore":
+def open_postgres_store() -> "PostgresStore":
     scheme, _, rest = os.environ.get("RUNNER_JOURNAL", "").strip().partition("://")
     if scheme.partition("+")[0] not in ("postgresql", "postgres"):
         raise JournalError(

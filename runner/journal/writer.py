@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from runner.errors import InvalidError, JournalError, listed
+from runner.errors import InvalidError, JournalError, format_names
 from runner.journal.events import STRUCTURE, Event, now
-from runner.journal.run_state import Record
+from runner.journal.run_state import RunState
 from runner.journal.store import Store
 from runner.json_data import Json
 from runner.messages import Message
@@ -21,7 +21,7 @@ _NOT_SENT_AGAIN = ("model.called", "model.failed", "node.finished", "run.finishe
 
 
 def sealed(event: Event) -> Event:
-    return {key: value if key in STRUCTURE else SECRETS.seal(value) for key, value in event.items()}
+    return {key: value if key in STRUCTURE else SECRETS.mask(value) for key, value in event.items()}
 
 
 def unsealed(events: Iterable[Event], *, strict: bool = True) -> Iterator[Event]:
@@ -30,15 +30,17 @@ def unsealed(events: Iterable[Event], *, strict: bool = True) -> Iterator[Event]
     for event in events:
         needed = set() if event["event"] in _NOT_SENT_AGAIN else missing
         yield {
-            key: value if key in STRUCTURE else SECRETS.unseal(value, set() if key == "texts" else needed)
+            key: value if key in STRUCTURE else SECRETS.unmask(value, set() if key == "texts" else needed)
             for key, value in event.items()
         }
     if missing and strict:
-        raise InvalidError(f"this run used the value of {listed(sorted(missing))}, which is not stored; set it again")
+        raise InvalidError(
+            f"this run used the value of {format_names(sorted(missing))}, which is not stored; set it again"
+        )
 
 
 class Journal:
-    def __init__(self, store: Store, run: str, record: Record, listeners: Sequence[Listener] = ()) -> None:
+    def __init__(self, store: Store, run: str, record: RunState, listeners: Sequence[Listener] = ()) -> None:
         self.store = store
         self.run = run
         self.record = record

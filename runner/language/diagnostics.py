@@ -23,7 +23,7 @@ class Source:
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class SourceLocation:
     """Lines and columns count from 0 here, and from 1 in print."""
 
     source: Source
@@ -47,20 +47,20 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Fault:
-    place: Place
+class Diagnostic:
+    location: SourceLocation
     message: str
     warning: bool = False
 
     def __str__(self) -> str:
-        head = f"{self.place}: {'warning: ' if self.warning else ''}{self.message}"
-        lines = self.place.source.lines
-        line = lines[self.place.line] if self.place.line < len(lines) else ""
+        head = f"{self.location}: {'warning: ' if self.warning else ''}{self.message}"
+        lines = self.location.source.lines
+        line = lines[self.location.line] if self.location.line < len(lines) else ""
         if not line.strip():
             return head
-        start = max(0, self.place.column - _SHOWN_WIDTH // 2)
+        start = max(0, self.location.column - _SHOWN_WIDTH // 2)
         shown = "".join(c if c.isprintable() else " " for c in line[start : start + _SHOWN_WIDTH])
-        indent = sum(_width(c) for c in shown[: self.place.column - start])
+        indent = sum(_width(c) for c in shown[: self.location.column - start])
         return f"{head}\n    {shown.rstrip()}\n    {' ' * indent}^"
 
 
@@ -68,15 +68,15 @@ def _width(character: str) -> int:
     return 2 if unicodedata.east_asian_width(character) in "WF" else 0 if unicodedata.combining(character) else 1
 
 
-def in_order(faults: Iterable[Fault]) -> list[Fault]:
+def in_order(faults: Iterable[Diagnostic]) -> list[Diagnostic]:
     """Top to bottom, and each once: an anchor's fault would otherwise show at each use."""
-    unique = {(f.place.source.name, f.place.line, f.place.column, f.message): f for f in faults}
+    unique = {(f.location.source.name, f.location.line, f.location.column, f.message): f for f in faults}
     return [unique[key] for key in sorted(unique)]
 
 
 class FileError(InvalidError):
     """Every fault of a file, and of the files that it uses."""
 
-    def __init__(self, faults: Iterable[Fault]) -> None:
+    def __init__(self, faults: Iterable[Diagnostic]) -> None:
         self.faults = in_order(faults)
         super().__init__("\n".join(str(fault) for fault in self.faults if not fault.warning))

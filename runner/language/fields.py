@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, PlainValidator, ValidationInfo, WithJsonSc
 
 from runner.errors import InvalidError
 from runner.json_data import Json, to_text
-from runner.language.diagnostics import Fault, FileError
-from runner.language.spec import Reading, ReportedError, reading_of, seen
+from runner.language.diagnostics import Diagnostic, FileError
+from runner.language.spec import ParseContext, ReportedError, reading_of, seen
 from runner.language.templates import Count, Template, Tree
 from runner.language.validation import Schema
 from runner.language.yaml_reader import Float, Map, Str, plain
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from runner.language.workflow import Workflow
 
 
-def _compiled(text: str, reading: Reading, *, expression: bool = False) -> Template:
-    place = getattr(text, "place", reading.place)
+def _compiled(text: str, reading: ParseContext, *, expression: bool = False) -> Template:
+    place = getattr(text, "location", reading.location)
     try:
         return Template(text, place, expression=expression)
     except FileError as error:
@@ -53,7 +53,7 @@ def _data(raw: Any, info: ValidationInfo) -> Tree:
         if isinstance(part, Map):
             for key in (key for key in part if re.search(r"\{\{.*\}\}", key)):
                 message = 'a key is no template, and stays as it is; write the mapping as `"{{ {KEY: VALUE} }}"`'
-                reading_of(info).faults.append(Fault(part.key_places[key], message, warning=True))
+                reading_of(info).faults.append(Diagnostic(part.key_locations[key], message, warning=True))
             return {key: compiled(item) for key, item in part.items()}
         if isinstance(part, list):
             return [compiled(item) for item in part]
@@ -101,11 +101,11 @@ def seconds_of(raw: Any) -> float:
 def _fields(raw: Any, info: ValidationInfo) -> Schema:
     if not isinstance(raw, Map):
         raise ValueError(f"expected names with their types, such as `{{topic: string}}`, not {seen(raw)}")
-    return reading_of(info).types.schema(raw, raw.place)
+    return reading_of(info).types.schema(raw, raw.location)
 
 
 def _returns(raw: Any, info: ValidationInfo) -> Schema:
-    return reading_of(info).types.schema(raw, raw.place) if isinstance(raw, Str) else _fields(raw, info)
+    return reading_of(info).types.schema(raw, raw.location) if isinstance(raw, Str) else _fields(raw, info)
 
 
 class Included:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runner.errors import NodeError
 from runner.json_data import Json
-from runner.language.validation import FILE_FORMAT, rebuilt
+from runner.language.validation import FILE_FORMAT, map_values
 from runner.language.workflow import Workflow
 
 MAX_ATTACHMENT = 50_000_000
@@ -14,7 +14,7 @@ MAX_ATTACHMENT = 50_000_000
 _STARTS = {b"%PDF": "application/pdf", b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
 
 
-def checked_inputs(workflow: Workflow, given: Json, base: Path) -> dict[str, Json]:
+def check_inputs(workflow: Workflow, given: Json, base: Path) -> dict[str, Json]:
     """With defaults filled in, and the paths of files made absolute. Raises `NodeError`."""
     inputs, faults = workflow.inputs.conform(with_paths_from(base, given, workflow))
     if faults:
@@ -26,7 +26,7 @@ def with_paths_from(base: Path, inputs: Json, workflow: Workflow) -> Json:
     def absolute(value: Json, schema: Mapping[str, Json]) -> Json:
         return str(base / os.path.expanduser(value)) if is_file(value, schema) else value
 
-    return rebuilt(inputs, workflow.inputs.json, absolute)
+    return map_values(inputs, workflow.inputs.json, absolute)
 
 
 def files_in(workflow: Workflow, inputs: Json) -> list[str]:
@@ -36,7 +36,7 @@ def files_in(workflow: Workflow, inputs: Json) -> list[str]:
         found.extend([value] if is_file(value, schema) else [])
         return value
 
-    rebuilt(inputs, workflow.inputs.json, noted)
+    map_values(inputs, workflow.inputs.json, noted)
     return found
 
 

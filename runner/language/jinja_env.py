@@ -9,10 +9,10 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from runner.errors import suggest
-from runner.json_data import brief
+from runner.json_data import abbreviate
 from runner.language.filters import check_growth, filters_from, format_values, holding
 from runner.language.jinja_ast import INSERT, TURNS
-from runner.language.template_output import MADE_UP, as_text, within_limit
+from runner.language.template_output import MOCK_TEXT, as_text, within_limit
 
 MAX_TURNS = 1_000_000
 """Turns of all the `for` loops and calls of one template."""
@@ -50,7 +50,7 @@ class Missing(ChainableUndefined, StrictUndefined):
         if isinstance(owner, list):
             return f"a list of {len(owner)} has no `{name}`"
         if owner is None or isinstance(owner, str | int | float):
-            return f"{brief(owner)} has no field `{name}`"
+            return f"{abbreviate(owner)} has no field `{name}`"
         return f"`{name}` is undefined here; guard it with `| default(...)`"
 
     def __repr__(self) -> str:
@@ -65,7 +65,7 @@ def _insert(context: Context, value: Any, names: tuple[str, ...]) -> str:
 
 @pass_context
 def _counted(context: Context, items: Iterable[Any]) -> list[Any]:
-    items = [items] if items == MADE_UP else list(items)
+    items = [items] if items == MOCK_TEXT else list(items)
     context[Rendering.KEY].turn(len(items))
     return items
 
@@ -76,8 +76,8 @@ class _Environment(ImmutableSandboxedEnvironment):
     def getitem(self, obj: Any, argument: Any) -> Any:
         if isinstance(argument, Undefined):
             return argument
-        if isinstance(obj, str) and obj == MADE_UP:
-            return MADE_UP
+        if isinstance(obj, str) and obj == MOCK_TEXT:
+            return MOCK_TEXT
         if not isinstance(obj, dict | list | str):
             return super().getitem(obj, argument)
         if isinstance(obj, dict) and type(argument) is int and argument not in obj:  # the keys of data are text

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.errors import InvalidError, listed
-from runner.language.checks import Shape, check_file, check_run
-from runner.language.diagnostics import Fault, FileError, Place, Source, in_order
-from runner.language.spec import Reading, S, read_spec
+from runner.errors import InvalidError, format_names
+from runner.language.checks import StaticType, check_file, check_run
+from runner.language.diagnostics import Diagnostic, FileError, Source, SourceLocation, in_order
+from runner.language.spec import ParseContext, S, read_spec
 from runner.language.type_syntax import Types
 from runner.language.workflow import Workflow
 from runner.language.yaml_reader import Map, read_text, read_yaml
@@ -17,16 +17,16 @@ MAX_FILE_DEPTH = 16
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedWorkflow:
     workflow: Workflow
     texts: Mapping[str, str]
     """Each file that was read, by its path from the first one's folder."""
-    warnings: list[Fault]
+    warnings: list[Diagnostic]
 
 
 def load(
     file: str | os.PathLike[str], recorded: Mapping[str, str] | None = None, *, as_recorded: bool = False
-) -> Loaded:
+) -> LoadedWorkflow:
     """Raises `InvalidError`.
 
     `recorded` has the `texts` of an earlier load. They stand in for files that are gone or, `as_recorded`, for all.
@@ -40,7 +40,7 @@ def load(
         loader.faults.extend(check_run(workflow))
     if workflow is None or not all(fault.warning for fault in loader.faults):
         raise FileError(loader.faults)
-    return Loaded(workflow, loader.texts, in_order(loader.faults))
+    return LoadedWorkflow(workflow, loader.texts, in_order(loader.faults))
 
 
 def load_spec(kind: type[S], path: Path) -> S:
@@ -62,9 +62,9 @@ class _Loader:
         self.recorded = recorded
         self.as_recorded = as_recorded
         self.texts: dict[str, str] = {}
-        self.faults: list[Fault] = []
+        self.faults: list[Diagnostic] = []
         self.done: dict[Path, Workflow | None] = {}
-        self.outputs: dict[int, Shape] = {}
+        self.outputs: dict[int, StaticType] = {}
         self.open: list[Path] = []
 
     def source(self, path: Path) -> Source:
@@ -95,17 +95,19 @@ class _Loader:
             self.faults.extend(error.faults)
             return None
         if not isinstance(raw, Map):
-            needed = listed(f"{name}:" for name, field in kind.model_fields.items() if field.is_required())
-            self.faults.append(Fault(Place(source), f"this file has to be a mapping with the key {needed}"))
+            needed = format_names(f"{name}:" for name, field in kind.model_fields.items() if field.is_required())
+            self.faults.append(
+                Diagnostic(SourceLocation(source), f"this file has to be a mapping with the key {needed}")
+            )
             return None
         for key, command in (("scorers", "eval"), ("cases", "test")):
             if kind is Workflow and key in raw and "nodes" not in raw:
                 self.faults.append(
-                    Fault(raw.key_places[key], f"this is no workflow, but a file for `runner {command}`")
+                    Diagnostic(raw.key_locations[key], f"this is no workflow, but a file for `runner {command}`")
                 )
                 return None
-        reading = Reading(
-            Place(source),
+        reading = ParseContext(
+            SourceLocation(source),
             _absolute(path),
             self.faults,
             Types(raw.get("types"), self.faults),

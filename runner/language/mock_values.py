@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from runner.json_data import Json
-from runner.language.template_output import MADE_UP
+from runner.language.template_output import MOCK_TEXT
 
 _FORMATS = {
     "date": "2030-01-01",
@@ -23,10 +23,10 @@ _FORMATS = {
 }
 
 
-def sample_of(schema: Json, variant: int = 0) -> Json:
+def mock_value(schema: Json, variant: int = 0) -> Json:
     """Values with different `variant`s differ, where the type allows it."""
     if not isinstance(schema, Mapping):
-        return MADE_UP
+        return MOCK_TEXT
     if "const" in schema:
         return schema["const"]
     if choices := schema.get("enum"):
@@ -35,24 +35,24 @@ def sample_of(schema: Json, variant: int = 0) -> Json:
         merged = {key: value for key, value in schema.items() if not key.endswith("Of")}
         for option in options if "allOf" in schema else options[:1]:
             merged |= option
-        return sample_of(merged, variant)
+        return mock_value(merged, variant)
     kind = schema.get("type")
     match kind[0] if isinstance(kind, list) else kind:
         case "object":
             fields, other = dict(schema.get("properties", {})), schema.get("additionalProperties")
             fields |= {name: other for name in schema.get("required", ()) if name not in fields}
             fields |= {f"key{number}": other for number in range(len(fields), schema.get("minProperties", 0))}
-            return {name: sample_of(field, variant) for name, field in fields.items()}
+            return {name: mock_value(field, variant) for name, field in fields.items()}
         case "array":
             wanted = 1 if schema.get("uniqueItems") else 2
             count = min(max(schema.get("minItems", 0), wanted), schema.get("maxItems", math.inf))
             parts = [*schema.get("prefixItems", ()), *[schema.get("items")] * count]
-            return [sample_of(part, index) for index, part in enumerate(parts[: max(count, len(parts) - count)])]
+            return [mock_value(part, index) for index, part in enumerate(parts[: max(count, len(parts) - count)])]
         case "number" | "integer":
             return _number(schema, variant)
         case "string":
             return _string(schema, variant)
-    return {"boolean": variant % 2 == 0, "null": None}.get(kind, MADE_UP) if isinstance(kind, str) else MADE_UP
+    return {"boolean": variant % 2 == 0, "null": None}.get(kind, MOCK_TEXT) if isinstance(kind, str) else MOCK_TEXT
 
 
 def _number(schema: Mapping[str, Json], variant: int) -> Json:

@@ -6,9 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PrivateAttr, ValidationInfo, WrapValidator
 
-from runner.errors import closest
+from runner.errors import closest_match
 from runner.json_data import Json
-from runner.language.diagnostics import Fault, Place
+from runner.language.diagnostics import Diagnostic, SourceLocation
 from runner.language.fields import (
     Arguments,
     Counted,
@@ -24,7 +24,7 @@ from runner.language.fields import (
     one_or_more,
 )
 from runner.language.settings import Budget, ModelSpec, Whole
-from runner.language.spec import Reading, Spec, kind_of, read_spec, reading_of, without_extensions
+from runner.language.spec import ParseContext, Spec, kind_of, read_spec, reading_of, without_extensions
 from runner.language.templates import Count
 from runner.language.yaml_reader import Map
 
@@ -79,14 +79,14 @@ class Node(Spec):
     """Ceilings on all that happens inside this node."""
 
     _name: str = PrivateAttr()
-    _place: Place = PrivateAttr()
+    _place: SourceLocation = PrivateAttr()
 
     @cached_property
     def name(self) -> str:
         return self._name
 
     @property
-    def place(self) -> Place:
+    def location(self) -> SourceLocation:
         return self._place
 
     @property
@@ -123,7 +123,7 @@ def _read_nodes(raw: Json, _: object, info: ValidationInfo) -> dict[str, Node]:
         raise ValueError("expected nodes by name (a mapping, not a list), such as `draft: {prompt: ...}`")
     reading, nodes = reading_of(info), {}
     for name in without_extensions(raw):
-        place = raw.key_places[name]
+        place = raw.key_locations[name]
         kind = kind_of(raw[name], place, NODE_KINDS, f"the node `{name}`", reading)
         node = (kind and read_spec(kind, raw[name], reading)) or read_spec(Node, Map(place), reading)
         assert node is not None
@@ -209,7 +209,7 @@ class PromptNode(Node):
 
     @classmethod
     def mend_for(cls, unknown_key: str) -> str:
-        if unknown_key in ModelSpec.known_keys() and not closest(unknown_key, cls.known_keys()):
+        if unknown_key in ModelSpec.known_keys() and not closest_match(unknown_key, cls.known_keys()):
             return "it is a setting of a model, so put it under `models`"
         return super().mend_for(unknown_key)
 
@@ -250,9 +250,9 @@ class AskNode(Node):
     returns: Returns | None = None
     """The type of the answer."""
 
-    def check_itself(self, reading: Reading) -> Iterator[Fault]:
+    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
         if self.choices and self.returns:
-            yield Fault(self.at("returns", key=True), "an `ask` has `choices` or `returns`; delete one")
+            yield Diagnostic(self.at("returns", key=True), "an `ask` has `choices` or `returns`; delete one")
 
 
 class FailNode(Node):

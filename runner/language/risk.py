@@ -9,7 +9,7 @@ RISKS: tuple[Risk, ...] = get_args(Risk)
 APPROVALS: tuple[Approval, ...] = get_args(Approval)
 
 
-def changes_world(risk: Risk) -> bool:
+def has_side_effects(risk: Risk) -> bool:
     return risk not in ("safe", "read")
 
 

@@ -18,9 +18,9 @@ from pydantic import (
     model_validator,
 )
 
-from runner.errors import closest, listed, suggest
-from runner.json_data import Json, brief
-from runner.language.diagnostics import Fault, Place, Source
+from runner.errors import closest_match, format_names, suggest
+from runner.json_data import Json, abbreviate
+from runner.language.diagnostics import Diagnostic, Source, SourceLocation
 from runner.language.field_docs import notes_of
 from runner.language.templates import Template, templates_in
 from runner.language.type_syntax import Types
@@ -31,12 +31,12 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Reading:
+class ParseContext:
     """What the specs of one file share while they are read."""
 
-    place: Place
+    location: SourceLocation
     path: Path
-    faults: list[Fault]
+    faults: list[Diagnostic]
     types: Types
     read: Callable[[str], Source]
     include: Callable[[str], "Workflow | None"]
@@ -83,14 +83,18 @@ class Spec(BaseModel):
     def _read(cls, raw: Any, handler: Callable[[Any], Self], info: ValidationInfo) -> Self:
         reading = reading_of(info)
         if cls.short and isinstance(raw, Str):
-            text, raw = raw, Map(raw.place)
-            raw[cls.short], raw.places[cls.short], raw.key_places[cls.short] = text, text.place, text.place
+            text, raw = raw, Map(raw.location)
+            raw[cls.short], raw.locations[cls.short], raw.key_locations[cls.short] = text, text.location, text.location
         if not isinstance(raw, Map):
-            raise ValueError(f"expected a mapping with keys such as {listed(cls.known_keys()[:3])}, not {seen(raw)}")
+            raise ValueError(
+                f"expected a mapping with keys such as {format_names(cls.known_keys()[:3])}, not {seen(raw)}"
+            )
         data = without_extensions(raw)
         for key in data.keys() & _CONDITIONS & set(cls.known_keys()):
             if data[key] is None:  # which would pass for no condition at all
-                reading.faults.append(Fault(raw.key_places[key], f"`{key}` is empty; write a condition, or delete it"))
+                reading.faults.append(
+                    Diagnostic(raw.key_locations[key], f"`{key}` is empty; write a condition, or delete it")
+                )
         spec, faulty = None, False
         try:
             spec = handler(data)
@@ -107,33 +111,35 @@ class Spec(BaseModel):
         return spec
 
     @classmethod
-    def _faults(cls, raw: Map, errors: list[Any]) -> Iterator[Fault]:
-        meant = {closest(str(e["loc"][0]), cls.known_keys()) for e in errors if e["type"] == "extra_forbidden"}
+    def _faults(cls, raw: Map, errors: list[Any]) -> Iterator[Diagnostic]:
+        meant = {closest_match(str(e["loc"][0]), cls.known_keys()) for e in errors if e["type"] == "extra_forbidden"}
         for error in errors:
             kind, path, cause = error["type"], error["loc"], error.get("ctx", {}).get("error")
             at_key = kind == "extra_forbidden" or path[-1] == "[key]"
-            key, place = path[0], locate(raw, tuple(step for step in path if step != "[key]"), raw.place, key=at_key)
+            key, place = path[0], locate(raw, tuple(step for step in path if step != "[key]"), raw.location, key=at_key)
             if isinstance(cause, ReportedError) or (kind == "missing" and key in meant):
                 continue
             if kind == "extra_forbidden":
-                yield Fault(place, f"unknown key `{key}`; {cls.mend_for(key)}")
+                yield Diagnostic(place, f"unknown key `{key}`; {cls.mend_for(key)}")
             elif kind == "missing":
                 about = notes_of(cls)[key].rstrip(".")
-                yield Fault(place, f"`{key}` is missing: {about[0].lower()}{about[1:]}")
+                yield Diagnostic(place, f"`{key}` is missing: {about[0].lower()}{about[1:]}")
             elif cause is not None:
-                yield Fault(place, f"`{key}`: {cause}")
+                yield Diagnostic(place, f"`{key}`: {cause}")
             elif kind == "literal_error":
                 choices = re.findall(r"\w+", error["ctx"]["expected"].replace(" or ", " "))
-                yield Fault(place, f"`{key}` cannot be {seen(error['input'])}; {suggest(str(error['input']), choices)}")
+                yield Diagnostic(
+                    place, f"`{key}` cannot be {seen(error['input'])}; {suggest(str(error['input']), choices)}"
+                )
             else:
                 wanted = _EXPECTED.get(kind) or error["msg"].removeprefix("Input should be ")
-                yield Fault(place, f"`{key}`: expected {wanted}, not {seen(error['input'])}")
+                yield Diagnostic(place, f"`{key}`: expected {wanted}, not {seen(error['input'])}")
 
     @classmethod
     def mend_for(cls, unknown_key: str) -> str:
         return suggest(unknown_key, cls.known_keys())
 
-    def check_itself(self, reading: Reading) -> Iterator[Fault]:
+    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
         """Faults that lie between this spec's own keys."""
         yield from ()
 
@@ -148,8 +154,8 @@ class Spec(BaseModel):
     def written(self, *, without: tuple[str, ...] = ()) -> Json:
         return {key: plain(value) for key, value in self._raw.items() if key not in without}
 
-    def at(self, *path: str | int, key: bool = False) -> Place:
-        return locate(self._raw, path, self._raw.place, key=key)
+    def at(self, *path: str | int, key: bool = False) -> SourceLocation:
+        return locate(self._raw, path, self._raw.location, key=key)
 
     def templates(self) -> Iterator[Template]:
         """Its own, and those of the specs that it holds directly or in lists."""
@@ -162,7 +168,7 @@ class Spec(BaseModel):
 S = TypeVar("S", bound=Spec)
 
 
-def read_spec(kind: type[S], raw: Any, reading: Reading) -> S | None:
+def read_spec(kind: type[S], raw: Any, reading: ParseContext) -> S | None:
     """None where it is unusable, for a reason that is listed."""
     try:
         return kind.model_validate(raw, context=reading)
@@ -170,27 +176,29 @@ def read_spec(kind: type[S], raw: Any, reading: Reading) -> S | None:
         return None
 
 
-def kind_of(raw: Any, place: Place, kinds: Mapping[str, type[S]], what: str, reading: Reading) -> type[S] | None:
+def kind_of(
+    raw: Any, place: SourceLocation, kinds: Mapping[str, type[S]], what: str, reading: ParseContext
+) -> type[S] | None:
     """Which of `kinds` a node or a tool is, by the one key that tells."""
     found = [key for key in raw if key in kinds] if isinstance(raw, Map) else []
     if len(found) == 1:
         return kinds[found[0]]
-    message = f"{what} needs one of the keys {listed(kinds)}"
+    message = f"{what} needs one of the keys {format_names(kinds)}"
     if found:
-        place, message = raw.key_places[found[1]], f"{what} has both `{found[0]}` and `{found[1]}`; split it in two"
+        place, message = raw.key_locations[found[1]], f"{what} has both `{found[0]}` and `{found[1]}`; split it in two"
     elif isinstance(raw, Map):
         known = {key for kind in kinds.values() for key in kind.known_keys()}
         for key in raw:
-            if key not in known and (near := closest(key, kinds)):
-                place, message = raw.key_places[key], f"unknown key `{key}`; did you mean `{near}`?"
-    reading.faults.append(Fault(place, message))
+            if key not in known and (near := closest_match(key, kinds)):
+                place, message = raw.key_locations[key], f"unknown key `{key}`; did you mean `{near}`?"
+    reading.faults.append(Diagnostic(place, message))
     return None
 
 
-def reading_of(info: ValidationInfo) -> Reading:
-    assert isinstance(info.context, Reading)
+def reading_of(info: ValidationInfo) -> ParseContext:
+    assert isinstance(info.context, ParseContext)
     return info.context
 
 
 def seen(raw: Any) -> str:
-    return "nothing" if raw is None else brief(plain(raw))
+    return "nothing" if raw is None else abbreviate(plain(raw))

@@ -10,7 +10,7 @@ from runner.json_data import Json, to_text
 
 MAX_RENDERED = 20_000_000
 """Characters that one template may give."""
-MADE_UP = "(made up)"
+MOCK_TEXT = "(made up)"
 """A mock's result of unknown type. Whatever a template does with it, it gives the same, so that a mock run goes on."""
 
 
@@ -49,4 +49,4 @@ def as_text(value: Any) -> str:
 def holds_made_up(value: Any) -> bool:
     if isinstance(value, Mapping | list):
         return any(map(holds_made_up, value.values() if isinstance(value, Mapping) else value))
-    return isinstance(value, str) and value == MADE_UP
+    return isinstance(value, str) and value == MOCK_TEXT

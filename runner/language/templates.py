@@ -8,11 +8,11 @@ from jinja2 import TemplateSyntaxError, nodes
 from jinja2.parser import Parser
 
 from runner.errors import NodeError, suggest
-from runner.json_data import Json, brief, to_text, well_formed
-from runner.language.diagnostics import Fault, FileError, Place
+from runner.json_data import Json, abbreviate, replace_surrogates, to_text
+from runner.language.diagnostics import Diagnostic, FileError, SourceLocation
 from runner.language.jinja_ast import Chain, Rewriter, chain_of, chains_in, names_in
 from runner.language.jinja_env import ENVIRONMENT, Escape, Rendering
-from runner.language.template_output import MADE_UP, holds_made_up, settle, within_limit
+from runner.language.template_output import MOCK_TEXT, holds_made_up, settle, within_limit
 
 Scope = Mapping[str, Any]
 _RESULT = "the_value_of_the_expression"
@@ -21,9 +21,9 @@ _RESULT = "the_value_of_the_expression"
 class Template:
     """One `{{ expression }}`, white space aside, keeps its type. Anything else gives text."""
 
-    def __init__(self, text: str, place: Place, *, expression: bool = False) -> None:
+    def __init__(self, text: str, place: SourceLocation, *, expression: bool = False) -> None:
         self.text = str(text)
-        self.place = place
+        self.location = place
         self.tree: nodes.Node | None = None
         """The expression or the whole template, rewritten. None for plain text."""
         self.names: frozenset[str] = frozenset()
@@ -59,12 +59,14 @@ class Template:
             self.functions = {name: known for name, known in ENVIRONMENT.globals.items() if (name,) in called}
             self._compiled = ENVIRONMENT.from_string(whole.set_environment(ENVIRONMENT).set_lineno(1))
         except TemplateSyntaxError as error:
-            line = min(self.place.line + self._lines_down(error.lineno), max(self.place.line, self.place.last_line))
-            place = self.place if line == self.place.line else Place(self.place.source, line)
+            line = min(
+                self.location.line + self._lines_down(error.lineno), max(self.location.line, self.location.last_line)
+            )
+            place = self.location if line == self.location.line else SourceLocation(self.location.source, line)
             message = f"this template cannot be read: {(error.message or '').rstrip('.')}; {self._mend(bare)}"
-            raise FileError([Fault(place, message)]) from None
+            raise FileError([Diagnostic(place, message)]) from None
         except (RecursionError, SyntaxError, ValueError):
-            raise FileError([Fault(self.place, "this template is too deep or too large; split it")]) from None
+            raise FileError([Diagnostic(self.location, "this template is too deep or too large; split it")]) from None
 
     def _mend(self, bare: bool) -> str:
         if bare and "{{" in self.text:
@@ -76,21 +78,25 @@ class Template:
     def _check_vocabulary(self, tree: nodes.Node) -> None:
         for node in (tree, *tree.find_all(nodes.Node)):
             if isinstance(node, nodes.Include | nodes.Import | nodes.FromImport | nodes.Extends):
-                raise FileError([Fault(self.place, "templates cannot load files; share text through `prompts`")])
+                raise FileError(
+                    [Diagnostic(self.location, "templates cannot load files; share text through `prompts`")]
+                )
             if isinstance(node, nodes.Filter | nodes.Test):
                 known = ENVIRONMENT.filters if isinstance(node, nodes.Filter) else ENVIRONMENT.tests
                 if node.name not in known:
                     mend = suggest(node.name, sorted(name for name in known if name.isidentifier()))
                     message = f"unknown {type(node).__name__.lower()} `{node.name}`; {mend}"
-                    raise FileError([Fault(self.place_of(node.name, node.lineno), message)])
+                    raise FileError([Diagnostic(self.place_of(node.name, node.lineno), message)])
 
     def _lines_down(self, line_number: int | None) -> int:
         """A block scalar's text starts on the line after its `|` or `>`."""
-        opening = "".join(self.place.source.lines[self.place.line : self.place.line + 1])[self.place.column :]
+        opening = "".join(self.location.source.lines[self.location.line : self.location.line + 1])[
+            self.location.column :
+        ]
         return (line_number or 1) - 1 + opening.startswith(("|", ">"))
 
-    def place_of(self, word: str, line_number: int | None, unless_before: str = "(?!)") -> Place:
-        return self.place.of_word(word, self._lines_down(line_number), unless_before)
+    def place_of(self, word: str, line_number: int | None, unless_before: str = "(?!)") -> SourceLocation:
+        return self.location.of_word(word, self._lines_down(line_number), unless_before)
 
     def value(self, scope: Scope, escape: Escape | None = None) -> Json:
         if self.tree is None:
@@ -107,17 +113,19 @@ class Template:
             raise
         except Exception as error:
             if holds_made_up(names):
-                return MADE_UP
-            raise NodeError(f"{self.place}: {str(error) or type(error).__name__}") from None
+                return MOCK_TEXT
+            raise NodeError(f"{self.location}: {str(error) or type(error).__name__}") from None
 
     def render(self, scope: Scope, escape: Escape | None = None) -> str:
-        text = well_formed(to_text(self.value(scope, escape)))
+        text = replace_surrogates(to_text(self.value(scope, escape)))
         return escape(text, self.names) if escape and self.is_expression else text
 
     def holds(self, scope: Scope) -> bool:
         value = self.value(scope)
-        if isinstance(value, str) and value != MADE_UP:
-            raise NodeError(f"{self.place}: this condition gives the text {brief(value)}; compare it, as in `== 'yes'`")
+        if isinstance(value, str) and value != MOCK_TEXT:
+            raise NodeError(
+                f"{self.location}: this condition gives the text {abbreviate(value)}; compare it, as in `== 'yes'`"
+            )
         return bool(value)
 
 
@@ -166,7 +174,9 @@ class Count:
             return self.root
         count = self.root.value({"inputs": inputs})
         if type(count) is not int or count < 1:
-            raise NodeError(f"{self.root.place}: this has to be a whole number of at least 1, not {brief(count)}")
+            raise NodeError(
+                f"{self.root.location}: this has to be a whole number of at least 1, not {abbreviate(count)}"
+            )
         return count
 
 

@@ -8,14 +8,14 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema
 
 from runner.json_data import Json, digest
-from runner.language.diagnostics import Fault
+from runner.language.diagnostics import Diagnostic
 from runner.language.fields import Arguments, Data, Expression, Fields, Label, Names, OtherFile, Seconds, Text
 from runner.language.jinja_ast import Chain, fields_read
 from runner.language.python_source import code_of, modules_beside
-from runner.language.risk import Approval, Risk, changes_world
+from runner.language.risk import Approval, Risk, has_side_effects
 from runner.language.settings import Positive, Retry
 from runner.language.signatures import Signature, signature_of
-from runner.language.spec import Reading, Spec
+from runner.language.spec import ParseContext, Spec
 from runner.language.templates import Template
 from runner.language.validation import Schema
 
@@ -108,21 +108,21 @@ class Tool(Spec):
         """The risks that the name `TOOL` or `TOOL.PART` stands for."""
         return {self.risk}
 
-    def check_itself(self, reading: Reading) -> Iterator[Fault]:
+    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
         if "critical" in self.risks_of("") and self.approval == "allow":
-            yield Fault(self.at("approval"), "a `critical` tool always asks; delete `approval: allow`")
+            yield Diagnostic(self.at("approval"), "a `critical` tool always asks; delete `approval: allow`")
         if (
             self.retry
             and self.retry.attempts > 1
             and not self.idempotent
-            and all(map(changes_world, self.risks_of("")))
+            and all(map(has_side_effects, self.risks_of("")))
         ):
             message = "a write is tried again only where it certainly did not start"
-            yield Fault(
+            yield Diagnostic(
                 self.at("retry", key=True), f"{message}; if a repeat does no harm, add `idempotent: true`", True
             )
         if self.bind and not isinstance(self.bind.root, dict):
-            yield Fault(self.at("bind"), "`bind` names each argument, as in `{customer: ...}`")
+            yield Diagnostic(self.at("bind"), "`bind` names each argument, as in `{customer: ...}`")
 
 
 NO_PARAMS = Schema({"type": "object", "properties": {}, "required": [], "additionalProperties": False})
@@ -157,13 +157,13 @@ class PythonTool(Tool):
     def known_params(self) -> Schema | None:
         return self.params or self._signature.params
 
-    def check_itself(self, reading: Reading) -> Iterator[Fault]:
+    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
         yield from super().check_itself(reading)
         self._folder = reading.path.parent
         try:
             self._signature = signature_of(self.python, self._folder)
         except ValueError as error:
-            yield Fault(self.at("python"), str(error))
+            yield Diagnostic(self.at("python"), str(error))
 
 
 _Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"]
@@ -194,9 +194,11 @@ class HttpRequest(Spec):
     body: Text | None = None
     """A body, sent as it is."""
 
-    def check_itself(self, reading: Reading) -> Iterator[Fault]:
+    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
         if len(bodies := [key for key in ("json", "form", "body") if self.has(key)]) > 1:
-            yield Fault(self.at(bodies[1], key=True), f"a request has one body; delete `{bodies[0]}` or `{bodies[1]}`")
+            yield Diagnostic(
+                self.at(bodies[1], key=True), f"a request has one body; delete `{bodies[0]}` or `{bodies[1]}`"
+            )
 
 
 class HttpTool(Tool):
@@ -242,10 +244,12 @@ class SqlTool(Tool):
     database: Text
     """The path of an SQLite file, or a URL such as `postgresql://...`."""
 
-    def check_itself(self, reading: Reading) -> Iterator[Fault]:
+    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
         yield from super().check_itself(reading)
         if "{{ " in self.sql or "{{args" in self.sql:
-            yield Fault(self.at("sql"), "`sql` is no template, so that arguments stay data; write `:NAME` for each")
+            yield Diagnostic(
+                self.at("sql"), "`sql` is no template, so that arguments stay data; write `:NAME` for each"
+            )
 
 
 class McpServer(Spec):
@@ -260,9 +264,9 @@ class McpServer(Spec):
     headers: Arguments | None = None
     """Headers for that address."""
 
-    def check_itself(self, reading: Reading) -> Iterator[Fault]:
+    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
         if self.has("command") == self.has("url"):
-            yield Fault(self.at(), "an MCP server has either `command` or `url`")
+            yield Diagnostic(self.at(), "an MCP server has either `command` or `url`")
 
 
 class McpTool(Tool):
@@ -305,10 +309,10 @@ class WorkflowTool(Tool):
     def risks_of(self, name: str) -> set[Risk]:
         return {"safe"}
 
-    def check_itself(self, reading: Reading) -> Iterator[Fault]:
+    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
         yield from super().check_itself(reading)
         for key in ("risk", "idempotent", "retry"):
             if self.has(key):
-                yield Fault(
+                yield Diagnostic(
                     self.at(key, key=True), f"`{key}` has no effect here: the tools inside keep their own", True
                 )

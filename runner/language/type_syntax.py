@@ -5,7 +5,7 @@ from typing import Any
 
 from runner.errors import suggest
 from runner.json_data import Json
-from runner.language.diagnostics import Fault, Place
+from runner.language.diagnostics import Diagnostic, SourceLocation
 from runner.language.validation import FILE_FORMAT, Schema, as_written, schema_fault
 from runner.language.yaml_reader import Map, Seq, plain
 
@@ -34,23 +34,23 @@ KEYWORDS = ("type", "fields", "extends", *_PLAIN, *_ONE, *_LIST, *_MAPPING)
 class Types:
     """A file's named types. A faulty type is reported and then counts as `any`."""
 
-    def __init__(self, named: Any, faults: list[Fault]) -> None:
+    def __init__(self, named: Any, faults: list[Diagnostic]) -> None:
         self.faults = faults
         self.named = named if isinstance(named, Map) else None
         self.done: dict[str, tuple[dict[str, Json], int]] = {}
         self.open: list[str] = []
         self.parts = 0
-        for name, place in self.named.key_places.items() if self.named else ():
+        for name, place in self.named.key_locations.items() if self.named else ():
             if name in BASIC or not name.isidentifier():
                 self.refuse(place, f"`{name}` cannot name a type; choose a word of your own, such as `Answer`")
             self.parts = 0
             self.of_name(name, place)
 
-    def refuse(self, place: Place, message: str) -> dict[str, Json]:
-        self.faults.append(Fault(place, message))
+    def refuse(self, place: SourceLocation, message: str) -> dict[str, Json]:
+        self.faults.append(Diagnostic(place, message))
         return {}
 
-    def schema(self, written: Any, place: Place) -> Schema:
+    def schema(self, written: Any, place: SourceLocation) -> Schema:
         """For a mapping of field names to types, or for one type's name."""
         self.parts = 0
         if isinstance(written, str):
@@ -63,19 +63,19 @@ class Types:
             and written.keys() & {"type", "enum", "fields", "properties"}
         ):
             message = "this lists field names with their types, and is no JSON Schema itself"
-            self.faults[faults:] = [Fault(place, f"{message}; make it a field's type, or name it under `types`")]
+            self.faults[faults:] = [Diagnostic(place, f"{message}; make it a field's type, or name it under `types`")]
             return Schema({"required": [], "additionalProperties": True})
         return Schema(fields)
 
-    def of_fields(self, written: Any, place: Place, base: Json = None) -> dict[str, Json]:
+    def of_fields(self, written: Any, place: SourceLocation, base: Json = None) -> dict[str, Json]:
         if not isinstance(written, Map):
             return self.refuse(place, "expected field names with their types, such as `{score: number}`")
         fields = dict(base["properties"]) if base else {}
-        fields |= {name: self.of(field, written.places[name]) for name, field in written.items()}
+        fields |= {name: self.of(field, written.locations[name]) for name, field in written.items()}
         required = [name for name, field in fields.items() if "default" not in field]
         return {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
 
-    def of(self, written: Any, place: Place) -> dict[str, Json]:
+    def of(self, written: Any, place: SourceLocation) -> dict[str, Json]:
         self.parts += 1
         if isinstance(written, str):
             return self.of_name(written, place)
@@ -87,7 +87,7 @@ class Types:
             )
         return self.refuse(place, "expected a type, such as `string`; a default is written `{type: ..., default: ...}`")
 
-    def of_name(self, name: str, place: Place) -> dict[str, Json]:
+    def of_name(self, name: str, place: SourceLocation) -> dict[str, Json]:
         if listed := re.fullmatch(r"(.+?)((?:\[\]){1,8})", name):
             schema = self.of_name(listed[1], place)
             for _ in range(len(listed[2]) // 2):
@@ -104,7 +104,7 @@ class Types:
         if name not in self.done:
             outer, self.parts = self.parts, 0
             self.open.append(name)
-            self.done[name] = (self.of(self.named[name], self.named.places[name]), self.parts)
+            self.done[name] = (self.of(self.named[name], self.named.locations[name]), self.parts)
             self.open.pop()
             self.parts = outer
         schema, parts = self.done[name]
@@ -121,9 +121,9 @@ class Types:
                 mend = "name the type under `types`" if keyword.startswith("$") else suggest(keyword, KEYWORDS[:7])
                 near = suggest(keyword, KEYWORDS)
                 mend = near if near.startswith("did") else f"{mend}; a nested record is written `{{fields: ...}}`"
-                self.refuse(written.key_places[keyword], f"unknown keyword `{keyword}` in a type; {mend}")
+                self.refuse(written.key_locations[keyword], f"unknown keyword `{keyword}` in a type; {mend}")
             elif keyword not in ("type", "fields", "extends"):
-                schema[keyword] = self.of_keyword(keyword, value, written.places[keyword])
+                schema[keyword] = self.of_keyword(keyword, value, written.locations[keyword])
         if isinstance(written.get("properties"), Map) and "required" not in written:
             schema["required"] = [name for name, field in schema["properties"].items() if "default" not in field]
         if "properties" in schema:
@@ -132,37 +132,37 @@ class Types:
             return {}
         if fault := schema_fault(schema):
             keyword, message = fault
-            return self.refuse(written.places.get(keyword, written.place), message)
+            return self.refuse(written.locations.get(keyword, written.location), message)
         return self.with_default(schema, written) if "default" in schema else schema
 
     def base_of(self, written: Map) -> dict[str, Json]:
         """What `type`, `extends` and `fields` say."""
         base: dict[str, Json] = {}
         if "extends" in written:
-            base = self.of(written["extends"], written.places["extends"])
+            base = self.of(written["extends"], written.locations["extends"])
             if base and "properties" not in base:
-                return self.refuse(written.places["extends"], "`extends` has to name a type with fields")
+                return self.refuse(written.locations["extends"], "`extends` has to name a type with fields")
         if "fields" in written:
-            return self.of_fields(written["fields"], written.places["fields"], base)
+            return self.of_fields(written["fields"], written.locations["fields"], base)
         if "type" not in written:
             return base
-        kind, place = written["type"], written.places["type"]
+        kind, place = written["type"], written.locations["type"]
         if isinstance(kind, Seq):
-            options = [self.of_kind(one, at) for one, at in zip(kind, kind.places, strict=True)]
+            options = [self.of_kind(one, at) for one, at in zip(kind, kind.locations, strict=True)]
             simple = all(list(option) == ["type"] for option in options)
             return {"type": [option["type"] for option in options]} if simple else {"anyOf": options}
         return self.of_kind(kind, place)
 
-    def of_kind(self, kind: Any, place: Place) -> dict[str, Json]:
+    def of_kind(self, kind: Any, place: SourceLocation) -> dict[str, Json]:
         return {"type": str(kind or "null")} if kind in ("array", "null", None) else self.of(kind, place)
 
-    def of_keyword(self, keyword: str, value: Any, place: Place) -> Json:
+    def of_keyword(self, keyword: str, value: Any, place: SourceLocation) -> Json:
         if keyword in _ONE and not isinstance(value, bool):
             return self.of(value, place)
         if keyword in _LIST and isinstance(value, Seq):
-            return [self.of_kind(one, at) for one, at in zip(value, value.places, strict=True)]
+            return [self.of_kind(one, at) for one, at in zip(value, value.locations, strict=True)]
         if keyword in _MAPPING and isinstance(value, Map):
-            return {name: self.of(one, value.places[name]) for name, one in value.items()}
+            return {name: self.of(one, value.locations[name]) for name, one in value.items()}
         return plain(value)
 
     def with_default(self, schema: dict[str, Json], written: Map) -> dict[str, Json]:
@@ -171,5 +171,5 @@ class Types:
             return {"anyOf": [schema, {"type": "null"}], **notes}
         default, faults = Schema(schema).conform(as_written(written["default"], schema))
         if faults:
-            self.refuse(written.places["default"], f"the default does not fit its type: {faults[0]}")
+            self.refuse(written.locations["default"], f"the default does not fit its type: {faults[0]}")
         return schema | {"default": default}

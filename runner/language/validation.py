@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from runner.errors import suggest
-from runner.json_data import Json, brief, from_json, to_text, well_formed
+from runner.json_data import Json, abbreviate, from_json, replace_surrogates, to_text
 from runner.language.yaml_reader import Float, plain
 
 FILE_FORMAT = "file-path"
@@ -35,13 +35,13 @@ def schema_fault(schema: Mapping[str, Json]) -> tuple[str, str] | None:
         keyword = str(error.instance_path[0]) if error.instance_path else "type"
         if keyword == "required":
             return keyword, "`required` lists field names; to make one field optional, give it a `default`"
-        return keyword, f"`{keyword}` is not valid here: {error.message.replace(_MASK, brief(error.instance))}"
+        return keyword, f"`{keyword}` is not valid here: {error.message.replace(_MASK, abbreviate(error.instance))}"
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         return "type", str(error)
     return None
 
 
-def certain(schema: Json) -> Mapping[str, Json]:
+def non_null_schema(schema: Json) -> Mapping[str, Json]:
     """The type of an optional value when it is there."""
     match schema:
         case {"anyOf": [dict() as inner, {"type": "null"}]}:
@@ -49,16 +49,16 @@ def certain(schema: Json) -> Mapping[str, Json]:
     return schema if isinstance(schema, Mapping) else {}
 
 
-def rebuilt(value: Any, schema: Json, change: Callable[[Any, Mapping[str, Json]], Any]) -> Json:
+def map_values(value: Any, schema: Json, change: Callable[[Any, Mapping[str, Json]], Any]) -> Json:
     """`value` with `change` applied to it and then to each part that the schema describes."""
-    schema = certain(schema)
+    schema = non_null_schema(schema)
     value = change(value, schema)
     if isinstance(value, dict):
         fields, other = schema.get("properties") or {}, schema.get("additionalProperties")
         if fields or isinstance(other, dict):
-            return {key: rebuilt(item, fields.get(key, other), change) for key, item in value.items()}
+            return {key: map_values(item, fields.get(key, other), change) for key, item in value.items()}
     if isinstance(value, list) and schema.get("items"):
-        return [rebuilt(item, schema["items"], change) for item in value]
+        return [map_values(item, schema["items"], change) for item in value]
     return value
 
 
@@ -70,7 +70,7 @@ def as_written(value: Any, schema: Json) -> Json:
             return value
         return value.written if isinstance(value, Float) else to_text(value)
 
-    return plain(rebuilt(value, schema, spelled))
+    return plain(map_values(value, schema, spelled))
 
 
 class Schema:
@@ -106,7 +106,7 @@ class Schema:
             return value | {key: field["default"] for key, field in absent if fill and "default" in field}
 
         try:
-            value = rebuilt(value, self.json, completed)
+            value = map_values(value, self.json, completed)
             if self._plainly_fits(value) or self._validator.is_valid(value):
                 return value, []
             return value, [fault for error in self._validator.iter_errors(value) for fault in self._say(error)][
@@ -123,7 +123,7 @@ class Schema:
             and self.json.get("type") == "object"
             and value.keys() >= set(self.json.get("required", ()))
             and all(self.fields.get(key) == _BARE.get(type(item), ()) for key, item in value.items())
-            and all(well_formed(item) == item for item in value.values() if isinstance(item, str))
+            and all(replace_surrogates(item) == item for item in value.values() if isinstance(item, str))
         )
 
     def _is_optional(self, error: Any) -> bool:
@@ -143,7 +143,9 @@ class Schema:
         elif isinstance(kind, jsonschema_rs.ValidationErrorKind.AdditionalProperties):
             owner = self.json
             for step in error.instance_path:
-                owner = certain(owner.get("items") if isinstance(step, int) else owner.get("properties", {}).get(step))
+                owner = non_null_schema(
+                    owner.get("items") if isinstance(step, int) else owner.get("properties", {}).get(step)
+                )
             yield from (
                 f"`{named(key)}` is unknown; {suggest(key, owner.get('properties', ()))}" for key in kind.unexpected
             )
@@ -151,15 +153,15 @@ class Schema:
             yield from (fault for inner in kind.context[0] for fault in self._say(inner))
         else:
             if isinstance(kind, jsonschema_rs.ValidationErrorKind.Enum):
-                message = f"{brief(error.instance)} is not one of {brief(kind.options, 400)}"
+                message = f"{abbreviate(error.instance)} is not one of {abbreviate(kind.options, 400)}"
             else:
-                message = error.message.replace(_MASK, brief(error.instance))
+                message = error.message.replace(_MASK, abbreviate(error.instance))
             yield f"`{named()}`: {message}" if error.instance_path else message
 
 
-def read_as(text: str, schema: Json) -> Json:
+def parse_as(text: str, schema: Json) -> Json:
     """What a person means by `text`, typed where a value of this type is expected. It may still not fit."""
-    optional, schema = schema is not certain(schema), certain(schema)
+    optional, schema = schema is not non_null_schema(schema), non_null_schema(schema)
     kinds = schema.get("type")
     if kinds == "string" or text in schema.get("enum", ()):
         return text

@@ -9,12 +9,12 @@ from pydantic import BeforeValidator, Field, PlainValidator, PrivateAttr, Valida
 
 from runner.errors import InvalidError
 from runner.json_data import digest
-from runner.language.diagnostics import Fault, FileError, Place
+from runner.language.diagnostics import Diagnostic, FileError, SourceLocation
 from runner.language.fields import Fields, Label, text_of
 from runner.language.nodes import Block, Node, WorkflowNode
 from runner.language.risk import Approval, Risk
 from runner.language.settings import Budget, ModelSpec
-from runner.language.spec import Reading, reading_of, without_extensions
+from runner.language.spec import ParseContext, reading_of, without_extensions
 from runner.language.templates import Template
 from runner.language.tool_kinds import Tools
 from runner.language.tools import NO_PARAMS, Tool, WorkflowTool
@@ -35,12 +35,12 @@ def _shared_prompt(raw: Any, info: ValidationInfo) -> Template:
     reading = reading_of(info)
     try:
         source = reading.read(raw["file"])
-        return Template(source.text, Place(source, last_line=len(source.lines) - 1))
+        return Template(source.text, SourceLocation(source, last_line=len(source.lines) - 1))
     except FileError as error:
         reading.faults.extend(error.faults)
     except InvalidError as error:
-        reading.faults.append(Fault(raw.places["file"], str(error)))
-    return Template("", raw.place)
+        reading.faults.append(Diagnostic(raw.locations["file"], str(error)))
+    return Template("", raw.location)
 
 
 _FILE = {"type": "object", "properties": {"file": {"type": "string"}}, "required": ["file"]}
@@ -77,10 +77,10 @@ class Workflow(Block):
 
     _path: Path = PrivateAttr()
 
-    def check_itself(self, reading: Reading) -> Iterator[Fault]:
+    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
         self._path = reading.path
         if self.approvals.get("critical") == "allow":
-            yield Fault(self.at("approvals", "critical"), "`critical` tools always ask; write `ask` or `deny`")
+            yield Diagnostic(self.at("approvals", "critical"), "`critical` tools always ask; write `ask` or `deny`")
 
     @property
     def path(self) -> Path:
@@ -131,9 +131,9 @@ class Workflow(Block):
 
     def modules(self) -> list[dict[str, str]]:
         """Those that its tools import, at any depth."""
-        return [tool.modules() for file in self.family() for tool in file.tools_of(file.walk()).values()]
+        return [tool.modules() for file in self.all_workflows() for tool in file.tools_of(file.walk()).values()]
 
-    def family(self) -> list["Workflow"]:
+    def all_workflows(self) -> list["Workflow"]:
         """This file and every file that it can run."""
         found = {id(self): self}
         for file in (queue := [self]):

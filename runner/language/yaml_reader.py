@@ -12,8 +12,8 @@ from typing import Any
 import yaml
 
 from runner.errors import InvalidError
-from runner.json_data import Json, decode
-from runner.language.diagnostics import Fault, FileError, Place, Source
+from runner.json_data import Json, decode_text
+from runner.language.diagnostics import Diagnostic, FileError, Source, SourceLocation
 
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 64
@@ -30,7 +30,7 @@ _QUOTE_IT = 'a value that starts with `{{` has to be quoted: "{{ ... }}"'
 
 
 class Str(str):
-    place: Place
+    location: SourceLocation
 
 
 class Float(float):
@@ -39,16 +39,16 @@ class Float(float):
 
 
 class Seq(list[Any]):
-    def __init__(self, place: Place) -> None:
-        self.place = place
-        self.places: list[Place] = []
+    def __init__(self, place: SourceLocation) -> None:
+        self.location = place
+        self.locations: list[SourceLocation] = []
 
 
 class Map(dict[str, Any]):
-    def __init__(self, place: Place) -> None:
-        self.place = place
-        self.places: dict[str, Place] = {}
-        self.key_places: dict[str, Place] = {}
+    def __init__(self, place: SourceLocation) -> None:
+        self.location = place
+        self.locations: dict[str, SourceLocation] = {}
+        self.key_locations: dict[str, SourceLocation] = {}
 
 
 def plain(value: Any) -> Json:
@@ -60,14 +60,14 @@ def plain(value: Any) -> Json:
     return str(value) if isinstance(value, Str) else float(value) if isinstance(value, Float) else value
 
 
-def locate(value: Any, path: tuple[Any, ...], place: Place, *, key: bool = False) -> Place:
+def locate(value: Any, path: tuple[Any, ...], place: SourceLocation, *, key: bool = False) -> SourceLocation:
     """The place of the value (or key) at `path`, or of the nearest thing that holds it."""
     for depth, step in enumerate(path, 1):
-        if isinstance(value, Map) and step in value.places:
+        if isinstance(value, Map) and step in value.locations:
             at_key = (key and depth == len(path)) or value[step] is None
-            place = value.key_places[step] if at_key else value.places[step]
+            place = value.key_locations[step] if at_key else value.locations[step]
         elif isinstance(value, Seq) and isinstance(step, int) and step < len(value):
-            place = value.places[step]
+            place = value.locations[step]
         else:
             continue
         value = value[step]
@@ -89,16 +89,16 @@ def read_text(path: Path, name: str, most: int = MAX_BYTES) -> str:
 
 def decoded(content: bytes, name: str) -> str:
     try:
-        text = decode(content)
+        text = decode_text(content)
     except UnicodeDecodeError as error:
         text = content[: error.start].decode("latin-1") + "\0"
     if "\0" in text:
-        place = Place(Source(name, ""), text.count("\n", 0, text.index("\0")))
-        raise FileError([Fault(place, "this is not UTF-8 text; save the file as UTF-8")])
+        place = SourceLocation(Source(name, ""), text.count("\n", 0, text.index("\0")))
+        raise FileError([Diagnostic(place, "this is not UTF-8 text; save the file as UTF-8")])
     return text
 
 
-def read_yaml(source: Source, faults: list[Fault]) -> Any:
+def read_yaml(source: Source, faults: list[Diagnostic]) -> Any:
     """The file's data. Adds to `faults` what it can read past, and raises `FileError` at what it cannot."""
     try:
         return _Reader(source, faults).document()
@@ -109,8 +109,8 @@ def read_yaml(source: Source, faults: list[Fault]) -> Any:
     except yaml.reader.ReaderError as error:
         code = error.character if isinstance(error.character, int) else ord(error.character)
         before = source.text[: max(0, source.text.find(chr(code)))].split("\n")
-        place = Place(source, len(before) - 1, len(before[-1]))
-        raise FileError([Fault(place, f"YAML does not allow the character U+{code:04X}; delete it")]) from None
+        place = SourceLocation(source, len(before) - 1, len(before[-1]))
+        raise FileError([Diagnostic(place, f"YAML does not allow the character U+{code:04X}; delete it")]) from None
 
 
 def _join_surrogates(source: Source) -> Source | None:
@@ -123,13 +123,13 @@ def _join_surrogates(source: Source) -> Source | None:
     return Source(source.name, text) if count else None
 
 
-def _explain(error: yaml.MarkedYAMLError, source: Source) -> Fault:
+def _explain(error: yaml.MarkedYAMLError, source: Source) -> Diagnostic:
     problem = error.problem or "unreadable"
     unclosed = "end of stream" in problem or "expected ':'" in problem or "document indicator" in problem
     mark = (error.context_mark if unclosed else None) or error.problem_mark
-    place = Place(source, mark.line, mark.column) if mark else Place(source)
+    place = SourceLocation(source, mark.line, mark.column) if mark else SourceLocation(source)
     if "nesting depth" in problem:
-        return Fault(place, _TOO_DEEP)
+        return Diagnostic(place, _TOO_DEEP)
     line = "".join(source.lines[place.line : place.line + 1])
     if re.search(r"(:|-) +\{[{%]", line):
         mend = _QUOTE_IT
@@ -143,11 +143,11 @@ def _explain(error: yaml.MarkedYAMLError, source: Source) -> Fault:
         mend = "a `\\` inside double quotes starts an escape, so use single quotes"
     else:
         mend = "check the indentation and the quotes here, and put a space after each key's `:`"
-    return Fault(place, f"this is not valid YAML ({problem}); {mend}")
+    return Diagnostic(place, f"this is not valid YAML ({problem}); {mend}")
 
 
 class _Reader:
-    def __init__(self, source: Source, faults: list[Fault]) -> None:
+    def __init__(self, source: Source, faults: list[Diagnostic]) -> None:
         self.source = source
         self.faults = faults
         self.events = yaml.parse(source.text, _Parser)
@@ -162,27 +162,29 @@ class _Reader:
         value = self.value(next(self.events), 0)
         next(self.events)
         if isinstance(event := next(self.events), yaml.DocumentStartEvent) and self.value(next(self.events), 0):
-            self.faults.append(Fault(self.place(event), "a file holds one YAML document; delete this `---`"))
+            self.faults.append(Diagnostic(self.location(event), "a file holds one YAML document; delete this `---`"))
         return value
 
-    def place(self, event: Any) -> Place:
+    def location(self, event: Any) -> SourceLocation:
         start, end = event.start_mark, event.end_mark
-        return Place(self.source, start.line, start.column, end.line - (end.column == 0))
+        return SourceLocation(self.source, start.line, start.column, end.line - (end.column == 0))
 
     def grow(self, event: Any, size: int, depth: int) -> None:
         self.size += size
         self.deepest = max(self.deepest, depth)
         if depth > MAX_DEPTH:
-            raise FileError([Fault(self.place(event), _TOO_DEEP)])
+            raise FileError([Diagnostic(self.location(event), _TOO_DEEP)])
         if self.size > MAX_VALUES:
             message = f"with its aliases written out, the file grows past the limit of {MAX_VALUES:,} values"
-            raise FileError([Fault(self.place(event), message)])
+            raise FileError([Diagnostic(self.location(event), message)])
 
     def value(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
             return self.alias(event, depth)
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
-            self.faults.append(Fault(self.place(event), "YAML tags are not read; quote a text that starts with `!`"))
+            self.faults.append(
+                Diagnostic(self.location(event), "YAML tags are not read; quote a text that starts with `!`")
+            )
         size, deepest, self.deepest = self.size, self.deepest, depth
         self.grow(event, 1 + len(getattr(event, "value", "")) // 100, depth)
         if isinstance(event, yaml.ScalarEvent):
@@ -197,7 +199,7 @@ class _Reader:
     def alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self.anchors:
             message = f"no finished anchor `&{event.anchor}` stands above; quote a text that starts with `*`"
-            raise FileError([Fault(self.place(event), message)])
+            raise FileError([Diagnostic(self.location(event), message)])
         value, size, height = self.anchors[event.anchor]
         self.grow(event, size, depth + height)
         return value
@@ -213,47 +215,51 @@ class _Reader:
                 number.written = text
                 return number
         string = Str(text)
-        string.place = self.place(event)
+        string.location = self.location(event)
         return string
 
     def sequence(self, start: Any, depth: int) -> Seq:
-        items = Seq(self.place(start))
+        items = Seq(self.location(start))
         while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
             items.append(self.value(event, depth))
-            items.places.append(self.place(event))
+            items.locations.append(self.location(event))
         return items
 
     def mapping(self, start: Any, depth: int) -> Map | Str:
-        pairs = Map(self.place(start))
+        pairs = Map(self.location(start))
         own: set[str] = set()
         unquoted = False
         while not isinstance(key_event := next(self.events), yaml.MappingEndEvent):
-            key, place = self.value(key_event, depth), self.place(key_event)
+            key, place = self.value(key_event, depth), self.location(key_event)
             value = self.value(event := next(self.events), depth)
             name = key_event.value if isinstance(key_event, yaml.ScalarEvent) else plain(key)
             if not isinstance(name, str):
                 unquoted = bool(start.flow_style)
-                self.faults.append(Fault(pairs.place, _QUOTE_IT if unquoted else "a key has to be text; quote it"))
+                self.faults.append(
+                    Diagnostic(pairs.location, _QUOTE_IT if unquoted else "a key has to be text; quote it")
+                )
             elif name == "<<" and not getattr(key_event, "style", None):
                 self.merge(pairs, value, place)
             elif name in own:
-                first = pairs.key_places[name].line + 1
-                self.faults.append(Fault(place, f"duplicate key `{name}`, first on line {first}; rename or delete one"))
+                first = pairs.key_locations[name].line + 1
+                self.faults.append(
+                    Diagnostic(place, f"duplicate key `{name}`, first on line {first}; rename or delete one")
+                )
             else:
                 own.add(name)
-                pairs[name], pairs.places[name], pairs.key_places[name] = value, self.place(event), place
+                pairs[name], pairs.locations[name], pairs.key_locations[name] = value, self.location(event), place
         if unquoted:  # a stand-in of unknown type, so that the one mistake gives one fault
             stand_in = Str("{{ null }}")
-            stand_in.place = pairs.place
+            stand_in.location = pairs.location
             return stand_in
         return pairs
 
-    def merge(self, pairs: Map, value: Any, place: Place) -> None:
+    def merge(self, pairs: Map, value: Any, place: SourceLocation) -> None:
         for other in value if isinstance(value, Seq) else [value]:
             if not isinstance(other, Map):
-                self.faults.append(Fault(place, "`<<` merges mappings, as in `<<: *anchor`"))
+                self.faults.append(Diagnostic(place, "`<<` merges mappings, as in `<<: *anchor`"))
                 continue
             for name in other:
                 if name not in pairs:
-                    pairs[name], pairs.places[name] = other[name], other.places[name]
-                    pairs.key_places[name] = other.key_places[name]
+                    pairs[name], pairs.locations[name] = other[name], other.locations[name]
+                    pairs.key_locations[name] = other.key_locations[name]

@@ -13,17 +13,17 @@ from runner.errors import JournalError
 from runner.json_data import Json, to_json, to_text
 from runner.mcp_server.catalog import RESULT_TOOL
 from runner.report.pending_items import commands_for, describe, unsettled
-from runner.runtime.queries import unsettled_writes
-from runner.runtime.results import UNDER_WAY, Result
+from runner.runtime.queries import unresolved_writes
+from runner.runtime.results import ACTIVE_STATUSES, Result
 from runner.secrets import SECRETS
 
-_NO_FAULT = ("done", "paused", *UNDER_WAY)
+_NO_FAULT = ("done", "paused", *ACTIVE_STATUSES)
 
 
 def answer(result: Result) -> CallToolResult:
     """Some clients show a model only the text, and others only the data, so each has all that matters."""
-    output, message = SECRETS.hide(result.output), SECRETS.hide("\n".join(_message(result))) or None
-    data = sendable(result.to_dict() | {"output": output, "error": SECRETS.hide(result.error), "message": message})
+    output, message = SECRETS.redact(result.output), SECRETS.redact("\n".join(_message(result))) or None
+    data = sendable(result.to_dict() | {"output": output, "error": SECRETS.redact(result.error), "message": message})
     texts = [data["message"]] if message else []
     texts += [to_text(data["output"])] if result.status == "done" or output is not None else []
     return CallToolResult(
@@ -44,12 +44,12 @@ def _message(result: Result) -> list[str]:
     if result.run is None:
         return [str(result.error)]
     later = f'Call `{RESULT_TOOL}` with {{"run": "{result.run}"}} later to learn how it ended.'
-    if result.status in UNDER_WAY:
+    if result.status in ACTIVE_STATUSES:
         return [f"Run {result.run} is still going on. {later}"]
     ending = {"paused": "is paused", "limit": "stopped", "interrupted": "was interrupted"}.get(result.status, "failed")
     lines = [f"Run {result.run} {ending}" + (f": {result.error}" if result.error else ".")]
     with suppress(JournalError):  # which the error has reported
-        lines += map(unsettled, unsettled_writes(result.run) if result.usage.tool_calls else ())
+        lines += map(unsettled, unresolved_writes(result.run) if result.usage.tool_calls else ())
     lines += ["Only a person can go on with it. They open a terminal, and type:", *_way_here()]
     for item in map(asdict, result.pending):
         lines += ["", *describe(item), "They answer with one of:", *commands_for(item)]

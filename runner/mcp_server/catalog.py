@@ -6,9 +6,9 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from runner.errors import InvalidError, listed
+from runner.errors import InvalidError, format_names
 from runner.json_data import Json, digest
-from runner.language.loader import Loaded, load
+from runner.language.loader import LoadedWorkflow, load
 from runner.language.validation import Schema
 from runner.mcp_server.file_inputs import can_confine, confined, holds_files
 
@@ -18,7 +18,7 @@ _LONGEST_NAME = 64
 
 
 class Served:
-    def __init__(self, loaded: Loaded, folder: Path | None) -> None:
+    def __init__(self, loaded: LoadedWorkflow, folder: Path | None) -> None:
         self.loaded, self.folder, workflow = loaded, folder, loaded.workflow
         self.path = Path(os.path.realpath(workflow.path))
         stem = workflow.folder.name if workflow.path.name == "workflow.yaml" else workflow.path.stem
@@ -43,7 +43,7 @@ class Served:
     def admitted(self, arguments: Mapping[str, Json]) -> Json:
         """The inputs of a run. Raises `InvalidError`."""
         if given := [name for name in arguments if name in self.withheld]:
-            raise InvalidError(f"this server reads no file for {listed(given)}; leave that out")
+            raise InvalidError(f"this server reads no file for {format_names(given)}; leave that out")
         if faults := self.inputs.conform(arguments)[1]:
             raise InvalidError(f"the inputs do not fit: {'; '.join(faults)}")
         return confined(arguments, self.inputs.json, self.folder) if self.folder else arguments

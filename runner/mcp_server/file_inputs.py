@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from runner.errors import InvalidError
-from runner.json_data import Json, brief
+from runner.json_data import Json, abbreviate
 from runner.language.inputs import is_file
-from runner.language.validation import FILE_FORMAT, certain, rebuilt
+from runner.language.validation import FILE_FORMAT, map_values, non_null_schema
 
 
 def holds_files(schema: Json) -> bool:
@@ -19,7 +19,7 @@ def holds_files(schema: Json) -> bool:
 
 def can_confine(schema: Json) -> bool:
     """Whether `confined` comes to every file in it. Under `oneOf` and the like, a path looks like any other text."""
-    if (present := certain(schema)) is not schema:
+    if (present := non_null_schema(schema)) is not schema:
         return isinstance(schema, bool) or (not holds_files({**schema, "anyOf": None}) and can_confine(present))
     inner = [*schema.get("properties", {}).values(), schema.get("items"), schema.get("additionalProperties")]
     rest = [part for key, part in schema.items() if key not in ("properties", "items", "additionalProperties")]
@@ -37,6 +37,6 @@ def confined(inputs: Json, schema: Json, folder: Path) -> Json:
             if path.is_relative_to(folder) and path.is_file():
                 return str(path)
         # One answer for both faults, so that it does not tell what exists elsewhere.
-        raise InvalidError(f"{brief(value, 200)} is no file in {folder}, the only folder that this server reads")
+        raise InvalidError(f"{abbreviate(value, 200)} is no file in {folder}, the only folder that this server reads")
 
-    return rebuilt(inputs, schema, inside)
+    return map_values(inputs, schema, inside)

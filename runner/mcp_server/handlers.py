@@ -12,14 +12,14 @@ import anyio
 
 from runner.errors import InvalidError
 from runner.journal.events import Event
-from runner.json_data import Json, brief, well_formed
+from runner.json_data import Json, abbreviate, replace_surrogates
 from runner.language.validation import Schema
 from runner.mcp_server.catalog import Served
 from runner.report.formatting import spend
 from runner.runtime.lifecycle import start_run
-from runner.runtime.queries import file_of, past_run
+from runner.runtime.queries import get_run, workflow_path
 from runner.runtime.results import Result
-from runner.runtime.runtime import Observers
+from runner.runtime.runtime import Callbacks
 
 RESULT_PARAMS = Schema(
     {
@@ -47,11 +47,11 @@ async def run_workflow(
         if event["event"] == "run.started":
             steps.put_nowait(f"run {event['run']} started")
         elif event["event"] == "node.finished":
-            steps.put_nowait(well_formed(f"{event['path']}: {event['status']}"))
+            steps.put_nowait(replace_surrogates(f"{event['path']}: {event['status']}"))
         elif event["event"] == "run.finished":
             tell(f"{served.name}: run {event['run']} {event['status']}: {spend(event['usage'])}")
 
-    observers = Observers([on_event], on_notice=tell)
+    observers = Callbacks([on_event], on_notice=tell)
     run = asyncio.ensure_future(start_run(served.loaded, served.admitted(arguments), observers, **options))
     run.add_done_callback(lambda _: steps.put_nowait(None))
     try:
@@ -71,7 +71,9 @@ def result_of_run(arguments: Mapping[str, Json], served: Iterable[Served]) -> Re
         raise InvalidError(f"the arguments do not fit: {'; '.join(faults)}")
     run = arguments["run"]
     with suppress(InvalidError):
-        result = past_run(run).result
-        if result.run == run and Path(os.path.realpath(file_of(run))) in {one.path for one in served}:
+        result = get_run(run).result
+        if result.run == run and Path(os.path.realpath(workflow_path(run))) in {one.path for one in served}:
             return result
-    raise InvalidError(f"no workflow of this server has a run {brief(run)}; give the whole id, as its call returned it")
+    raise InvalidError(
+        f"no workflow of this server has a run {abbreviate(run)}; give the whole id, as its call returned it"
+    )

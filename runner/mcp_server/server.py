@@ -10,7 +10,7 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from runner.blocking import in_thread
+from runner.blocking import run_in_thread
 from runner.errors import InvalidError, JournalError, suggest
 from runner.mcp_server.answers import answer, sendable
 from runner.mcp_server.catalog import RESULT_TOOL, Served
@@ -49,7 +49,7 @@ async def serve(
 
 
 def _tool(served: Served) -> types.Tool:
-    title, description, fields = sendable(SECRETS.hide([served.title, served.description, served.inputs.fields]))
+    title, description, fields = sendable(SECRETS.redact([served.title, served.description, served.inputs.fields]))
     schema = {**served.inputs.json, "properties": fields}
     return types.Tool(name=served.name, title=title, description=description, input_schema=schema)
 
@@ -63,7 +63,7 @@ def _result_tool() -> types.Tool:
 class _Requests(anyio.AsyncFile[str]):
     async def readline(self) -> str:
         """AnyIO's own cannot be abandoned, so a signal would have to wait for the next line."""
-        return await in_thread(self.wrapped.readline)
+        return await run_in_thread(self.wrapped.readline)
 
 
 def _taken_input() -> IO[str]:

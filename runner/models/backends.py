@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from runner.models.endpoints import EMBEDDED, MOCK, Endpoint
 from runner.models.protocol import Backend
-from runner.models.rate_limit import Pace
+from runner.models.rate_limit import RateLimiter
 
 _TINY = (
     f"The embedded model {EMBEDDED.removeprefix('local/')} is tiny: it shows that a workflow runs, and its answers "
@@ -18,7 +18,7 @@ class Backends:
         self._notify = notify
         self._made: dict[str, Backend] = {MOCK: scripted} if scripted else {}
         self._ready: set[object] = set()
-        self._paces: dict[object, Pace] = {}
+        self._paces: dict[object, RateLimiter] = {}
         self._preparing = asyncio.Lock()
 
     async def ready(self, endpoint: Endpoint) -> Backend:
@@ -39,11 +39,11 @@ class Backends:
     def has_local(self) -> bool:
         return "local" in self._made
 
-    def pace(self, endpoint: Endpoint) -> Pace:
+    def pace(self, endpoint: Endpoint) -> RateLimiter:
         spec = endpoint.spec
         at_once = 1 if endpoint.backend == "local" else spec.concurrency  # queueing there would eat the time-out
         key = (endpoint.model.name, endpoint.model.base_url, at_once, spec.rpm)
-        return self._paces.get(key) or self._paces.setdefault(key, Pace(at_once, spec.rpm))
+        return self._paces.get(key) or self._paces.setdefault(key, RateLimiter(at_once, spec.rpm))
 
     def _make(self, kind: str) -> Backend:
         if kind == "direct":

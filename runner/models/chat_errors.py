@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from runner.json_data import Json, from_json, to_text, well_formed
+from runner.json_data import Json, from_json, replace_surrogates, to_text
 from runner.models.protocol import ModelError
 from runner.net import retry_after
 
@@ -106,7 +106,7 @@ def _reason(body: str) -> str:
 
 def aside(text: str) -> str:
     """`text` in brackets, cut only between words: half of a secret would slip past the masking."""
-    text = " ".join(well_formed(text).split())
+    text = " ".join(replace_surrogates(text).split())
     if len(text) > _WIDTH:
         text = text[: _WIDTH + 1].rpartition(" ")[0] + " …"
     return f" ({text.strip()})" if text else ""

@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from runner.json_data import Json, from_json
 from runner.messages import Attachment, Message, ToolCall
-from runner.models.protocol import LENGTH_KEYS, Model, Offer, Request
+from runner.models.protocol import LENGTH_KEYS, Model, Request, ToolDefinition
 
 _STRICT_KEYWORDS = {
     *("type", "enum", "const", "anyOf", "title", "description"),
@@ -42,7 +42,7 @@ def for_any_provider(request: Request, *, takes_schema: bool) -> Request:
     """Anthropic wants tools wherever there are calls. Beside tools, Gemini refuses a schema and others force a call."""
     names = dict.fromkeys(call.name for message in request.messages for call in message.calls)
     if names and not request.tools:
-        offers = tuple(Offer(name, "No longer available.", _NO_PARAMETERS) for name in names if name)
+        offers = tuple(ToolDefinition(name, "No longer available.", _NO_PARAMETERS) for name in names if name)
         request = replace(request, tools=offers, may_call=False)
     return request if takes_schema and not (names or request.tools) else replace(request, schema=None)
 
@@ -93,7 +93,7 @@ def _call(call: ToolCall) -> dict[str, Json]:
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
 
 
-def _tool(offer: Offer) -> dict[str, Json]:
+def _tool(offer: ToolDefinition) -> dict[str, Json]:
     function = {"name": offer.name, "description": offer.description, "parameters": dict(offer.parameters)}
     return {"type": "function", "function": function}
 

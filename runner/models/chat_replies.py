@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from runner.json_data import Json, to_text, well_formed
+from runner.json_data import Json, replace_surrogates, to_text
 from runner.messages import Message, ToolCall
 from runner.models.chat_errors import Server
 from runner.models.chat_format import is_object
@@ -35,7 +35,7 @@ class _Call:
     native: dict[str, Json] = field(default_factory=dict)
 
 
-class Draft:
+class ReplyBuilder:
     """A reply as it comes in. A whole body is read as a stream of one chunk."""
 
     def __init__(self, server: Server, provider: str, on_text: OnText | None) -> None:
@@ -58,7 +58,7 @@ class Draft:
             raise self._server.garbled(to_text(chunk)) from None
         self._text.append(text)
         if text and self._on_text:
-            self._on_text(well_formed(text))
+            self._on_text(replace_surrogates(text))
 
     def whole(self, body: Json) -> Reply:
         if not isinstance(body, dict) or not ("choices" in body or body.get("error")):

@@ -27,7 +27,7 @@ _PLAIN = ModelSpec.model_construct()
 
 
 @dataclass(frozen=True)
-class Choice:
+class ModelSelection:
     """What a run says about models, besides its files."""
 
     overrides: Mapping[str, str]
@@ -36,7 +36,7 @@ class Choice:
     mock: bool = False
 
     def check_against(self, workflow: Workflow) -> None:
-        aliases = {"default", *(alias for file in workflow.family() for alias in file.models)}
+        aliases = {"default", *(alias for file in workflow.all_workflows() for alias in file.models)}
         for alias in self.overrides.keys() - aliases - {EVERY_ALIAS}:
             raise InvalidError(f"the workflow has no model alias `{alias}`; {suggest(alias, sorted(aliases))}")
 
@@ -84,7 +84,9 @@ class Endpoint:
 class Endpoints:
     """The models of one file. A file that sets no `default` has its caller's."""
 
-    def __init__(self, workflow: Workflow, inputs: Json, choice: Choice, caller: "Endpoints | None" = None) -> None:
+    def __init__(
+        self, workflow: Workflow, inputs: Json, choice: ModelSelection, caller: "Endpoints | None" = None
+    ) -> None:
         self.workflow, self.choice, self.caller = workflow, choice, caller
         self._scope = {"inputs": inputs, "env": os.environ}
         self._chains: dict[str, list[Endpoint]] = {}
@@ -126,7 +128,7 @@ class Endpoints:
             base_url, api_key = (
                 (base_url, api_key) if base_url else (theirs.model.base_url, api_key or theirs.model.api_key)
             )
-        name = override or (written and with_folder(written, self.workflow.folder)) or self.choice.default
+        name = override or (written and resolve_local_model(written, self.workflow.folder)) or self.choice.default
         if not name:
             raise NodeError(NO_MODEL)
         if override and written and override != written:  # the file's price, address and key are those of its own model
@@ -137,7 +139,7 @@ class Endpoints:
         return Endpoint(alias, Model(name, base_url, api_key, spec.temperature, params), spec, price)
 
 
-def with_folder(name: str, base: Path) -> str:
+def resolve_local_model(name: str, base: Path) -> str:
     """`local/FOLDER` with the folder made absolute."""
     provider, _, rest = name.partition("/")
     if provider == "local" and rest and (folder := base / os.path.expanduser(rest)).is_dir():
@@ -145,13 +147,13 @@ def with_folder(name: str, base: Path) -> str:
     return name
 
 
-def named_model() -> str | None:
-    return with_folder(os.environ.get("RUNNER_MODEL", "").strip(), Path.cwd()) or None
+def model_from_env() -> str | None:
+    return resolve_local_model(os.environ.get("RUNNER_MODEL", "").strip(), Path.cwd()) or None
 
 
 def default_model() -> str | None:
     from importlib.util import find_spec
 
-    if name := named_model():
+    if name := model_from_env():
         return name
     return EMBEDDED if all(find_spec(library) for library in ("llguidance", "torch", "transformers")) else None

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from runner.control.budget import Grant, Share, in_time, reserved
-from runner.control.call_context import Spot
+from runner.control.budget import CallEstimate, Reservation, reserve, time_limit
+from runner.control.call_context import CallContext
 from runner.control.retry import TryAgain
 from runner.errors import NodeError
 from runner.journal.events import Event
-from runner.journal.run_state import Record, reply_of
+from runner.journal.run_state import RunState, reply_of
 from runner.journal.writer import Journal
-from runner.json_data import digest, well_formed
+from runner.json_data import digest, replace_surrogates
 from runner.messages import Message, ToolCall
 from runner.models.backends import Backends
 from runner.models.endpoints import Endpoint
@@ -26,8 +26,8 @@ OnToken = Callable[[str, str], None]
 
 
 @dataclass(frozen=True)
-class Question:
-    spot: Spot
+class ModelCall:
+    spot: CallContext
     step: int
     """Which of the node's replies this is, from 1."""
     request: Request
@@ -46,8 +46,8 @@ class Question:
         return self.spot.path, self.step, self.fingerprint
 
     @property
-    def place(self) -> Event:
-        return self.spot.place | {"step": self.step, "fingerprint": self.fingerprint}
+    def location(self) -> Event:
+        return self.spot.location | {"step": self.step, "fingerprint": self.fingerprint}
 
     def shortened(self, turns: int) -> Request:
         if not turns:
@@ -58,15 +58,15 @@ class Question:
 
 class ModelGateway:
     def __init__(
-        self, journal: Journal, backends: Backends, on_token: OnToken | None = None, reusable: Record | None = None
+        self, journal: Journal, backends: Backends, on_token: OnToken | None = None, reusable: RunState | None = None
     ) -> None:
         self.journal, self.backends, self.on_token, self.reusable = journal, backends, on_token, reusable
 
-    async def reply(self, question: Question, chain: Sequence[Endpoint], *, afresh: bool = False) -> Message:
+    async def reply(self, question: ModelCall, chain: Sequence[Endpoint], *, afresh: bool = False) -> Message:
         """With `afresh`, a recorded reply is not taken."""
         event = None if afresh else self._recorded(question) or self._reused(question, chain[0])
         if event is None:
-            async with in_time(question.spot.allowances):
+            async with time_limit(question.spot.allowances):
                 event = await self._from_any(question, chain)
         if event.get("cut_off"):
             raise NodeError(
@@ -75,13 +75,13 @@ class ModelGateway:
             )
         return Message.from_json(reply_of(event), self.journal.store.file_content)
 
-    def _recorded(self, question: Question) -> Event | None:
+    def _recorded(self, question: ModelCall) -> Event | None:
         record = self.journal.record
         event = record.replies.get(question.key)
         cut_off = event.get("cut_off") if event else None
         return None if cut_off == "budget" or (cut_off and question.spot.path in record.to_retry) else event
 
-    def _reused(self, question: Question, first: Endpoint) -> Event | None:
+    def _reused(self, question: ModelCall, first: Endpoint) -> Event | None:
         old = self.reusable
         event = old.replies.get(question.key) if old else None
         if not old or not event or event.get("cut_off") or event["settings"] != first.settings:
@@ -90,7 +90,7 @@ class ModelGateway:
         free = {"input_tokens": 0, "output_tokens": 0, "cached_tokens": 0, "usd": 0.0, "seconds": 0}
         return self.journal.write("model.replied", kept | free | {"reused": event["run"]})
 
-    async def _from_any(self, question: Question, chain: Sequence[Endpoint]) -> Event:
+    async def _from_any(self, question: ModelCall, chain: Sequence[Endpoint]) -> Event:
         faults = []
         for endpoint in chain:
             call = _Call(self, question, endpoint, chain[0].settings)
@@ -105,7 +105,7 @@ class ModelGateway:
 class _Call:
     """One question put to one model, until it is answered or the attempts are used up."""
 
-    def __init__(self, gateway: ModelGateway, question: Question, endpoint: Endpoint, settings: str) -> None:
+    def __init__(self, gateway: ModelGateway, question: ModelCall, endpoint: Endpoint, settings: str) -> None:
         self.gateway, self.question, self.endpoint, self.settings = gateway, question, endpoint, settings
         self.requests = 0
         self.left_out = 0
@@ -126,12 +126,12 @@ class _Call:
 
     def write(self, kind: str, **fields: object) -> Event:
         names = {"model": self.endpoint.model.name, "alias": self.endpoint.alias, "attempt": self.requests}
-        return self.gateway.journal.write(kind, self.question.place | names | fields)
+        return self.gateway.journal.write(kind, self.question.location | names | fields)
 
     async def attempt(self, backend: Backend, attempt: int) -> Event:
         spot, request = self.question.spot, self.question.shortened(self.left_out)
         share = self.share_of(request)
-        async with self.gateway.backends.pace(self.endpoint).turn(), reserved(spot.allowances, share) as grant:
+        async with self.gateway.backends.pace(self.endpoint).turn(), reserve(spot.allowances, share) as grant:
             spot.halt.check()
             request = replace(request, max_tokens=grant.output_tokens or None, path=spot.path, step=self.question.step)
             self.requests += 1
@@ -151,22 +151,22 @@ class _Call:
                 raise
             return self.keep(reply, grant, billed | {"seconds": round(time.monotonic() - started, 3)})
 
-    def share_of(self, request: Request) -> Share:
+    def share_of(self, request: Request) -> CallEstimate:
         allowances, endpoint = self.question.spot.allowances, self.endpoint
         most = endpoint.spec.max_tokens
         if not any(allowance.counts_tokens for allowance in allowances):
-            return Share(0, most or 0)
+            return CallEstimate(0, most or 0)
         price, tokens = endpoint.price, request_tokens(request)
         if price is None and any("usd" in allowance.limits for allowance in allowances):
-            raise NodeError(no_price(endpoint))
+            raise NodeError(missing_price_message(endpoint))
         if key := endpoint.model.unbounding:
             raise NodeError(
                 f"a `usd` or `tokens` budget cannot hold with this `{key}` in the `params` of the model "
                 f"`{endpoint.alias}`; delete it, or budget `model_calls` instead"
             )
         most = most or max(endpoint.model.lengths.values(), default=0) or endpoint.usual_length
-        costs = (tokens * price.dearest_input / 1e6, price.output / 1e6) if price else ()
-        return Share(tokens, most, *costs, thinking=endpoint.model.thinking)
+        costs = (tokens * price.max_input_rate / 1e6, price.output / 1e6) if price else ()
+        return CallEstimate(tokens, most, *costs, thinking=endpoint.model.thinking)
 
     async def send(self, backend: Backend, request: Request) -> Reply:
         on_token, path, timeout = self.gateway.on_token, self.question.spot.path, self.endpoint.spec.timeout
@@ -188,19 +188,19 @@ class _Call:
         counts = {"input_tokens": tokens.input, "output_tokens": tokens.output, "cached_tokens": tokens.cached}
         return counts | {"usd": price.of(tokens) if price else None} | ({} if reply.tokens else {"estimated": True})
 
-    def keep(self, reply: Reply, grant: Grant, measures: Event) -> Event:
+    def keep(self, reply: Reply, grant: Reservation, measures: Event) -> Event:
         message = replace(reply.message, calls=_with_unique_ids(reply.message.calls, self.question)).to_json()
         parts: Event = {key: message[key] for key in ("calls", "native") if key in message}
         if reply.cut_off:
             parts["cut_off"] = "budget" if grant.lowered_by else "max_tokens"
-        text = well_formed(reply.message.content)
+        text = replace_surrogates(reply.message.content)
         event = self.write("model.replied", settings=self.settings, reply=text, **parts, **measures)
         if reply.cut_off and grant.lowered_by:
             raise grant.lowered_by
         return event
 
 
-def _with_unique_ids(calls: Sequence[ToolCall], question: Question) -> tuple[ToolCall, ...]:
+def _with_unique_ids(calls: Sequence[ToolCall], question: ModelCall) -> tuple[ToolCall, ...]:
     taken = {call.id for message in question.request.messages for call in message.calls} if calls else set()
     unique = []
     for index, call in enumerate(calls):
@@ -210,7 +210,7 @@ def _with_unique_ids(calls: Sequence[ToolCall], question: Question) -> tuple[Too
     return tuple(unique)
 
 
-def no_price(endpoint: Endpoint) -> str:
+def missing_price_message(endpoint: Endpoint) -> str:
     return (
         f"a `usd` budget needs the price of {endpoint.model.name}, which is unknown; give the model `{endpoint.alias}` "
         "a `price: {input: ..., output: ...}` in USD per million tokens, or budget `tokens` instead"

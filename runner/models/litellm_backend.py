@@ -6,13 +6,13 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
 
-from runner.blocking import in_thread
-from runner.errors import closest
+from runner.blocking import run_in_thread
+from runner.errors import closest_match
 from runner.json_data import Json
 from runner.litellm_setup import close_with_loop, load_litellm, loop_client
 from runner.models import credentials
 from runner.models.chat_errors import Server
-from runner.models.chat_replies import Draft
+from runner.models.chat_replies import ReplyBuilder
 from runner.models.litellm_format import arguments, chunk_of, model_error, with_whole_thoughts
 from runner.models.protocol import Model, ModelError, OnText, Reply, Request
 
@@ -52,7 +52,7 @@ class LiteLLMBackend:
         body = route.settings | arguments(model, request, provider=route.provider, stream=bool(on_text))
         if model.name.startswith(_SHARED_CLIENT):
             body["client"] = loop_client()
-        draft = Draft(route.server, route.provider, on_text)
+        draft = ReplyBuilder(route.server, route.provider, on_text)
         async with aclosing(_chunks(body, route.server)) as chunks:
             async for chunk in chunks:
                 if not body.get("stream"):
@@ -66,7 +66,7 @@ class LiteLLMBackend:
     async def _route(self, model: Model) -> _Route:
         key = (model.name, model.base_url, model.api_key)
         if key not in self._routes:
-            self._routes[key] = await in_thread(lambda: _route_to(model))
+            self._routes[key] = await run_in_thread(lambda: _route_to(model))
         return self._routes[key]
 
 
@@ -127,7 +127,7 @@ def _provider(name: str) -> str:
     try:
         return str(litellm.get_llm_provider(name)[1])
     except litellm.BadRequestError:
-        match = closest(prefix, known) if slash else None
+        match = closest_match(prefix, known) if slash else None
     mend = f"did you mean `{match}/`?" if match else "start it with one, as in `anthropic/claude-haiku-4-5`"
     raise ModelError(f"the model name `{name}` has no provider that LiteLLM knows; {mend}")
 

@@ -15,7 +15,7 @@ from runner.json_data import Json, from_json, to_json
 from runner.models import credentials
 from runner.models.chat_errors import Server
 from runner.models.chat_format import request_body, with_params
-from runner.models.chat_replies import Draft
+from runner.models.chat_replies import ReplyBuilder
 from runner.models.connection import connection_error, proxy_for, tls_context
 from runner.models.protocol import Model, OnText, Reply, Request
 from runner.net import new_session
@@ -78,7 +78,7 @@ class DirectBackend:
                 if response.status >= 300:
                     text, formatted = await _text(response), "response_format" in body
                     raise route.server.refused(response.status, text, response.headers, formatted=formatted)
-                return await _read(response, Draft(route.server, route.dialect.origin, on_text), route.server)
+                return await _read(response, ReplyBuilder(route.server, route.dialect.origin, on_text), route.server)
         except aiohttp.ClientError as error:
             raise connection_error(error, route.server) from None
 
@@ -130,7 +130,7 @@ async def _text(response: aiohttp.ClientResponse) -> str:
     return (await response.read()).decode("utf-8-sig", "replace")
 
 
-async def _read(response: aiohttp.ClientResponse, draft: Draft, server: Server) -> Reply:
+async def _read(response: aiohttp.ClientResponse, draft: ReplyBuilder, server: Server) -> Reply:
     """Goes by what came, not by what was asked for: some servers ignore `stream`, and some mislabel a stream."""
     async with aclosing(_lines(response.content)) as lines:
         first = ""
@@ -148,7 +148,7 @@ async def _read(response: aiohttp.ClientResponse, draft: Draft, server: Server) 
     return draft.whole(body)
 
 
-async def _read_events(first: str, lines: AsyncIterator[str], draft: Draft, server: Server) -> None:
+async def _read_events(first: str, lines: AsyncIterator[str], draft: ReplyBuilder, server: Server) -> None:
     """Takes data as soon as it parses, since not every server ends an event with a blank line."""
     line: str | None = first
     data = ""
@@ -170,7 +170,7 @@ async def _read_events(first: str, lines: AsyncIterator[str], draft: Draft, serv
             return
 
 
-def _add_if_whole(data: str, draft: Draft) -> str:
+def _add_if_whole(data: str, draft: ReplyBuilder) -> str:
     """Gives back what has to wait for a further line."""
     try:
         chunk = from_json(data)

@@ -47,7 +47,7 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Offer:
+class ToolDefinition:
     """A tool as a model sees it."""
 
     name: str
@@ -58,7 +58,7 @@ class Offer:
 @dataclass(frozen=True)
 class Request:
     messages: tuple[Message, ...]
-    tools: tuple[Offer, ...] = ()
+    tools: tuple[ToolDefinition, ...] = ()
     may_call: bool = True
     """False where the reply has to be an answer. The tools stay listed, since earlier messages call them."""
     schema: Mapping[str, Json] | None = None
@@ -101,7 +101,7 @@ class Price:
     written: float | None = None
 
     @property
-    def dearest_input(self) -> float:
+    def max_input_rate(self) -> float:
         """What a ceiling has to reckon with, since only the reply says how the input was billed."""
         return max(self.input, self.cached or 0, self.written or 0)
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
 
-class Pace:
+class RateLimiter:
     def __init__(self, concurrency: int | None, rpm: float | None) -> None:
         self._slots: AbstractAsyncContextManager[None] = (
             asyncio.Semaphore(concurrency) if concurrency else nullcontext()

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from runner.json_data import DECODER, Json, from_json, shallow, to_json
-from runner.language.validation import Schema, certain, read_as
+from runner.json_data import DECODER, Json, check_depth, from_json, to_json
+from runner.language.validation import Schema, non_null_schema, parse_as
 
 _FENCE = re.compile(r"```[\w-]*[ \t]*\n?(.*?)```", re.DOTALL)
 _BRACKET_OR_STRING = re.compile(r'[{}\[\]]|"(?:[^"\\\n]|\\.)*"')
@@ -17,11 +17,11 @@ def is_plain_text(schema: Schema) -> bool:
     return schema.json.keys() <= {"type", "description"} and schema.json.get("type") == "string"
 
 
-def instruction_for(schema: Schema) -> str:
+def schema_instruction(schema: Schema) -> str:
     return f"Give your answer as JSON that fits this JSON Schema, with nothing around it:\n{to_json(schema.json)}"
 
 
-def typed_value(reply: str, schema: Schema) -> tuple[Json, list[str]]:
+def parse_reply(reply: str, schema: Schema) -> tuple[Json, list[str]]:
     """The answer in `reply`, with its faults. Where it is not clear which one is meant, the model has to say."""
     text = _without_thinking(reply.strip().removeprefix("\ufeff"))
     if is_plain_text(schema) and text:
@@ -69,8 +69,8 @@ def _candidates(text: str, schema: Schema) -> Iterator[list[Json]]:
         return
     yield _parsed(_FENCE.findall(text))
     if schema.json.get("type") not in ("object", "array"):
-        yield [read_as(text, schema.json)]
-    wants_numbers = certain(schema.json.get("items")).get("type") in ("integer", "number", None)
+        yield [parse_as(text, schema.json)]
+    wants_numbers = non_null_schema(schema.json.get("items")).get("type") in ("integer", "number", None)
     found = [
         (value, _is_citation(value, text, start, end))
         for start, end, value in _json_in(text)
@@ -106,7 +106,7 @@ def _json_in(text: str) -> Iterator[tuple[int, int, Json]]:
     while opening := _OPENING.search(text, position):
         try:
             value, position = DECODER.raw_decode(text, opening.start())
-            yield opening.start(), position, shallow(value)
+            yield opening.start(), position, check_depth(value)
         except json.JSONDecodeError as error:
             began = bool(text[opening.end() : error.pos].strip())
             position = _past_partner(text, opening.start()) if began else opening.end()

@@ -61,7 +61,7 @@ Key = tuple[object, str]
 
 
 @dataclass(frozen=True)
-class Tally:
+class CostBounds:
     """Each figure is a worst case of its own: no one run need reach them all."""
 
     figures: Mapping[Key, Amount] = field(default_factory=dict)
@@ -73,31 +73,31 @@ class Tally:
     def get(self, measure: str, owner: object = TOTAL) -> Amount:
         return self.figures.get((owner, measure), 0)
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "CostBounds") -> "CostBounds":
         return self._merged(other, plus)
 
-    def __or__(self, other: "Tally") -> "Tally":
+    def __or__(self, other: "CostBounds") -> "CostBounds":
         """One or the other happens."""
         return self._merged(other, larger)
 
-    def __mul__(self, count: Amount) -> "Tally":
-        return Tally({key: times(amount, count) for key, amount in self.figures.items()} if count else {})
+    def __mul__(self, count: Amount) -> "CostBounds":
+        return CostBounds({key: times(amount, count) for key, amount in self.figures.items()} if count else {})
 
-    def _merged(self, other: "Tally", merge: Callable[[Amount, Amount], Amount]) -> "Tally":
+    def _merged(self, other: "CostBounds", merge: Callable[[Amount, Amount], Amount]) -> "CostBounds":
         both = {key: merge(self.figures[key], other.figures[key]) for key in self.figures.keys() & other.figures.keys()}
-        return Tally({**self.figures, **other.figures, **both})
+        return CostBounds({**self.figures, **other.figures, **both})
 
-    def with_chain(self, length: Amount) -> "Tally":
-        return Tally({**self.figures, (TOTAL, CHAIN): smaller(length, self.get("model_calls"))})
+    def with_chain(self, length: Amount) -> "CostBounds":
+        return CostBounds({**self.figures, (TOTAL, CHAIN): smaller(length, self.get("model_calls"))})
 
-    def capped(self, ceilings: Mapping[str, float]) -> "Tally":
+    def capped(self, ceilings: Mapping[str, float]) -> "CostBounds":
         figures = {
             key: amount
             if isinstance(amount, NoBound) and amount.despite_budgets
             else smaller(amount, ceilings.get(key[1], amount))
             for key, amount in self.figures.items()
         }
-        return Tally(figures).with_chain(self.get(CHAIN))
+        return CostBounds(figures).with_chain(self.get(CHAIN))
 
 
 def largest(*amounts: Amount) -> Amount:

@@ -16,7 +16,7 @@ from runner.language.templates import Template, Tree
 from runner.language.tools import McpTool, WorkflowTool
 from runner.language.workflow import Workflow
 from runner.models.endpoints import Endpoints
-from runner.plan.bounds import CHAIN, SPEND, Amount, NoBound, Tally, largest, plus, smaller, times
+from runner.plan.bounds import CHAIN, SPEND, Amount, CostBounds, NoBound, largest, plus, smaller, times
 from runner.plan.conditions import Known
 from runner.plan.model_cost import dearest_token, endpoints_of, one_reply
 from runner.plan.sizes import Sizes
@@ -36,7 +36,7 @@ class CautiousToolbox(Toolbox):
 
 
 @dataclass(frozen=True, order=True)
-class Row:
+class NodeEstimate:
     """A node at one place. A file that is run from two places has two rows for each of its nodes."""
 
     order: tuple[int, ...] = ()
@@ -45,11 +45,11 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Place:
+class EstimateContext:
     sizes: Sizes
     endpoints: Endpoints
     toolbox: Toolbox
-    row: Row = field(default_factory=Row)
+    row: NodeEstimate = field(default_factory=NodeEstimate)
     counts_tokens: bool = False
     """Whether a `usd` or `tokens` budget covers it."""
     tool_calls: float = math.inf
@@ -59,25 +59,27 @@ class Place:
     round: int | None = None
     """It stands for all the rounds whose conditions read alike, so only conditions may read it."""
 
-    def under(self, limits: Mapping[str, float]) -> "Place":
+    def under(self, limits: Mapping[str, float]) -> "EstimateContext":
         counts = self.counts_tokens or "usd" in limits or "tokens" in limits
         return replace(self, counts_tokens=counts, tool_calls=min(self.tool_calls, limits.get("tool_calls", math.inf)))
 
-    def at(self, position: int, name: str, kind: str) -> "Place":
-        return replace(self, row=Row((*self.row.order, position), f"{self.row.path}/{name}".removeprefix("/"), kind))
+    def at(self, position: int, name: str, kind: str) -> "EstimateContext":
+        return replace(
+            self, row=NodeEstimate((*self.row.order, position), f"{self.row.path}/{name}".removeprefix("/"), kind)
+        )
 
 
-class Walk:
+class Estimator:
     def __init__(self, approve: Risk | None) -> None:
         self.approve, self.visited = approve, 0
         self.prices: list[Amount] = []
         """The dearest token of each model, in the order in which they are met."""
 
-    def block(self, block: Block, place: Place) -> Passage:
+    def block(self, block: Block, place: EstimateContext) -> Passage:
         gates = [node for node in block.order if isinstance(node, AskNode) and not (node.choices or node.returns)]
         before = Flow(block).before if gates else {}
 
-        def visit(node: Node) -> Tally:
+        def visit(node: Node) -> CostBounds:
             index = block.position[node.name]
             passed = (g for g in gates if index in before and before[index].always >> block.position[g.name] & 1)
             after = (*place.after, *(place.at(0, gate.name, "").row.path for gate in passed))
@@ -85,7 +87,7 @@ class Walk:
 
         return Ways(block, place.sizes, Known(place.sizes.known.inputs, place.round), place.toolbox, visit).passage()
 
-    def node(self, node: Node, place: Place) -> Tally:
+    def node(self, node: Node, place: EstimateContext) -> CostBounds:
         self.visited += 1
         if self.visited > MOST_NODES:
             raise InvalidError(
@@ -93,15 +95,15 @@ class Walk:
             )
         limits, first = limits_of(node.budget), len(self.prices)
         tally = self.capped(self.work(node, place.under(limits)), limits, first)
-        return tally + Tally.of(place.row, runs=1, **{measure: tally.get(measure) for measure in SPEND})
+        return tally + CostBounds.of(place.row, runs=1, **{measure: tally.get(measure) for measure in SPEND})
 
-    def capped(self, tally: Tally, limits: Mapping[str, float], first_price: int) -> Tally:
+    def capped(self, tally: CostBounds, limits: Mapping[str, float], first_price: int) -> CostBounds:
         tokens = limits.get("tokens", NoBound())
         usd = smaller(limits.get("usd", NoBound()), times(tokens, largest(*self.prices[first_price:])))
         ceilings = {**limits, "output_tokens": tokens, "output_usd": usd, "usd": usd}
         return tally.capped({key: most for key, most in ceilings.items() if not isinstance(most, NoBound)})
 
-    def work(self, node: Node, place: Place) -> Tally:
+    def work(self, node: Node, place: EstimateContext) -> CostBounds:
         match node:
             case PromptNode():
                 return self.prompt(node, place)
@@ -113,9 +115,9 @@ class Walk:
                 return self.for_each(node, place)
             case WorkflowNode():
                 return self.file(node.workflow.workflow, place, node.with_ or Tree({}), {})
-        return Tally()
+        return CostBounds()
 
-    def prompt(self, node: PromptNode, place: Place) -> Tally:
+    def prompt(self, node: PromptNode, place: EstimateContext) -> CostBounds:
         steps = place.sizes.count(node.max_steps, f"the `max_steps` of `{node.name}`") if node.tools else 1
         chain = place.endpoints.chain(node.model)
         self.prices += map(dearest_token, chain)
@@ -132,22 +134,24 @@ class Walk:
         in_a_row = calls if any(map(place.toolbox.needs_order, node.tools)) else smaller(calls, plus(steps, -1))
         return own + (call * calls).with_chain(times(call.get(CHAIN), in_a_row))
 
-    def tool(self, name: str, place: Place, args: Tree | None) -> Tally:
+    def tool(self, name: str, place: EstimateContext, args: Tree | None) -> CostBounds:
         """One call, and its fallbacks. `args` is None where they are not the file's to say."""
         workflow, policy = place.toolbox.workflow, place.toolbox.policy
-        tool, tally = workflow.tools[name.partition(".")[0]], Tally()
+        tool, tally = workflow.tools[name.partition(".")[0]], CostBounds()
         for one in gated(place.row.path, name, tool, policy, self.approve, place.after):
-            tally += Tally.of(one, tool_calls=int(can_run(tool, one.risk, policy)))
+            tally += CostBounds.of(one, tool_calls=int(can_run(tool, one.risk, policy)))
         if not any(can_run(tool, risk, policy) for risk in tool.risks_of(name)):
             return tally
-        tally += Tally.of(tool_calls=1)
+        tally += CostBounds.of(tool_calls=1)
         if isinstance(tool, WorkflowTool):
             fixed = None if tool.params or policy.needs_order(tool, "safe") else args  # a person may edit them
             inner = place.at(list(workflow.tools).index(name), name, "tool")
             tally += self.file(tool.workflow.workflow, inner, fixed, tool.bound)
         return tally + self.tool(tool.fallback, place, None) if tool.fallback else tally
 
-    def file(self, file: Workflow, place: Place, given: Tree | None, bound: Mapping[str, object]) -> Tally:
+    def file(
+        self, file: Workflow, place: EstimateContext, given: Tree | None, bound: Mapping[str, object]
+    ) -> CostBounds:
         named = given.root if given and isinstance(given.root, dict) else None
         sizes = place.sizes.in_file(file, {**(named or {}), **bound}, complete=named is not None)
         endpoints = endpoints_of(file, sizes.known.inputs, place.endpoints.choice, place.endpoints)
@@ -156,18 +160,18 @@ class Walk:
         inside = replace(place, sizes=sizes, endpoints=endpoints, toolbox=toolbox, round=None).under(limits)
         return self.capped(self.block(file, inside).most, limits, first)
 
-    def loop(self, node: LoopNode, place: Place) -> Tally:
+    def loop(self, node: LoopNode, place: EstimateContext) -> CostBounds:
         """Only the last round can be one that breaks or fails."""
-        most = before = Tally()
+        most = before = CostBounds()
         for number, rounds in _alike_rounds(node, place.sizes):
             one = self.block(node.loop, replace(place, round=number))
-            most |= before + (one.to_the_end or Tally()) * plus(rounds, -1) + one.most
+            most |= before + (one.to_the_end or CostBounds()) * plus(rounds, -1) + one.most
             if one.to_the_end is None:
                 break
             before += one.to_the_end * rounds
         return most
 
-    def for_each(self, node: ForEachNode, place: Place) -> Tally:
+    def for_each(self, node: ForEachNode, place: EstimateContext) -> CostBounds:
         each, sizes = node.for_each, place.sizes
         items, lanes = sizes.items(each, node.name), sizes.exactly(each.concurrency) or 1
         one = self.block(each, replace(place, round=None) if each.as_ == "round" else place).most

@@ -14,7 +14,7 @@ from runner.language.inputs import with_paths_from
 from runner.language.jinja_ast import DEFAULT, Chain
 from runner.language.nodes import AskNode, ForEach, ForEachNode, Node, PromptNode, ValueNode
 from runner.language.templates import Count, Template
-from runner.language.validation import certain
+from runner.language.validation import non_null_schema
 from runner.language.workflow import Workflow
 from runner.plan.bounds import Amount, NoBound, larger, plus, smaller, times
 from runner.plan.conditions import Known, UnknownError, inside
@@ -153,7 +153,7 @@ def _of_value(value: Json, measure: Measure) -> Amount:
 
 
 def _of_type(schema: Json, path: Chain, measure: Measure) -> Amount:
-    schema = certain(schema)
+    schema = non_null_schema(schema)
     if path:
         fields = schema.get("properties") or {} if schema.get("type") == "object" else {}
         return _of_type(fields.get(path[0]), path[1:], measure)

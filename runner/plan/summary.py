@@ -7,9 +7,9 @@ from runner.json_data import Json
 from runner.language.risk import RISKS, Risk
 from runner.language.settings import limits_of
 from runner.language.workflow import Workflow
-from runner.models.endpoints import Choice
-from runner.plan.bounds import CHAIN, SPEND, TOTAL, Amount, NoBound, Tally
-from runner.plan.estimator import CautiousToolbox, Place, Row, Walk
+from runner.models.endpoints import ModelSelection
+from runner.plan.bounds import CHAIN, SPEND, TOTAL, Amount, CostBounds, NoBound
+from runner.plan.estimator import CautiousToolbox, EstimateContext, Estimator, NodeEstimate
 from runner.plan.model_cost import endpoints_of
 from runner.plan.sizes import Sizes
 from runner.plan.write_tools import Gated
@@ -18,22 +18,26 @@ _FIGURES = (*SPEND, CHAIN)
 
 
 def plan_of(
-    workflow: Workflow, inputs: Mapping[str, Json], choice: Choice, budget: Mapping[str, float], approve: Risk | None
+    workflow: Workflow,
+    inputs: Mapping[str, Json],
+    choice: ModelSelection,
+    budget: Mapping[str, float],
+    approve: Risk | None,
 ) -> dict[str, Json]:
     """`inputs` are checked and have their defaults, but some may be missing. `budget` goes over the file's."""
     choice.check_against(workflow)
     limits = {**limits_of(workflow.budget), **budget}
     endpoints = endpoints_of(workflow, inputs, choice, None)
-    place = Place(Sizes.of(workflow, inputs), endpoints, CautiousToolbox.unopened(workflow))
-    walk, others = Walk(approve), {key: limit for key, limit in limits.items() if key != "tool_calls"}
+    place = EstimateContext(Sizes.of(workflow, inputs), endpoints, CautiousToolbox.unopened(workflow))
+    walk, others = Estimator(approve), {key: limit for key, limit in limits.items() if key != "tool_calls"}
     worst = walk.block(workflow, place.under(others)).most
     # Fewer tool calls mean fewer runs of the workflows that an agent has as tools.
-    held = Walk(approve).block(workflow, place.under(limits)).most if "tool_calls" in limits else worst
+    held = Estimator(approve).block(workflow, place.under(limits)).most if "tool_calls" in limits else worst
     ceiling = walk.capped(held, limits, 0)
     needs = {key: _need(key, worst if key == "tool_calls" else held) for key in limits}
     passed = {key: _share(limits[key], need) for key, (need, _) in needs.items() if _share(limits[key], need) < 1}
     owners = list(dict.fromkeys(owner for owner, _ in worst.figures))
-    rows = sorted(owner for owner in owners if isinstance(owner, Row))
+    rows = sorted(owner for owner in owners if isinstance(owner, NodeEstimate))
     places = {row.path: number for number, row in enumerate(rows)}
     tools = sorted(
         (owner for owner in owners if isinstance(owner, Gated)),
@@ -55,7 +59,7 @@ def plan_of(
     }
 
 
-def _need(key: str, tally: Tally) -> tuple[Amount, bool]:
+def _need(key: str, tally: CostBounds) -> tuple[Amount, bool]:
     """What the worst case takes of a budget, input aside, and whether that is all."""
     match key:
         case "time":
@@ -71,7 +75,7 @@ def _share(limit: float, need: Amount) -> float:
     return 0 if isinstance(need, NoBound) else limit / round(need, 10) if round(need, 10) else 1
 
 
-def _figures(tally: Tally, measures: tuple[str, ...], owner: object = TOTAL) -> dict[str, Json]:
+def _figures(tally: CostBounds, measures: tuple[str, ...], owner: object = TOTAL) -> dict[str, Json]:
     return {measure: _shown(tally.get(measure, owner)) for measure in measures}
 
 

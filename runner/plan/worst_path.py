@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cache, partial, reduce
 from operator import or_
 
-from runner.engine.concurrency import stands_alone, stretch_at, waits_of
+from runner.engine.concurrency import dependencies_of, must_run_alone, parallel_group_at
 from runner.language.nodes import Block, FailNode, Handler, Node
-from runner.plan.bounds import CHAIN, Amount, NoBound, Tally, largest, plus
+from runner.plan.bounds import CHAIN, Amount, CostBounds, NoBound, largest, plus
 from runner.plan.conditions import Known
 from runner.plan.sizes import Sizes
 from runner.tools.toolbox import Toolbox
@@ -24,21 +24,21 @@ Way = tuple[bool, State]
 
 @dataclass(frozen=True)
 class Passage:
-    most: Tally
+    most: CostBounds
     """However the block ends, by a failure too."""
-    to_the_end: Tally | None
+    to_the_end: CostBounds | None
     """On the ways after which a loop goes on, if there is one."""
 
 
 class Ways:
     def __init__(
-        self, block: Block, sizes: Sizes, known: Known, toolbox: Toolbox, visit: Callable[[Node], Tally]
+        self, block: Block, sizes: Sizes, known: Known, toolbox: Toolbox, visit: Callable[[Node], CostBounds]
     ) -> None:
         self.block, self.sizes, self.known = block, sizes, known
-        self.is_alone = partial(stands_alone, toolbox=toolbox)
+        self.is_alone = partial(must_run_alone, toolbox=toolbox)
         self.visit = cache(lambda name: visit(block.nodes[name]))
         self.end = len(block.order)
-        self.places = block.position | {"end": self.end, "break": self.end + 1}
+        self.locations = block.position | {"end": self.end, "break": self.end + 1}
         self.limits = {
             (index, number): sizes.count(route.max, f"the `max` of a route of `{node.name}`")
             for index, node in enumerate(block.order)
@@ -46,7 +46,7 @@ class Ways:
             if route.max
         }
         self.counters = {key: counter for counter, key in enumerate(self.limits)}
-        self.stretch = cache(lambda index: stretch_at(block, index, self.is_alone))
+        self.stretch = cache(lambda index: parallel_group_at(block, index, self.is_alone))
 
     def passage(self) -> Passage:
         """A route's count only grows, so the states form no circle, and the last of them can be settled first."""
@@ -56,9 +56,9 @@ class Ways:
         cost, found = cache(self._together), dict[State, Passage]()
         for state in sorted(states, key=lambda state: (sum(state[1]), state[0]), reverse=True):
             if state[0] >= self.end:
-                found[state] = Passage(Tally(), Tally() if state[0] == self.end else None)
+                found[state] = Passage(CostBounds(), CostBounds() if state[0] == self.end else None)
                 continue
-            ways = [(cost(state[0]) if runs else Tally(), found[target]) for runs, target in states[state]]
+            ways = [(cost(state[0]) if runs else CostBounds(), found[target]) for runs, target in states[state]]
             ends = [own + rest.to_the_end for own, rest in ways if rest.to_the_end]
             most = reduce(or_, (own + rest.most for own, rest in ways), cost(state[0]))
             found[state] = Passage(most, reduce(or_, ends) if ends else None)
@@ -89,7 +89,7 @@ class Ways:
         if (runs := self._runs(node)) is not True:
             yield False, (index + 1, same)
         if runs is not False and isinstance(node.on_error, Handler):
-            yield True, (self.places[node.on_error.to], same)
+            yield True, (self.locations[node.on_error.to], same)
         if runs is not False and (not isinstance(node, FailNode) or node.on_error == "continue"):
             yield from ((True, state) for state in self._routes(node, index, taken))
 
@@ -102,19 +102,19 @@ class Ways:
                     continue
                 after = (*taken[:counter], taken[counter] + 1, *taken[counter + 1 :])
             if holds is not False:
-                yield self.places[route.to], after
+                yield self.locations[route.to], after
             if holds and not (route.max and (taken is None or self.sizes.exactly(route.max) is None)):
                 return
         yield index + 1, taken or ()
 
-    def _together(self, index: int) -> Tally:
-        stretch, total, chains = self.stretch(index), Tally(), dict[str, Amount]()
-        for node, waits in zip(stretch, waits_of(stretch), strict=True):
-            own = Tally() if self._runs(node) is False else self.visit(node.name)
+    def _together(self, index: int) -> CostBounds:
+        stretch, total, chains = self.stretch(index), CostBounds(), dict[str, Amount]()
+        for node, waits in zip(stretch, dependencies_of(stretch), strict=True):
+            own = CostBounds() if self._runs(node) is False else self.visit(node.name)
             total, chains[node.name] = total + own, plus(largest(*(chains[name] for name in waits)), own.get(CHAIN))
         return total.with_chain(largest(*chains.values()))
 
-    def _roughly(self) -> Tally:
+    def _roughly(self) -> CostBounds:
         """A node runs once, and once more for each time that a route can lead back over it."""
         reached: set[int] = set()
         for index in (queue := [0]):
@@ -125,8 +125,8 @@ class Ways:
         for (index, number), limit in self.limits.items():
             route = self.block.order[index].next[number]
             if index in reached and self.known.verdict(route.when) is not False:
-                spans.append((self.places[route.to], index, limit))
-        total, running = Tally(), {self.places[node.name] for index in reached for node in self.stretch(index)}
+                spans.append((self.locations[route.to], index, limit))
+        total, running = CostBounds(), {self.locations[node.name] for index in reached for node in self.stretch(index)}
         for index, node in enumerate(self.block.order):
             if index in running and self._runs(node) is not False:
                 total += self.visit(node.name) * reduce(

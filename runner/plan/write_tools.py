@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from runner.control.policy import Policy, covered_by_flag
-from runner.language.risk import RISKS, Approval, Risk, changes_world
+from runner.language.risk import RISKS, Approval, Risk, has_side_effects
 from runner.language.tools import McpTool, Tool
 
 
@@ -29,7 +29,7 @@ def gated(
     ask_if, only_if = (condition.text.strip() if condition else None for condition in (tool.ask_if, tool.only_if))
     for part, risk in _parts(name, tool).items():
         answer, may_rise = policy.answer(tool, risk), len(_risks(tool, risk)) > 1
-        if changes_world(risk) or may_rise:
+        if has_side_effects(risk) or may_rise:
             approval = "allow" if answer == "ask" and covered_by_flag(risk, approve) else answer
             yield Gated(node, part, risk, approval, ask_if, only_if, after, may_rise)
 

@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from runner.journal.events import Event
-from runner.journal.run_state import Record
+from runner.journal.run_state import RunState
 from runner.report.formatting import spend
 from runner.report.progress import Progress
 from runner.report.tree import RunTree
@@ -21,7 +21,7 @@ class LiveTree(Progress):
     def __init__(self, stream: TextIO, earlier: Iterable[Event] = ()) -> None:
         super().__init__(stream)
         self.console = Console(file=stream, highlight=False)
-        self.tree, self.record = RunTree(full=False), Record()
+        self.tree, self.record = RunTree(full=False), RunState()
         self._lock = threading.Lock()  # the picture is drawn by another thread
         self._live: Live | None = None
         self._last_event = time.monotonic()

@@ -20,7 +20,7 @@ class Progress:
             self.say(line)
 
     def say(self, line: str) -> None:
-        self.stream.write(SECRETS.hide(line) + "\n")
+        self.stream.write(SECRETS.redact(line) + "\n")
 
     @contextmanager
     def shown(self) -> Iterator[None]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from runner.journal.events import Event, enclosing
+from runner.journal.events import Event, enclosing_paths
 from runner.json_data import Json, to_text
 from runner.report.formatting import call_of, duration, one_line, printable
 from runner.report.log_lines import decision_of, ending_of, tool_outcome, verdict_of
@@ -24,7 +24,7 @@ _LIVE_CHILDREN = 8
 
 
 @dataclass
-class Row:
+class TreeRow:
     label: str
     status: str | None = None
     """None for a round or an item, which has the status of what is in it."""
@@ -34,7 +34,7 @@ class Row:
     """Lines under it, each with a style."""
     result: Json = None
     stream: str = ""
-    children: dict[str, "Row"] = field(default_factory=dict)
+    children: dict[str, "TreeRow"] = field(default_factory=dict)
 
     @property
     def state(self) -> str:
@@ -49,15 +49,15 @@ class RunTree:
         """`full` keeps every text whole, and shows results. Otherwise it is a glance at a run under way."""
         self.full = full
         self.width = None if full else 200
-        self.rows = {"": Row("")}
+        self.rows = {"": TreeRow("")}
 
-    def row(self, path: str) -> Row:
+    def row(self, path: str) -> TreeRow:
         if path not in self.rows:
-            outer = enclosing(path)[-2]
+            outer = enclosing_paths(path)[-2]
             parent, label = self.row(outer), path[len(outer) :].removeprefix("/")
             if number := re.fullmatch(r"\[(\d+)\]", label):
                 label = f"{'round' if parent.kind == 'loop' else 'item'} {number[1]}"
-            self.rows[path] = parent.children[path] = Row(label.replace("@", ", visit "))
+            self.rows[path] = parent.children[path] = TreeRow(label.replace("@", ", visit "))
         return self.rows[path]
 
     def add(self, event: Event) -> None:
@@ -73,7 +73,7 @@ class RunTree:
         for row in self.rows.values():
             row.status = "stopped" if row.status == "running" else row.status
 
-    def _on_node(self, row: Row, kind: str, what: str, event: Event) -> None:
+    def _on_node(self, row: TreeRow, kind: str, what: str, event: Event) -> None:
         match kind, what:
             case "node", "started":
                 row.status, row.kind, row.facts = "running", event["kind"], ""
@@ -95,7 +95,7 @@ class RunTree:
             case "approval", "decided":
                 row.notes.append((decision_of(event, self.width), "yellow"))
 
-    def _on_call(self, row: Row, event: Event) -> None:
+    def _on_call(self, row: TreeRow, event: Event) -> None:
         kind = event["event"]
         if not row.kind and event.get("reason"):
             row.notes.append((f"because: {one_line(event['reason'], self.width)}", "italic"))
@@ -121,14 +121,14 @@ class RunTree:
     def lines(self, width: int) -> list[Text]:
         return [line for row in self._shown(self.rows[""]) for line in self._lines(row, "", width)]
 
-    def _shown(self, parent: Row) -> list[Row]:
+    def _shown(self, parent: TreeRow) -> list[TreeRow]:
         rows = list(parent.children.values())
         if self.full or len(rows) <= _LIVE_CHILDREN:
             return rows
         notable = [row for row in rows[:-2] if row.state not in ("ok", "skipped", "stopped")][-_LIVE_CHILDREN:]
-        return [Row(f"… {len(rows) - len(notable) - 2} more", "stopped"), *notable, *rows[-2:]]
+        return [TreeRow(f"… {len(rows) - len(notable) - 2} more", "stopped"), *notable, *rows[-2:]]
 
-    def _lines(self, row: Row, indent: str, width: int) -> Iterator[Text]:
+    def _lines(self, row: TreeRow, indent: str, width: int) -> Iterator[Text]:
         mark, colour = _MARKS[row.state]
         yield Text.assemble(
             indent, (mark, colour), " ", (row.label, "bold" * (row.kind != "")), (f"  {row.facts}", "dim")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from numbers import Number
 
 from runner.errors import InvalidError
-from runner.json_data import Json, from_json, to_json, well_formed
+from runner.json_data import Json, from_json, replace_surrogates, to_json
 
 
 def _is_text(value: object) -> bool:
@@ -64,7 +64,7 @@ def check_arguments(**given: object) -> None:
         fits, wanted = _OPTIONAL.get(name) or _REQUIRED[name]
         if not fits(value):
             raise InvalidError(f"`{name}` has to be {wanted}, not {_described(value)}")
-        if fits is _is_text and well_formed(str(value)) != value:
+        if fits is _is_text and replace_surrogates(str(value)) != value:
             raise InvalidError(f"`{name}` holds bytes that are not UTF-8; decode them with their own encoding")
         if name == "on_event":
             _check_listener(value)

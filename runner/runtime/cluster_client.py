@@ -5,89 +5,89 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from runner.cluster.bundles import Parcel, file_parcel, workflow_parcel
-from runner.cluster.queue import Queue, connected
+from runner.cluster.bundles import Bundle, bundle_file, bundle_workflow
+from runner.cluster.queue import RunQueue, connect
 from runner.control.interrupts import BATCH
 from runner.journal.events import Event
-from runner.journal.run_state import Record
-from runner.journal.store import portable
+from runner.journal.run_state import RunState
+from runner.journal.store import portable_path
 from runner.journal.writer import Journal, unsealed
 from runner.json_data import Json
 from runner.language.inputs import files_in
-from runner.language.loader import Loaded, load
+from runner.language.loader import LoadedWorkflow, load
 from runner.runtime.options import Options
 from runner.runtime.pauses import was_answered
 from runner.runtime.results import Result, result_of
-from runner.runtime.run_lock import RunningError, owned
-from runner.runtime.runtime import DETACHING, Workshop
-from runner.runtime.session import Job
+from runner.runtime.run_lock import RunLockedError, lock_run
+from runner.runtime.runtime import DETACHING, Runtime
+from runner.runtime.session import RunRequest
 
 _STOPPING = 10
 """Seconds to wait for a worker to confirm a stop."""
 
 
-class Cluster:
-    def __init__(self, shop: Workshop) -> None:
+class ClusterClient:
+    def __init__(self, shop: Runtime) -> None:
         self.shop, self.store = shop, shop.store
-        self._client = asyncio.ensure_future(connected())
-        self._parcels: dict[int, tuple[Loaded, Parcel]] = {}
+        self._client = asyncio.ensure_future(connect())
+        self._parcels: dict[int, tuple[LoadedWorkflow, Bundle]] = {}
 
-    async def check(self, job: Job) -> None:
+    async def check(self, job: RunRequest) -> None:
         """Raises `InvalidError`. What a run needs of its machine is for the worker to check."""
         await asyncio.shield(self._client)
         if id(loaded := job.loaded) not in self._parcels:
-            self._parcels[id(loaded)] = loaded, workflow_parcel(loaded, mock=job.options.mock)
+            self._parcels[id(loaded)] = loaded, bundle_workflow(loaded, mock=job.options.mock)
 
-    async def begin(self, run: str, job: Job, start: Event) -> Result:
+    async def begin(self, run: str, job: RunRequest, start: Event) -> Result:
         await self.check(job)
         following = self._following(run, job.options)
-        with owned(self.store, run):
-            following.enqueue("run.started", start | self._opening(run, job, Record()))
+        with lock_run(self.store, run):
+            following.enqueue("run.started", start | self._opening(run, job, RunState()))
         return await following.to_its_end()
 
-    async def go_on(self, run: str, options: Options, loaded: Loaded | None) -> Result:
+    async def go_on(self, run: str, options: Options, loaded: LoadedWorkflow | None) -> Result:
         """Where the file is at hand, it travels as it is now. With `loaded`, a run that a worker has is followed."""
         await asyncio.shield(self._client)
         following = self._following(run, options)
         record, fields = following.record, {"options": options.to_json(), "texts": {}}
         file = self.store.home.parent / record.start["file"]
         if loaded or file.exists() or not record.parcels:
-            job = Job(loaded or load(file, record.texts), record.start["inputs"], options)
+            job = RunRequest(loaded or load(file, record.texts), record.start["inputs"], options)
             await self.check(job)
             fields = self._opening(run, job, record)
-        with suppress(*[RunningError] * bool(loaded)), owned(self.store, run):
+        with suppress(*[RunLockedError] * bool(loaded)), lock_run(self.store, run):
             if self.store.status_of(run) != "done":
                 following.enqueue("run.resumed", fields)
         return await following.to_its_end()
 
-    def _opening(self, run: str, job: Job, record: Record) -> Event:
+    def _opening(self, run: str, job: RunRequest, record: RunState) -> Event:
         parcels: dict[str, Json] = {"workflow": self._parcels[id(job.loaded)][1].put(self.store, run)}
         if not record.parcels:
-            parcels["origin"] = portable(job.loaded.workflow.path, self.store.home)
+            parcels["origin"] = portable_path(job.loaded.workflow.path, self.store.home)
             files = files_in(job.loaded.workflow, job.inputs)
-            parcels["inputs"] = {path: file_parcel(Path(path)).put(self.store, run) for path in files}
+            parcels["inputs"] = {path: bundle_file(Path(path)).put(self.store, run) for path in files}
         return job.opening(record) | {"parcels": parcels}
 
     def _following(self, run: str, options: Options) -> "_Following":
-        return _Following(self.shop, run, Queue(self._client.result(), str(options.queue), self.shop.notify))
+        return _Following(self.shop, run, RunQueue(self._client.result(), str(options.queue), self.shop.notify))
 
 
 class _Following:
-    def __init__(self, shop: Workshop, run: str, queue: Queue) -> None:
+    def __init__(self, shop: Runtime, run: str, queue: RunQueue) -> None:
         self.shop, self.store, self.run, self.queue = shop, shop.store, run, queue
         earlier = list(unsealed(shop.store.events(run), strict=False))
-        self.record, self._seen = Record(earlier), len(earlier)
+        self.record, self._seen = RunState(earlier), len(earlier)
         self.record.shared = [shop.budget.charged] if shop.budget else []
 
     def enqueue(self, kind: str, fields: Event) -> None:
-        Journal(self.store, self.run, Record()).write(kind, fields | {"status": "queued"})
+        Journal(self.store, self.run, RunState()).write(kind, fields | {"status": "queued"})
         self._catch_up()
 
     async def to_its_end(self) -> Result:
         record, budget = self.record, self.shop.budget
         await self._until_it_rests()
         while await was_answered(record, self._catch_up, self.shop.observers):
-            with suppress(RunningError), owned(self.store, self.run):  # whoever decided may have woken it
+            with suppress(RunLockedError), lock_run(self.store, self.run):  # whoever decided may have woken it
                 self._catch_up()
                 if record.end and not record.decisions.keys().isdisjoint(record.end["pending"]):
                     self.enqueue("run.resumed", {"options": record.options, "texts": {}})
@@ -141,7 +141,7 @@ class _Following:
         with self.store.owning(self.run, patience=0) as is_ours:
             self._catch_up()
             if is_ours and self.record.end is None:
-                Journal(self.store, self.run, Record([self.record.start])).finish("interrupted", self.record.usage())
+                Journal(self.store, self.run, RunState([self.record.start])).finish("interrupted", self.record.usage())
             return is_ours
 
     def _catch_up(self) -> None:

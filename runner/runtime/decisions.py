@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from runner.control.approvals import decide
-from runner.errors import InvalidError, listed
+from runner.errors import InvalidError, format_names
 from runner.journal.events import Event
-from runner.journal.run_state import Record
-from runner.journal.store_factory import opened_store
+from runner.journal.run_state import RunState
+from runner.journal.store_factory import open_store
 from runner.journal.writer import Journal, Listener, unsealed
-from runner.json_data import Json, brief
-from runner.language.validation import Schema, read_as
+from runner.json_data import Json, abbreviate
+from runner.language.validation import Schema, parse_as
 from runner.runtime.results import Pending, pending_of
 from runner.secrets import SECRETS
 
@@ -19,7 +19,7 @@ _ABOUT_DECISIONS = ("run.started", "run.resumed", "run.finished", "approval.requ
 
 
 @dataclass(frozen=True)
-class Typed:
+class TypedText:
     """Text that a person typed, to be read as the type that is asked for."""
 
     text: str
@@ -36,9 +36,9 @@ NOTHING = _Nothing()
 
 def pending() -> list[Pending]:
     """All that waits for a person, oldest run first."""
-    with opened_store(create=False) as store:
+    with open_store(create=False) as store:
         runs = reversed(store.newest(statuses=("paused", "queued", "running", "interrupted")))
-        return [pending_of(item) for run in runs for item in Record(store.events(run.id, _ABOUT_DECISIONS)).pending()]
+        return [pending_of(item) for run in runs for item in RunState(store.events(run.id, _ABOUT_DECISIONS)).pending()]
 
 
 def record_decision(
@@ -53,13 +53,13 @@ def record_decision(
 ) -> str:
     """Gives the id of the run. Raises `InvalidError`, with nothing recorded, where the decision cannot be made."""
     SECRETS.refresh()
-    with opened_store(create=False) as store:
+    with open_store(create=False) as store:
         run = id.partition("-")[0]
-        record = Record(unsealed(store.events(run, _ABOUT_DECISIONS), strict=False) if run.isalnum() else ())
+        record = RunState(unsealed(store.events(run, _ABOUT_DECISIONS), strict=False) if run.isalnum() else ())
         request = next((request for request in record.requests.values() if request["id"] == id), None)
         if request is None:
             ids = [item.id for item in pending() if id in ("last", item.run)]
-            mend = f"did you mean {listed(ids[-3:])}?" if ids else "`runner pending` lists the ids"
+            mend = f"did you mean {format_names(ids[-3:])}?" if ids else "`runner pending` lists the ids"
             raise InvalidError(f"nothing waits under the id `{id}` in {store.name}; {mend}")
         journal = Journal(store, run, record, listeners)
         if id not in record.decisions:
@@ -81,22 +81,26 @@ def _answer(request: Event, args: Json, value: Json) -> dict[str, Json]:
     if value is not NOTHING and not takes_value:
         raise InvalidError("this is a yes or a no, and takes no value; leave `--value` out, or use `--note`")
     if value is NOTHING and kind == "ask" and takes_value:
-        raise InvalidError(f"this question needs an answer that fits {brief(returns, 400)}; give it with `--value`")
+        raise InvalidError(
+            f"this question needs an answer that fits {abbreviate(returns, 400)}; give it with `--value`"
+        )
     if value is not NOTHING:
-        return {"value": _fitted(read_as(value.text, returns) if isinstance(value, Typed) else value, returns, "value")}
+        return {
+            "value": _fitted(parse_as(value.text, returns) if isinstance(value, TypedText) else value, returns, "value")
+        }
     return {} if args is None else {"args": _arguments(request, args)}
 
 
 def _arguments(request: Event, args: Json) -> Json:
     if not isinstance(args, dict):
-        raise InvalidError(f'the arguments have to be a JSON object, such as {{"amount": 20}}, not {brief(args)}')
+        raise InvalidError(f'the arguments have to be a JSON object, such as {{"amount": 20}}, not {abbreviate(args)}')
     bound = {key: request["args"][key] for key in request["bound"] if key in request["args"]}
     for key, fixed in bound.items():
-        if key in args and SECRETS.hide(args[key]) != SECRETS.hide(fixed):
+        if key in args and SECRETS.redact(args[key]) != SECRETS.redact(fixed):
             raise InvalidError(f"`{key}` is fixed by the tool's `bind`, and cannot be edited")
     free = {key: value for key, value in args.items() if key not in bound}
     fitted = _fitted(free, request["params"], "arguments")
-    shown = {key: SECRETS.hide(value) for key, value in request["args"].items()}
+    shown = {key: SECRETS.redact(value) for key, value in request["args"].items()}
     # An argument that is given back as it was shown, with a secret masked, keeps its real value.
     return {
         key: request["args"][key] if key in shown and shown[key] == free[key] else fitted[key] for key in free

@@ -7,16 +7,18 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from runner.errors import InvalidError, suggest
-from runner.json_data import Json, from_json, well_formed
-from runner.language.diagnostics import Fault, FileError, Source
+from runner.json_data import Json, from_json, replace_surrogates
+from runner.language.diagnostics import Diagnostic, FileError, Source
 from runner.language.inputs import is_file, with_paths_from
 from runner.language.template_output import MAX_RENDERED
-from runner.language.validation import FILE_FORMAT, as_written, certain, read_as, rebuilt
+from runner.language.validation import FILE_FORMAT, as_written, map_values, non_null_schema, parse_as
 from runner.language.workflow import Workflow
 from runner.language.yaml_reader import decoded, read_text, read_yaml
 
 
-def typed_inputs(workflow: Workflow, typed: Sequence[tuple[str, str]], stdin: Callable[[], bytes]) -> dict[str, Json]:
+def parse_input_options(
+    workflow: Workflow, typed: Sequence[tuple[str, str]], stdin: Callable[[], bytes]
+) -> dict[str, Json]:
     fields, own = workflow.inputs.fields, dict[str, Json]()
     spellings = {unicodedata.normalize("NFC", name): name for name in fields}
     for written, text in typed:
@@ -30,12 +32,12 @@ def typed_inputs(workflow: Workflow, typed: Sequence[tuple[str, str]], stdin: Ca
     return own
 
 
-def inputs_from(
+def collect_inputs(
     workflow: Workflow, typed: Sequence[tuple[str, str]], file: Path | None, stdin: Callable[[], bytes]
 ) -> dict[str, Json]:
     """What is typed wins over what the file says."""
     fields = workflow.inputs.fields
-    inputs = (_saved(workflow, file) if file else {}) | typed_inputs(workflow, typed, stdin)
+    inputs = (_saved(workflow, file) if file else {}) | parse_input_options(workflow, typed, stdin)
     if missing := [
         name for name in workflow.inputs.json["required"] if name not in inputs and inputs.keys() <= fields.keys()
     ]:
@@ -49,7 +51,7 @@ def _how_to_give(name: str, field: Mapping[str, Json]) -> str:
 
 
 def _typed(name: str, text: str, field: Json, stdin: Callable[[], bytes]) -> Json:
-    if certain(field).get("format") == FILE_FORMAT:
+    if non_null_schema(field).get("format") == FILE_FORMAT:
         return text.removeprefix("@")
     if text.startswith("@@"):
         text = text[1:]
@@ -61,21 +63,23 @@ def _typed(name: str, text: str, field: Json, stdin: Callable[[], bytes]) -> Jso
                 f"the input `{name}`: there is no file `{text[1:]}`; a text that starts with @ is `@{text}`"
             )
         text = read_text(path, text[1:], MAX_RENDERED)
-    value = read_as(text, field)
-    if isinstance(value, str) and (kind := certain(field).get("type")) in ("array", "object"):
+    value = parse_as(text, field)
+    if isinstance(value, str) and (kind := non_null_schema(field).get("type")) in ("array", "object"):
         example = '["a", "b"]' if kind == "array" else '{"key": "value"}'
         raise InvalidError(f"the input `{name}` is written as JSON, as in `-i '{name}={example}'`")
-    _check_text(f"the input `{name}`", rebuilt(value, field, lambda part, kind: None if is_file(part, kind) else part))
+    _check_text(
+        f"the input `{name}`", map_values(value, field, lambda part, kind: None if is_file(part, kind) else part)
+    )
     return value
 
 
 def _check_text(what: str, value: Json) -> None:
-    if well_formed(text := json.dumps(value, ensure_ascii=False)) != text:
+    if replace_surrogates(text := json.dumps(value, ensure_ascii=False)) != text:
         raise InvalidError(f"{what} is not UTF-8 text; set the terminal or the script to UTF-8")
 
 
 def _saved(workflow: Workflow, file: Path) -> dict[str, Json]:
-    text, faults = read_text(file, str(file), MAX_RENDERED), list[Fault]()
+    text, faults = read_text(file, str(file), MAX_RENDERED), list[Diagnostic]()
     try:
         inputs = from_json(text)
         json.loads(text, strict=False, object_pairs_hook=_no_duplicates)

@@ -9,27 +9,27 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from runner.control.interrupts import BATCH
 from runner.errors import InvalidError, NodeError
-from runner.journal.histories import digests_of, histories_after
-from runner.journal.run_state import Record
-from runner.journal.store import portable
-from runner.journal.store_factory import opened_store
+from runner.journal.histories import load_histories, message_digests
+from runner.journal.run_state import RunState
+from runner.journal.store import portable_path
+from runner.journal.store_factory import open_store
 from runner.journal.writer import Journal, unsealed
-from runner.json_data import Json, to_json, well_formed
-from runner.language.inputs import checked_inputs, files_in, read_attachment
-from runner.language.loader import Loaded, load
+from runner.json_data import Json, replace_surrogates, to_json
+from runner.language.inputs import check_inputs, files_in, read_attachment
+from runner.language.loader import LoadedWorkflow, load
 from runner.runtime.options import Limits, Models, Options
 from runner.runtime.reopening import opening_of, reopened
 from runner.runtime.results import Result, result_of
-from runner.runtime.run_lock import owned
-from runner.runtime.runtime import Observers, Script, Workshop
-from runner.runtime.session import Job, Session
+from runner.runtime.run_lock import lock_run
+from runner.runtime.runtime import Callbacks, Runtime, TestDouble
+from runner.runtime.session import RunRequest, Session
 from runner.secrets import SECRETS
 
 
 async def start_run(
-    loaded: Loaded,
+    loaded: LoadedWorkflow,
     inputs: Mapping[str, object] | None,
-    observers: Observers,
+    observers: Callbacks,
     *,
     model: Models = None,
     budget: Limits = None,
@@ -38,38 +38,38 @@ async def start_run(
     mock: bool = False,
     reuse: str | None = None,
     cluster: bool = False,
-    script: Script | None = None,
+    script: TestDouble | None = None,
 ) -> Result:
     """Raises `InvalidError` or `JournalError` where no run can start."""
     SECRETS.refresh()
     options = Options(mock=mock).on_cluster(cluster).changed(model, budget, approve)
-    given = checked_values(loaded, inputs or {})
+    given = validate_inputs(loaded, inputs or {})
     if thread is not None and not thread.strip():
         raise InvalidError("a thread needs a name, such as `--thread support-42`")
-    with opened_store() as store:
-        job = Job(loaded, given, replace(options, reuse=store.find(reuse).id if reuse else None))
-        async with Workshop(store, observers, mock=mock, script=script) as shop:
-            return await begin(shop, uuid.uuid4().hex[:12], job, thread and well_formed(thread))
+    with open_store() as store:
+        job = RunRequest(loaded, given, replace(options, reuse=store.find(reuse).id if reuse else None))
+        async with Runtime(store, observers, mock=mock, script=script) as shop:
+            return await start_request(shop, uuid.uuid4().hex[:12], job, thread and replace_surrogates(thread))
 
 
-async def begin(shop: Workshop, run: str, job: Job, thread: str | None = None) -> Result:
+async def start_request(shop: Runtime, run: str, job: RunRequest, thread: str | None = None) -> Result:
     store, workflow, mock = shop.store, job.loaded.workflow, job.options.mock
-    name = workflow.name or portable(workflow.path, store.home)
+    name = workflow.name or portable_path(workflow.path, store.home)
     heads = store.thread_heads(thread) if thread else []
-    continues = next((head.id for head in heads if head.workflow == SECRETS.seal(name)), None)
+    continues = next((head.id for head in heads if head.workflow == SECRETS.mask(name)), None)
     start = {"workflow": name, "file": store.place_of(workflow.path), "inputs": job.inputs, "mock": mock}
     start |= {"thread": None if mock else thread, "continues": continues}  # made-up turns stay out of a thread
     if job.options.queue:
         return await shop.cluster.begin(run, job, start)
-    histories = histories_after(store, continues)
-    journal = Journal(store, run, Record((), digests_of(histories)), shop.observers.on_event)
-    with owned(store, run):
+    histories = load_histories(store, continues)
+    journal = Journal(store, run, RunState((), message_digests(histories)), shop.observers.on_event)
+    with lock_run(store, run):
         return await Session(shop, journal, job, histories).run(start)
 
 
 async def resume_run(
     run: str,
-    observers: Observers,
+    observers: Callbacks,
     *,
     model: Models = None,
     budget: Limits = None,
@@ -78,7 +78,7 @@ async def resume_run(
 ) -> Result:
     """Raises `InvalidError` or `JournalError` where the run cannot go on."""
     SECRETS.refresh()
-    with opened_store(create=False) as store:
+    with open_store(create=False) as store:
         found = store.find(run)
         # Who raises the very budget that stopped this row takes the row out of its batch's.
         leaves = found.last.get("of") == BATCH and found.last["key"] in (budget or {})
@@ -87,25 +87,27 @@ async def resume_run(
             options = options.on_cluster(cluster).changed(model, budget, approve)
             return replace(options, pool=None) if leaves else options
 
-        async with Workshop(store, observers, mock=opening_of(store, found.id).options["mock"]) as shop:
-            return await go_on(shop, found.id, change)
+        async with Runtime(store, observers, mock=opening_of(store, found.id).options["mock"]) as shop:
+            return await continue_run(shop, found.id, change)
 
 
-async def go_on(shop: Workshop, run: str, change: Callable[[Options], Options], loaded: Loaded | None = None) -> Result:
+async def continue_run(
+    shop: Runtime, run: str, change: Callable[[Options], Options], loaded: LoadedWorkflow | None = None
+) -> Result:
     store = shop.store
     if store.status_of(run) != "done" and (options := change(Options(**opening_of(store, run).options))).queue:
         return await shop.cluster.go_on(run, options, loaded)
-    with owned(store, run):
+    with lock_run(store, run):
         if store.status_of(run) == "done":
-            return result_of(Record(unsealed(store.events(run), strict=False)))
+            return result_of(RunState(unsealed(store.events(run), strict=False)))
         opening = opening_of(store, run)
         loaded = loaded or load(store.home.parent / opening.start["file"], opening.texts)
         return await reopened(shop, opening, loaded, change(Options(**opening.options))).run(None)
 
 
-def checked_values(loaded: Loaded, inputs: Mapping[str, object]) -> Json:
+def validate_inputs(loaded: LoadedWorkflow, inputs: Mapping[str, object]) -> Json:
     try:
-        checked = checked_inputs(loaded.workflow, to_jsonable_python(dict(inputs)), Path.cwd())
+        checked = check_inputs(loaded.workflow, to_jsonable_python(dict(inputs)), Path.cwd())
         for name, value in checked.items():
             _check_finite(name, value)
         for path in files_in(loaded.workflow, checked):

@@ -12,7 +12,7 @@ from runner.json_data import Json
 from runner.language.fields import seconds_of
 from runner.language.risk import RISKS, Risk
 from runner.language.settings import Budget
-from runner.models.endpoints import EVERY_ALIAS, default_model, named_model, with_folder
+from runner.models.endpoints import EVERY_ALIAS, default_model, model_from_env, resolve_local_model
 
 Models = str | Mapping[str, str] | None
 Limits = Mapping[str, float | str] | None
@@ -42,12 +42,12 @@ class Options:
         given = {EVERY_ALIAS: model} if isinstance(model, str) else dict(model or {})
         if not all(isinstance(name, str) and name.strip() for name in given.values()):
             raise InvalidError("a model needs a name, such as `openai/gpt-4o-mini`")
-        models = {alias: with_folder(name.strip(), Path.cwd()) for alias, name in given.items()}
+        models = {alias: resolve_local_model(name.strip(), Path.cwd()) for alias, name in given.items()}
         return replace(
             self,
             models=models if EVERY_ALIAS in models else self.models | models,
-            default_model=self.default_model or (named_model() if self.queue else default_model()),
-            budget=self.budget | checked_limits(budget),
+            default_model=self.default_model or (model_from_env() if self.queue else default_model()),
+            budget=self.budget | parse_limits(budget),
             approve=_level(approve) if approve is not None else self.approve,
         )
 
@@ -68,7 +68,7 @@ def _level(approve: str) -> Risk:
     raise InvalidError(f"`{approve}` is no risk level; {suggest(str(approve), RISKS[:-1])}")
 
 
-def checked_limits(budget: Limits) -> dict[str, float]:
+def parse_limits(budget: Limits) -> dict[str, float]:
     return {key: _limit(key, value) for key, value in (budget or {}).items()}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from runner.errors import InvalidError, listed, suggest
+from runner.errors import InvalidError, format_names, suggest
 from runner.language.diagnostics import Source
 from runner.language.yaml_reader import read_text, read_yaml
 
@@ -34,7 +34,9 @@ def copy_pattern(name: str, target: Path, schemas: Mapping[str, str]) -> list[Pa
         ):
             files[target / inside] = source.read_bytes().replace(b"$schema=../../schemas/", b"$schema=.schemas/")
     if taken := [path for path in files if (path.exists() or path.is_symlink()) and ".schemas" not in path.parts]:
-        raise InvalidError(f"{listed(taken, 3)} would be overwritten; name another folder: runner init {name} DIR")
+        raise InvalidError(
+            f"{format_names(taken, 3)} would be overwritten; name another folder: runner init {name} DIR"
+        )
     try:
         for path, content in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Callable
 
-from runner.journal.run_state import Record
+from runner.journal.run_state import RunState
 from runner.runtime.results import result_of
-from runner.runtime.runtime import Observers
+from runner.runtime.runtime import Callbacks
 
 
-async def was_answered(record: Record, fetch: Callable[[], None], observers: Observers) -> bool:
+async def was_answered(record: RunState, fetch: Callable[[], None], observers: Callbacks) -> bool:
     """Whether something that the run has just paused for is decided, here or by another process."""
     waiting = record.end["pending"] if record.end else []
     if not waiting:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from runner.errors import InvalidError, NodeError, listed
+from runner.errors import InvalidError, NodeError, format_names
 from runner.json_data import Json
 from runner.language.checks.expressions import variables_of
 from runner.language.nodes import Block, Node, PromptNode
@@ -12,20 +12,20 @@ from runner.language.templates import Count
 from runner.language.workflow import Workflow
 from runner.models.backends import Backends
 from runner.models.endpoints import Endpoint, Endpoints
-from runner.models.gateway import no_price
+from runner.models.gateway import missing_price_message
 from runner.models.protocol import ModelError
-from runner.tools.toolbox import Opener
+from runner.tools.toolbox import ToolLoader
 
 
 async def check_before_run(
-    endpoints: Endpoints, inputs: Json, limits: dict[str, float], opener: Opener, backends: Backends | None
+    endpoints: Endpoints, inputs: Json, limits: dict[str, float], opener: ToolLoader, backends: Backends | None
 ) -> None:
     """Raises `InvalidError`. With `backends`, the first model of each node has to be ready too."""
     workflow, choice = endpoints.workflow, endpoints.choice
     choice.check_against(workflow)
     if not choice.mock and (unset := sorted(_variables(workflow) - os.environ.keys())):
         raise InvalidError(
-            f"the workflow reads {listed(unset)} from the environment; set {'them' if unset[1:] else 'it'}"
+            f"the workflow reads {format_names(unset)} from the environment; set {'them' if unset[1:] else 'it'}"
         )
     try:
         for count in _counts(workflow):
@@ -33,7 +33,7 @@ async def check_before_run(
         chains = list(_chains(workflow, endpoints, "usd" in limits))
     except NodeError as error:
         raise InvalidError(str(error)) from None
-    for file in workflow.family():
+    for file in workflow.all_workflows():
         for name, spec in file.tools_of(file.walk()).items():
             if spec.kind == "python" or (spec.kind == "builtin" and file is workflow):
                 await opener.open(name, spec, file, {"inputs": inputs, "env": dict(os.environ)})
@@ -55,7 +55,7 @@ async def _check_ready(chain: list[Endpoint], backends: Backends) -> None:
 
 def _variables(workflow: Workflow) -> set[str]:
     specs: list[Spec] = []
-    for file in workflow.family():
+    for file in workflow.all_workflows():
         nodes = list(file.walk())
         specs += file.tools_of(nodes).values()
         used = {node.model for node in nodes if isinstance(node, PromptNode)}
@@ -78,7 +78,7 @@ def _chains(block: Block, endpoints: Endpoints, counts_usd: bool) -> Iterator[li
             yield (chain := endpoints.chain(node.model))
             for endpoint in chain:
                 if priced and endpoint.price is None:
-                    raise NodeError(no_price(endpoint))
+                    raise NodeError(missing_price_message(endpoint))
         if node.block:
             yield from _chains(node.block, endpoints, priced)
         for file in endpoints.workflow.files_of([node]):

@@ -8,11 +8,11 @@ from pathlib import Path
 from runner.control.approvals import denial
 from runner.errors import InvalidError, suggest
 from runner.journal.events import Event, now, seconds_between
-from runner.journal.histories import lineage, stored_turns
-from runner.journal.run_state import Record
+from runner.journal.histories import stored_turns, thread_runs
+from runner.journal.run_state import RunState
 from runner.journal.store import RunRow, Store
-from runner.journal.store_factory import opened_store
-from runner.json_data import Json, well_formed
+from runner.journal.store_factory import open_store
+from runner.json_data import Json, replace_surrogates
 from runner.language.loader import load
 from runner.language.workflow import Workflow
 from runner.runtime.results import Result, Usage, result_of
@@ -21,7 +21,7 @@ _UNFINISHED = ("queued", "running", "paused", "limit", "interrupted")
 
 
 @dataclass(frozen=True)
-class PastRun:
+class RunSummary:
     result: Result
     workflow: str
     thread: str | None
@@ -32,44 +32,44 @@ class PastRun:
 
 
 def _opened() -> closing[Store]:
-    return opened_store(create=False)
+    return open_store(create=False)
 
 
-def past_of(store: Store, row: RunRow) -> PastRun:
+def summarize_run(store: Store, row: RunRow) -> RunSummary:
     if row.status in ("done", "failed", "limit"):
         end = row.last
         result = Result(row.id, row.status, end["output"], end["error"], [], Usage(**end["usage"]), end["mock"])
     else:
         died = row.status == "running" and not store.has_owner(row.id)
-        record = Record(store.events(row.id))
+        record = RunState(store.events(row.id))
         result = result_of(record, None if record.end else "interrupted" if died else row.status)
-    return PastRun(result, row.workflow, row.thread, row.started)
+    return RunSummary(result, row.workflow, row.thread, row.started)
 
 
-def past_runs(
+def list_runs(
     limit: int = -1, *, status: str | None = None, workflow: str | None = None, before: str | None = None
-) -> list[PastRun]:
+) -> list[RunSummary]:
     """Newest first. `before` is the id of the last run of the page before."""
     stored = {None: (), "interrupted": ("interrupted", "running")}.get(status, (str(status),))
-    found: list[PastRun] = []
+    found: list[RunSummary] = []
     with _opened() as store:
         while rows := store.newest(limit, stored, workflow=workflow, before=before):
             # A run that is stored as running may have lost its process.
-            found += (run for run in (past_of(store, row) for row in rows) if status in (None, run.result.status))
+            found += (run for run in (summarize_run(store, row) for row in rows) if status in (None, run.result.status))
             if limit < 0 or len(found) >= limit:
                 break
             before = rows[-1].id
     return found if limit < 0 else found[:limit]
 
 
-def past_workflows() -> list[str]:
+def list_workflows() -> list[str]:
     with _opened() as store:
         return store.workflows()
 
 
-def past_run(run: str) -> PastRun:
+def get_run(run: str) -> RunSummary:
     with _opened() as store:
-        return past_of(store, store.find(run))
+        return summarize_run(store, store.find(run))
 
 
 def events(run: str, skip: int = 0) -> Iterator[Event]:
@@ -77,7 +77,7 @@ def events(run: str, skip: int = 0) -> Iterator[Event]:
         yield from store.events(store.find(run).id, skip=skip)
 
 
-def file_of(run: str) -> Path:
+def workflow_path(run: str) -> Path:
     """The file that a resume of the run reads."""
     with _opened() as store:
         return store.home.parent / str(next(store.events(store.find(run).id, ["run.started"]))["file"])
@@ -85,12 +85,12 @@ def file_of(run: str) -> Path:
 
 def recorded_texts(run: str) -> dict[str, str]:
     with _opened() as store:
-        return Record(store.events(store.find(run).id, ["run.started", "run.resumed"])).texts
+        return RunState(store.events(store.find(run).id, ["run.started", "run.resumed"])).texts
 
 
 def recorded_workflow(run: str) -> Workflow:
     """As it was when the run last started, whatever has become of its files."""
-    return load(file_of(run), recorded_texts(run), as_recorded=True).workflow
+    return load(workflow_path(run), recorded_texts(run), as_recorded=True).workflow
 
 
 def interrupted_runs() -> list[str]:
@@ -98,11 +98,11 @@ def interrupted_runs() -> list[str]:
         return [row.id for row in store.newest(statuses=("running", "interrupted")) if not store.has_owner(row.id)]
 
 
-def unsettled_writes(run: str) -> list[Event]:
+def unresolved_writes(run: str) -> list[Event]:
     """The intents of writes that may have happened, and that the run is not asking anybody about."""
     kinds = ("run.finished", "tool.called", "tool.returned", "tool.failed", "approval.requested")
     with _opened() as store:
-        record = Record(() if store.has_owner(run) else store.events(run, kinds))
+        record = RunState(() if store.has_owner(run) else store.events(run, kinds))
     asked = {(request["path"], request.get("call")) for request in record.pending()}
     return [site.fired[-1] for key, site in record.sites.items() if site.in_doubt and key not in asked]
 
@@ -120,7 +120,7 @@ def failed_by_denial(run: str, error: str) -> bool:
 def threads(thread: str | None = None) -> list[dict[str, Json]]:
     """One entry for each thread and workflow. For a given thread, with its histories."""
     with _opened() as store:
-        heads = store.thread_heads(thread and well_formed(thread))
+        heads = store.thread_heads(thread and replace_surrogates(thread))
         if thread is not None and not heads:
             known = {str(head.thread) for head in store.thread_heads()}
             raise InvalidError(f"no run has finished in a thread `{thread}`; {suggest(thread, sorted(known))}")
@@ -147,7 +147,7 @@ def prune(older_than: float, *, unfinished: bool = False, dry_run: bool = False)
         for row in rows:
             if row.id not in old and (row.thread or row.status != "done"):
                 start = next(store.events(row.id, ["run.started"]))
-                for earlier, _ in lineage(store, start["continues"]):
+                for earlier, _ in thread_runs(store, start["continues"]):
                     if earlier not in old:
                         break
                     old.remove(earlier)

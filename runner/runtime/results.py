@@ -4,11 +4,11 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from runner.journal.events import Event
-from runner.journal.run_state import Record
+from runner.journal.run_state import RunState
 from runner.json_data import Json
 from runner.secrets import SECRETS
 
-UNDER_WAY = ("queued", "running")
+ACTIVE_STATUSES = ("queued", "running")
 """The statuses of a run that has not come to rest."""
 
 
@@ -69,16 +69,18 @@ class Result(_Keyed):
 
 
 def pending_of(request: Event) -> Pending:
-    return Pending(**{part.name: SECRETS.hide(request[part.name]) for part in fields(Pending) if part.name in request})
+    return Pending(
+        **{part.name: SECRETS.redact(request[part.name]) for part in fields(Pending) if part.name in request}
+    )
 
 
-def result_of(record: Record, status: str | None = None) -> Result:
+def result_of(record: RunState, status: str | None = None) -> Result:
     end = record.end or {}
     return Result(
         record.start["run"],
         status or end["status"],
         end.get("output"),
-        SECRETS.hide(end.get("error")),
+        SECRETS.redact(end.get("error")),
         [pending_of(request) for request in record.pending()],
         Usage(**record.usage()),
         record.options["mock"],

@@ -8,10 +8,10 @@ from runner.journal.store import Store
 
 
 @contextmanager
-def owned(store: Store, run: str) -> Iterator[None]:
+def lock_run(store: Store, run: str) -> Iterator[None]:
     with store.owning(run) as is_ours:
         if not is_ours:
-            raise RunningError(f"run {run} is still going on in another process; wait for it, or stop that one")
+            raise RunLockedError(f"run {run} is still going on in another process; wait for it, or stop that one")
         try:
             yield
         finally:
@@ -20,5 +20,5 @@ def owned(store: Store, run: str) -> Iterator[None]:
                     store.retire(run)
 
 
-class RunningError(InvalidError):
+class RunLockedError(InvalidError):
     """The run has a live owner."""

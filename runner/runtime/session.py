@@ -5,38 +5,38 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from runner.blocking import in_thread
-from runner.control.call_context import Spot
-from runner.control.interrupts import Halted, Limit, Paused
-from runner.control.shared_budget import Pool, SharedAllowance
+from runner.blocking import run_in_thread
+from runner.control.call_context import CallContext
+from runner.control.interrupts import BudgetExceeded, Cancelled, Paused
+from runner.control.shared_budget import SharedBudget, SharedBudgetTracker
 from runner.engine.blocks import run_block
-from runner.engine.context import Walk
-from runner.engine.workflows import run_file
+from runner.engine.context import Execution
+from runner.engine.workflows import run_workflow
 from runner.errors import JournalError, NodeError
 from runner.journal.events import Event
 from runner.journal.histories import Histories, turns_added
-from runner.journal.run_state import Record
+from runner.journal.run_state import RunState
 from runner.journal.writer import Journal, unsealed
 from runner.json_data import Json
 from runner.language.builtins import Remember
-from runner.language.loader import Loaded
+from runner.language.loader import LoadedWorkflow
 from runner.language.settings import limits_of
-from runner.models.endpoints import Choice, Endpoints
+from runner.models.endpoints import Endpoints, ModelSelection
 from runner.models.gateway import ModelGateway
 from runner.runtime.options import Options
 from runner.runtime.pauses import was_answered
 from runner.runtime.preflight import check_before_run
 from runner.runtime.results import Result, Usage, result_of
-from runner.runtime.runtime import OwnLessonsOpener, Workshop
+from runner.runtime.runtime import OwnLessonsOpener, Runtime
 from runner.tools.gateway import ToolGateway
-from runner.tools.toolbox import Opener
+from runner.tools.toolbox import ToolLoader
 
 
 @dataclass(frozen=True)
-class Job:
+class RunRequest:
     """What a run is to do."""
 
-    loaded: Loaded
+    loaded: LoadedWorkflow
     inputs: Json
     options: Options
 
@@ -44,19 +44,19 @@ class Job:
     def limits(self) -> dict[str, float]:
         return limits_of(self.loaded.workflow.budget) | self.options.budget
 
-    def opening(self, record: Record) -> Event:
+    def opening(self, record: RunState) -> Event:
         """What a run records each time that it starts."""
         edited = {name: text for name, text in self.loaded.texts.items() if record.texts.get(name) != text}
         return {"options": self.options.to_json(), "texts": edited}
 
-    def endpoints(self, shop: Workshop) -> Endpoints:
-        choice = Choice(self.options.models, self.options.default_model, mock=not shop.has_real_models)
+    def endpoints(self, shop: Runtime) -> Endpoints:
+        choice = ModelSelection(self.options.models, self.options.default_model, mock=not shop.has_real_models)
         return Endpoints(self.loaded.workflow, self.inputs, choice)
 
-    def opener(self, shop: Workshop, run: str = "") -> Opener:
+    def opener(self, shop: Runtime, run: str = "") -> ToolLoader:
         return OwnLessonsOpener(shop.opener, run) if self.options.own_lessons else shop.opener
 
-    async def check(self, shop: Workshop, *, models_ready: bool) -> None:
+    async def check(self, shop: Runtime, *, models_ready: bool) -> None:
         """Raises `InvalidError`."""
         limits = {**(shop.budget.limits if shop.budget else {}), **self.limits}
         backends = shop.backends if models_ready else None
@@ -64,13 +64,17 @@ class Job:
 
 
 class Session:
-    def __init__(self, shop: Workshop, journal: Journal, job: Job, histories: Histories) -> None:
+    def __init__(self, shop: Runtime, journal: Journal, job: RunRequest, histories: Histories) -> None:
         self.shop, self.journal, self.job, self.histories = shop, journal, job, histories
         self.options, self.observers = job.options, shop.observers
-        reused = Record(unsealed(shop.store.events(job.options.reuse))) if job.options.reuse else None
+        reused = RunState(unsealed(shop.store.events(job.options.reuse))) if job.options.reuse else None
         self.reusable = reused if reused and reused.start and not reused.options["mock"] else None
         name = job.options.pool
-        pool = SharedAllowance(Pool(shop.store, name), journal.run, on_worker=bool(shop.worker)) if name else None
+        pool = (
+            SharedBudgetTracker(SharedBudget(shop.store, name), journal.run, on_worker=bool(shop.worker))
+            if name
+            else None
+        )
         self.shared = tuple(filter(None, (pool, shop.budget)))
         journal.record.shared = [allowance.charged for allowance in self.shared]
 
@@ -96,11 +100,11 @@ class Session:
         return result
 
     async def _forget_own_lessons(self) -> None:
-        files = self.job.loaded.workflow.family() if self.options.own_lessons else ()
+        files = self.job.loaded.workflow.all_workflows() if self.options.own_lessons else ()
         if any(isinstance(tool, Remember) for file in files for tool in file.tools.values()):
             from runner.tools.builtin.lessons import forget_own_lessons
 
-            await in_thread(lambda: forget_own_lessons(self.shop.store.home, [self.journal.run]))
+            await run_in_thread(lambda: forget_own_lessons(self.shop.store.home, [self.journal.run]))
 
     def _begin(self, start: Event | None) -> None:
         record = self.journal.record
@@ -112,20 +116,20 @@ class Session:
         journal, job, shop, histories = self.journal, self.job, self.shop, dict(self.histories)
         models = ModelGateway(journal, shop.backends, self.observers.on_token, self.reusable)
         tools = ToolGateway(journal, job.options.approve, mock=job.options.mock, reusable=self.reusable)
-        walk = Walk(journal, models, tools, job.opener(shop, journal.run), job.options.mock, run_block)
-        spot = Spot(allowances=self.shared, halt=shop.halt).under(job.limits, journal.record)
+        walk = Execution(journal, models, tools, job.opener(shop, journal.run), job.options.mock, run_block)
+        spot = CallContext(allowances=self.shared, halt=shop.halt).under(job.limits, journal.record)
         try:
-            output = await run_file(walk, job.endpoints(shop), job.inputs, spot, histories)
+            output = await run_workflow(walk, job.endpoints(shop), job.inputs, spot, histories)
         except NodeError as error:
             self._finish("failed", error=str(error))
         except Paused as pause:
             self._finish("paused", pending=pause.ids)
-        except Limit as limit:
+        except BudgetExceeded as limit:
             if shop.budget and limit.path == shop.budget.path:
                 shop.budget.reached = limit
             output = limit.so_far.value if limit.so_far else None
             self._finish("limit", output=output, error=str(limit), key=limit.key, of=limit.path)
-        except Halted:
+        except Cancelled:
             self._finish("interrupted")
         except asyncio.CancelledError:
             with suppress(JournalError):

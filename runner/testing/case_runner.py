@@ -12,11 +12,11 @@ from unittest.mock import patch
 from runner.errors import InvalidError
 from runner.journal.events import Event
 from runner.language.inputs import with_paths_from
-from runner.language.loader import Loaded, load
+from runner.language.loader import LoadedWorkflow, load
 from runner.language.validation import as_written
 from runner.runtime.lifecycle import start_run
 from runner.runtime.results import Result
-from runner.runtime.runtime import Observers
+from runner.runtime.runtime import Callbacks
 from runner.testing.cases import Case, load_cases
 from runner.testing.scripted_backend import Script
 from runner.testing.verdicts import misses
@@ -42,10 +42,10 @@ def run_cases(file: Path) -> Iterator[Verdict]:
             yield Verdict(str(file), cases.at("cases", name, key=True).line + 1, name, problems)
 
 
-async def _problems(loaded: Loaded, case: Case, folder: Path) -> list[str]:
+async def _problems(loaded: LoadedWorkflow, case: Case, folder: Path) -> list[str]:
     script, events, workflow = Script(case), list[Event](), loaded.workflow
     inputs = with_paths_from(folder, as_written(case.inputs, workflow.inputs.json), workflow)
-    observers = Observers([events.append], on_pause=script.decide)
+    observers = Callbacks([events.append], on_pause=script.decide)
     budget = case.budget.limits if case.budget else None
     try:
         result = await start_run(
@@ -53,5 +53,5 @@ async def _problems(loaded: Loaded, case: Case, folder: Path) -> list[str]:
         )
     except InvalidError as error:
         result = Result(None, "invalid", error=str(error))
-    nodes = [node.name for file in workflow.family() for node in file.walk()]
+    nodes = [node.name for file in workflow.all_workflows() for node in file.walk()]
     return script.problems or [*misses(case.expect, result, events, script.prompts, nodes), *script.unused()]

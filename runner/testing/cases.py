@@ -9,12 +9,12 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from runner.errors import InvalidError
 from runner.json_data import to_text
-from runner.language.diagnostics import Fault, Place
+from runner.language.diagnostics import Diagnostic, SourceLocation
 from runner.language.fields import Expression, Label, Names, one_or_more
 from runner.language.loader import load_spec
 from runner.language.risk import Risk
 from runner.language.settings import Budget
-from runner.language.spec import Reading, Spec
+from runner.language.spec import ParseContext, Spec
 from runner.language.yaml_reader import Float, Map, Seq, plain
 
 FILE_NAME = "tests.yaml"
@@ -35,7 +35,7 @@ def _named_call(raw: Any) -> Any:
 NamedCall = Annotated[dict[str, Any], BeforeValidator(_named_call, json_schema_input_type=str | dict[str, Any])]
 
 
-def _as_text(raw: Any, place: Place) -> Any:
+def _as_text(raw: Any, place: SourceLocation) -> Any:
     """A bare scalar such as `1.10` or `True` as it was written."""
     if isinstance(raw, Float):
         return raw.written
@@ -46,16 +46,16 @@ def _as_text(raw: Any, place: Place) -> Any:
 
 
 def _spelled_replies(raw: Any) -> Any:
-    def spelled(replies: Any, place: Place) -> Any:
-        return list(map(_as_text, replies, replies.places)) if isinstance(replies, Seq) else _as_text(replies, place)
+    def spelled(replies: Any, place: SourceLocation) -> Any:
+        return list(map(_as_text, replies, replies.locations)) if isinstance(replies, Seq) else _as_text(replies, place)
 
-    return {node: spelled(own, raw.places[node]) for node, own in raw.items()} if isinstance(raw, Map) else raw
+    return {node: spelled(own, raw.locations[node]) for node, own in raw.items()} if isinstance(raw, Map) else raw
 
 
 def _reply(raw: Any) -> Any:
     reply = plain(raw)
     if isinstance(raw, Map) and (raw.keys() == {"fails"} or raw.keys() == {"calls", "reason"}):
-        reply |= {key: plain(_as_text(raw[key], raw.places[key])) for key in raw if raw[key] is not None}
+        reply |= {key: plain(_as_text(raw[key], raw.locations[key])) for key in raw if raw[key] is not None}
     if isinstance(reply, dict) and "calls" in reply and reply.keys() <= {"calls", "reason"}:
         reply["calls"] = [_named_call(c) for c in (raw["calls"] if isinstance(raw["calls"], list) else [raw["calls"]])]
     return reply
@@ -145,9 +145,11 @@ class Cases(Spec):
     cases: dict[str, Case]
     """The cases, by what they show."""
 
-    def check_itself(self, reading: Reading) -> Iterator[Fault]:
+    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
         if not self.cases:
-            yield Fault(self.at("cases"), "there is no case here; add one, or record one with `runner test --record`")
+            yield Diagnostic(
+                self.at("cases"), "there is no case here; add one, or record one with `runner test --record`"
+            )
 
 
 def load_cases(file: Path) -> tuple[Path, Cases]:

@@ -12,18 +12,18 @@ from pathlib import Path
 import yaml
 
 from runner.errors import InvalidError
-from runner.journal.events import Event, enclosing
+from runner.journal.events import Event, enclosing_paths
 from runner.journal.store import default_home
 from runner.json_data import Json, from_json
 from runner.language.loader import load
 from runner.language.yaml_reader import read_text
-from runner.runtime.queries import events, past_run
+from runner.runtime.queries import events, get_run
 from runner.testing.cases import cases_file_of, load_cases
 
 
 def record_case(run: str, file: Path | None) -> tuple[Path, str]:
     """Appends the case to `file`, by default the one beside the workflow. Gives that file and the case's name."""
-    result = past_run(run).result
+    result = get_run(run).result
     if result.mock or result.status not in ("done", "failed", "paused", "limit"):
         raise InvalidError(
             f"run {result.run} is {'a mock' if result.mock else result.status}; record a real run that has ended"
@@ -34,7 +34,7 @@ def record_case(run: str, file: Path | None) -> tuple[Path, str]:
         )
     recorded = list(events(str(result.run)))
     workflow = Path(os.path.relpath(default_home().parent / recorded[0]["file"]))
-    files = load(workflow).workflow.family()
+    files = load(workflow).workflow.all_workflows()
     inner = {name for other in files for name, tool in other.tools.items() if tool.kind == "workflow"}
     options = next(event["options"] for event in reversed(recorded) if "options" in event)
     expect: dict[str, Json] = {"status": result.status, "output": result.output}
@@ -52,7 +52,9 @@ def _whole(limits: dict[str, float]) -> dict[str, float]:
 
 def _key(event: Event, fans: set[str]) -> str:
     """Where items run side by side, only the path tells whose turn it is."""
-    return str(event["path"] if fans.intersection(enclosing(event["path"])) or "#" in event["path"] else event["node"])
+    return str(
+        event["path"] if fans.intersection(enclosing_paths(event["path"])) or "#" in event["path"] else event["node"]
+    )
 
 
 def _fans(recorded: Sequence[Event]) -> set[str]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from runner.errors import InvalidError
-from runner.json_data import Json, brief, to_json, to_text
+from runner.json_data import Json, abbreviate, to_json, to_text
 from runner.language.builtins import FetchUrl, Remember, WebSearch
-from runner.language.risk import changes_world
+from runner.language.risk import has_side_effects
 from runner.language.tools import HttpTool, McpTool, Tool
 from runner.messages import Message, ToolCall
 from runner.models.protocol import Model, ModelError, OnText, Reply, Request, Tokens
@@ -44,7 +44,9 @@ class Script:
         node = node_of(request.path)
         self.prompts[node].append("\n".join(message.content for message in request.messages))
         if not (left := self.replies.get(request.path) or self.replies.get(node)):
-            self.problems.append(f"`{request.path}` has no reply left for: {brief(request.messages[-1].content, 200)}")
+            self.problems.append(
+                f"`{request.path}` has no reply left for: {abbreviate(request.messages[-1].content, 200)}"
+            )
             raise ModelError("the case has no reply left")
         match reply := left.pop(0):
             case {"fails": message} if len(reply) == 1:
@@ -58,7 +60,7 @@ class Script:
         """Whether a tool is kept from running for real."""
         needs_network = isinstance(spec, HttpTool | McpTool | FetchUrl)
         needs_network |= isinstance(spec, WebSearch) and bool(spec.with_.provider or not spec.with_.offline)
-        writes = any(map(changes_world, spec.risks_of(name))) and not isinstance(spec, Remember)
+        writes = any(map(has_side_effects, spec.risks_of(name))) and not isinstance(spec, Remember)
         return name in self.results or needs_network or writes
 
     def parts_of(self, name: str) -> list[str]:
@@ -73,7 +75,7 @@ class Script:
                 if name in self.results
                 else "would really write or call out; script its result for"
             )
-            self.problems.append(f"the tool `{name}` {why} {brief(scope['args'], 200)}")
+            self.problems.append(f"the tool `{name}` {why} {abbreviate(scope['args'], 200)}")
             raise ToolError("the case has no result for this call", started=False, transient=False)
         result = left.pop(index)
         if result.error is not None:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from runner.engine.context import new_meta
 from runner.errors import NodeError, suggest
 from runner.journal.events import Event
-from runner.json_data import Json, brief
+from runner.json_data import Json, abbreviate
 from runner.runtime.results import Result
 from runner.testing.cases import Expectation
 from runner.testing.scripted_backend import has_args
@@ -57,13 +57,13 @@ def misses(
     )
     for what, wanted, got in compared:
         if not _same(wanted, got):
-            yield f"expected {what} {brief(wanted, _WIDE)}, and got {brief(got, _WIDE)}"
+            yield f"expected {what} {abbreviate(wanted, _WIDE)}, and got {abbreviate(got, _WIDE)}"
     if expect.error is not None and expect.error not in (result.error or ""):
-        yield f"expected an error with {brief(expect.error, _WIDE)}, and got {brief(result.error, _WIDE)}"
+        yield f"expected an error with {abbreviate(expect.error, _WIDE)}, and got {abbreviate(result.error, _WIDE)}"
     yield from _missing_prompts(expect, prompts)
     if expect.calls is not None and not _same_calls(expect.calls, calls):
         made = [{call["tool"]: call["args"]} for call in calls]
-        yield f"expected the calls {brief(expect.calls, _WIDE)}, and got {brief(made, _WIDE)}"
+        yield f"expected the calls {abbreviate(expect.calls, _WIDE)}, and got {abbreviate(made, _WIDE)}"
     results = {e["node"]: e["result"] for e in events if e["event"] == "node.finished" and e["status"] == "ok"}
     scope = {"output": result.output, "error": result.error, "meta": metas, "results": results, "calls": calls}
     yield from _unmet(expect, scope | {"sent": dict(prompts), "usage": asdict(result.usage)})
@@ -88,8 +88,8 @@ def _missing_prompts(expect: Expectation, prompts: Mapping[str, list[str]]) -> I
         sent = prompts.get(node, [])
         for text in texts:
             if not any(text in request for request in sent):
-                last = f"its last was {brief(sent[-1], _WIDE)}" if sent else "it sent none"
-                yield f"no request of `{node}` holds {brief(text, _WIDE)}; {last}"
+                last = f"its last was {abbreviate(sent[-1], _WIDE)}" if sent else "it sent none"
+                yield f"no request of `{node}` holds {abbreviate(text, _WIDE)}; {last}"
 
 
 def _unmet(expect: Expectation, scope: Mapping[str, Json]) -> Iterator[str]:

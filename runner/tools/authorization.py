@@ -4,21 +4,21 @@ from dataclasses import dataclass
 
 from runner.control.approvals import decision_on, denial, request_on
 from runner.control.policy import covered_by_flag
-from runner.errors import NodeError, listed
+from runner.errors import NodeError, format_names
 from runner.journal.events import Event
 from runner.journal.writer import Journal
 from runner.json_data import Json
-from runner.language.risk import Risk, changes_world
+from runner.language.risk import Risk, has_side_effects
 from runner.language.templates import Template
-from runner.tools.calls import Call, RefusedError
-from runner.tools.write_tracker import RecordedWrites
+from runner.tools.calls import PreparedCall, RejectedError
+from runner.tools.write_tracker import WriteTracker
 
 _SHOWN = ("call", "tool", "args", "risk", "reason")
 _SAME_CALL = ("node", "path", *_SHOWN, "fingerprint", "definition", "attempt", "edited")
 
 
 @dataclass(frozen=True)
-class Permit:
+class Authorization:
     args: Json
     by: str
     edited: bool = False
@@ -26,11 +26,11 @@ class Permit:
     """The decision, where it gives a result in place of the call."""
 
 
-class Gates:
-    def __init__(self, journal: Journal, writes: RecordedWrites, approve: Risk | None) -> None:
+class ToolAuthorizer:
+    def __init__(self, journal: Journal, writes: WriteTracker, approve: Risk | None) -> None:
         self.journal, self.writes, self.approve = journal, writes, approve
 
-    def settle_doubt(self, call: Call) -> Permit | None:
+    def settle_doubt(self, call: PreparedCall) -> Authorization | None:
         """Has a person decide on a write here that may have happened. A permit says that it is to be repeated."""
         if not call.site.fired:
             return None
@@ -38,7 +38,7 @@ class Gates:
         same = (last["fingerprint"], last["definition"]) == (call.fingerprint, call.spec.definition)
         moved = call.changed_since(last)
         if same and not moved and call.spec.idempotent:
-            return Permit(last["args"], last["allowed_by"], last.get("edited", False))
+            return Authorization(last["args"], last["allowed_by"], last.get("edited", False))
         if not call.site.in_doubt or call.mock:
             return None
         item = {"kind": "in_doubt", **{key: last[key] for key in _SHOWN}}
@@ -54,28 +54,28 @@ class Gates:
             return self._permit(call, decision, last["args"])
         return None
 
-    def admit(self, call: Call, earlier: Permit | None) -> Permit:
+    def admit(self, call: PreparedCall, earlier: Authorization | None) -> Authorization:
         """Raises `RefusedError`, or `Paused` where a person has to decide."""
         if call.refusal:
             raise call.refusal
         risk = call.tool.risk
         answer = call.toolbox.policy.answer(call.spec, risk)
         if answer == "deny":
-            raise RefusedError(
+            raise RejectedError(
                 f"denied by the workflow's approvals, which allow no call of `{call.order.name}`", call.args
             )
         if call.mock:
-            return Permit(call.args, "mock")
+            return Authorization(call.args, "mock")
         if earlier is None:
             self._check_scope(call, call.args)
         permit = earlier or self._allowed(call, must_ask=answer == "ask")
         if earlier or permit.edited:
             self._check_scope(call, permit.args)
-        if changes_world(risk):
+        if has_side_effects(risk):
             self.writes.passed(call.order.spot.path, call.order.call)
         return permit
 
-    def _allowed(self, call: Call, *, must_ask: bool) -> Permit:
+    def _allowed(self, call: PreparedCall, *, must_ask: bool) -> Authorization:
         spot, risk = call.order.spot, call.tool.risk
         about = [call.order.call, call.fingerprint, call.spec.definition, risk, len(call.site.fired)]
         warned = request_on(self.journal, spot, "tool", [*about, "warned"])  # a later walk may see no cause any more
@@ -84,47 +84,51 @@ class Gates:
         needs_person = bool(warning) or bool(call.spec.ask_if and _holds(call.spec.ask_if, call, call.args))
         asked = request_on(self.journal, spot, "tool", about)
         if not (must_ask or needs_person or (asked and asked["id"] in self.journal.record.decisions)):
-            return Permit(call.args, "policy")
+            return Authorization(call.args, "policy")
         flag = f"--approve {self.approve}" if not needs_person and covered_by_flag(risk, self.approve) else None
         permit = self._asked(call, about, call.args, warning, flag)
         if asked and not permit.stated and (changed := call.changed_since(asked)):
-            warning = f"{listed(changed)} has changed since this call was put to a person, so it may act differently"
+            warning = (
+                f"{format_names(changed)} has changed since this call was put to a person, so it may act differently"
+            )
             return self._asked(call, [*about, changed], permit.args, warning)
         return permit
 
-    def _asked(self, call: Call, about: Json, args: Json, warning: str | None, flag: str | None = None) -> Permit:
+    def _asked(
+        self, call: PreparedCall, about: Json, args: Json, warning: str | None, flag: str | None = None
+    ) -> Authorization:
         item = {"kind": "tool", "call": call.order.call, "tool": call.order.name, "args": args, "risk": call.tool.risk}
         item |= {"reason": call.order.reason, **({"warning": warning} if warning else {}), **self._form(call)}
         item |= {"surroundings": call.surroundings} if call.surroundings else {}
         decision = decision_on(self.journal, call.order.spot, about, item, approved_by=flag)
         if decision["decision"] == "denied":
-            raise RefusedError(denial(decision), args)
+            raise RejectedError(denial(decision), args)
         if "value" in decision:
-            return Permit(call.args, decision["by"], stated=decision)
+            return Authorization(call.args, decision["by"], stated=decision)
         return self._permit(call, decision, args)
 
     @staticmethod
-    def _form(call: Call) -> Event:
+    def _form(call: PreparedCall) -> Event:
         """What another process needs to check a person's edit or answer."""
         return {"params": call.free_params.json, "bound": list(call.bound), "returns": call.tool.action.returns}
 
     @staticmethod
-    def _permit(call: Call, decision: Event, asked: Json) -> Permit:
+    def _permit(call: PreparedCall, decision: Event, asked: Json) -> Authorization:
         """What the person left alone keeps its value, which may be a secret that they saw only masked."""
         args, before = asked, decision["args_before"]
         if decision["args"] != before:
             kept = {key for key, value in decision["args"].items() if key in before and before[key] == value}
             args = call.completed(call.free(decision["args"] | {key: asked[key] for key in kept & asked.keys()}))
-        return Permit(args, decision["by"], edited=args != call.args)
+        return Authorization(args, decision["by"], edited=args != call.args)
 
     @staticmethod
-    def _check_scope(call: Call, args: Json) -> None:
+    def _check_scope(call: PreparedCall, args: Json) -> None:
         if call.spec.only_if and not _holds(call.spec.only_if, call, args):
-            raise RefusedError(f"denied, since this tool may be called only if {call.spec.only_if.text}", args)
+            raise RejectedError(f"denied, since this tool may be called only if {call.spec.only_if.text}", args)
 
 
-def _holds(condition: Template, call: Call, args: Json) -> bool:
+def _holds(condition: Template, call: PreparedCall, args: Json) -> bool:
     try:
         return condition.holds(call.scope(args))
     except NodeError as error:
-        raise RefusedError(f"denied, since its condition cannot be tested: {error}", args) from None
+        raise RejectedError(f"denied, since its condition cannot be tested: {error}", args) from None

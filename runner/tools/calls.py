@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from runner.control.call_context import Spot
+from runner.control.call_context import CallContext
 from runner.errors import NodeError
 from runner.journal.events import Event
 from runner.journal.writer import Journal
 from runner.json_data import Json, digest
-from runner.language.risk import changes_world
+from runner.language.risk import has_side_effects
 from runner.language.templates import Tree
 from runner.secrets import SECRETS
 from runner.tools.toolbox import Toolbox
 
 
-class RefusedError(NodeError):
+class RejectedError(NodeError):
     """A call is not made. No retry and no fallback follows."""
 
     def __init__(self, message: str, args: Json) -> None:
@@ -23,10 +23,10 @@ class RefusedError(NodeError):
 
 
 @dataclass(frozen=True)
-class Order:
+class ToolRequest:
     """What a node or a model asks for."""
 
-    spot: Spot
+    spot: CallContext
     call: str
     """Its place in the node: `1`, or for an agent `STEP.POSITION`."""
     name: str
@@ -39,23 +39,23 @@ class Order:
 
     def subject(self, args: Json) -> Event:
         what = {"call": self.call, "tool": self.name, "args": args, "reason": self.reason}
-        return self.spot.place | what | {"fingerprint": digest(self.name, args)}
+        return self.spot.location | what | {"fingerprint": digest(self.name, args)}
 
 
-class Call:
-    def __init__(self, journal: Journal, order: Order, toolbox: Toolbox, *, mock: bool) -> None:
+class PreparedCall:
+    def __init__(self, journal: Journal, order: ToolRequest, toolbox: Toolbox, *, mock: bool) -> None:
         self.journal, self.order, self.toolbox, self.mock = journal, order, toolbox, mock
         self.tool = tool = toolbox.one(order.name)
         self.spec = tool.spec
         self.site = journal.record.sites[order.spot.path, order.call]
         self.inner_path = f"{order.spot.path}#{order.call}"
-        self.repeatable = tool.spec.idempotent or not changes_world(tool.risk)
+        self.repeatable = tool.spec.idempotent or not has_side_effects(tool.risk)
         self.bound = {key: value for key, value in order.fixed.items() if key in tool.params.fields} | tool.spec.bound
         self.free_params = tool.params.without(self.bound) if order.fixed else tool.free_params
-        self.refusal: RefusedError | None = None
+        self.refusal: RejectedError | None = None
         try:
             self.args = self.completed(order.args)
-        except RefusedError as refusal:
+        except RejectedError as refusal:
             self.args, self.refusal = order.args, refusal
         read = tool.spec.inputs_read(toolbox.scope["inputs"])
         self.fingerprint = digest(order.name, self.args, *([read] if read else []))
@@ -80,12 +80,12 @@ class Call:
             try:
                 bound = Tree(self.bound).value({**self.toolbox.scope, "args": self.free_params.conform(args)[0]})
             except NodeError as error:
-                raise RefusedError(str(error), given) from None
+                raise RejectedError(str(error), given) from None
             known = {key: value for key, value in bound.items() if key in self.tool.params.fields}
             args, faults = self.tool.params.conform(args | known, fill=fill)
             args, given = args | {key: value for key, value in bound.items() if key not in known}, given | bound
         if faults and not self.mock:
-            raise RefusedError(f"the arguments do not fit: {'; '.join(faults)}", given)
+            raise RejectedError(f"the arguments do not fit: {'; '.join(faults)}", given)
         return args
 
     def scope(self, args: Json) -> dict[str, Json]:

@@ -4,23 +4,23 @@ import asyncio
 import time
 from contextlib import AbstractAsyncContextManager
 
-from runner.control.budget import in_time
-from runner.control.interrupts import Limit
+from runner.control.budget import time_limit
+from runner.control.interrupts import BudgetExceeded
 from runner.control.retry import RetryPolicy, TryAgain
 from runner.errors import NodeError
 from runner.journal.events import Event
 from runner.json_data import Json
-from runner.language.mock_values import sample_of
-from runner.language.risk import changes_world
+from runner.language.mock_values import mock_value
+from runner.language.risk import has_side_effects
 from runner.language.tools import WorkflowTool
-from runner.tools.authorization import Permit
-from runner.tools.calls import Call
+from runner.tools.authorization import Authorization
+from runner.tools.calls import PreparedCall
 from runner.tools.protocol import ToolError
-from runner.tools.toolbox import RunFile
+from runner.tools.toolbox import RunSubworkflow
 
 
-class Attempts:
-    def __init__(self, call: Call, permit: Permit, run_file: RunFile) -> None:
+class ToolExecutor:
+    def __init__(self, call: PreparedCall, permit: Authorization, run_file: RunSubworkflow) -> None:
         self.call, self.permit, self.run_file = call, permit, run_file
         self.retry = RetryPolicy.of(call.spec.retry) if call.spec.retry or call.repeatable else RetryPolicy(attempts=1)
         self.facts: Event = {"allowed_by": permit.by} | ({"edited": True} if permit.edited else {})
@@ -33,7 +33,7 @@ class Attempts:
         return await self.retry.run(self._attempt, self._pause)
 
     def _in_time(self) -> AbstractAsyncContextManager[None]:
-        return in_time(self.call.order.spot.allowances)
+        return time_limit(self.call.order.spot.allowances)
 
     async def _pause(self, seconds: float) -> None:
         async with self._in_time():
@@ -45,7 +45,7 @@ class Attempts:
         if self.facts["attempt"] == 1:
             for allowance in reversed(call.order.spot.allowances):
                 allowance.admit_tool_call()
-        call.write("tool.called", self.permit.args, sync=changes_world(call.tool.risk), **self.facts)
+        call.write("tool.called", self.permit.args, sync=has_side_effects(call.tool.risk), **self.facts)
         self.started = time.monotonic()
 
     def _end(self, kind: str, **outcome: Json) -> Event:
@@ -59,7 +59,7 @@ class Attempts:
                 call.order.spot.halt.check()
                 self._begin()
                 result = await self._fire()
-        except Limit as limit:
+        except BudgetExceeded as limit:
             if not self.started:
                 raise
             how = "interrupted" if call.repeatable else "in_doubt"
@@ -84,7 +84,7 @@ class Attempts:
     async def _fire(self) -> Json:
         call, timeout = self.call, self.call.spec.timeout
         if call.mock:
-            return sample_of(call.tool.action.returns)
+            return mock_value(call.tool.action.returns)
         try:
             async with asyncio.timeout(timeout):
                 return await call.tool.action.call({**call.toolbox.scope, "args": self.permit.args})
@@ -105,8 +105,8 @@ class Attempts:
         spot = spot.under({"time": spec.timeout} if spec.has("timeout") else {}, call.journal.record)
         try:
             result = await self.run_file(spec.workflow.workflow, self.permit.args, spot)
-        except (NodeError, Limit) as error:
-            if isinstance(error, Limit) and error.path != spot.path:
+        except (NodeError, BudgetExceeded) as error:
+            if isinstance(error, BudgetExceeded) and error.path != spot.path:
                 raise
             how = "refused" if isinstance(error, NodeError) and error.refused else "error"
             return self._end("tool.failed", error=str(error), how=how, final=True)

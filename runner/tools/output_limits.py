@@ -3,7 +3,7 @@
 import math
 import re
 
-from runner.json_data import Json, well_formed
+from runner.json_data import Json, replace_surrogates
 
 MAX_BYTES = 20_000_000
 """What one call may read."""
@@ -16,11 +16,11 @@ _TOKEN = re.compile(r"[A-Za-z0-9_.+/=~%-]*")
 def plain(value: Json) -> Json:
     """Parsed JSON without what lenient parsers let through: lone surrogates, and NaN, which becomes null."""
     if isinstance(value, str):
-        return well_formed(value)
+        return replace_surrogates(value)
     if isinstance(value, list):
         return [plain(item) for item in value]
     if isinstance(value, dict):
-        return {well_formed(key): plain(item) for key, item in value.items()}
+        return {replace_surrogates(key): plain(item) for key, item in value.items()}
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -40,5 +40,5 @@ def _without_first_word(text: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    colourless = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", well_formed(text))
+    colourless = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", replace_surrogates(text))
     return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", colourless).strip()

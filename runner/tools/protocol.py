@@ -54,7 +54,7 @@ class Action:
     """What the tool says of itself. It can raise the risk that the file names, never lower it."""
 
 
-class StandIn(Protocol):
+class ToolStub(Protocol):
     """Answers in place of tools, in an offline test."""
 
     def plays(self, name: str, spec: Tool) -> bool: ...
@@ -66,7 +66,7 @@ class StandIn(Protocol):
 
 
 @dataclass(frozen=True)
-class Host:
+class ToolContext:
     """What a run lends to its tools."""
 
     folder: Path

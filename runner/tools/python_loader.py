@@ -22,7 +22,7 @@ _turn = threading.RLock()
 _plain_import = builtins.__import__
 
 
-def imported(target: str, folder: Path) -> Callable[..., Any]:
+def load_function(target: str, folder: Path) -> Callable[..., Any]:
     """The function that `FILE.py:NAME` or `MODULE:NAME` stands for."""
     file, _, name = target.rpartition(":")
     with _turn:

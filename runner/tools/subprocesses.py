@@ -9,10 +9,10 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from runner.blocking import in_thread
+from runner.blocking import run_in_thread
 from runner.tools.child import Child, Reader
-from runner.tools.protocol import Host, ToolError
-from runner.tools.templating import refusal
+from runner.tools.protocol import ToolContext, ToolError
+from runner.tools.templating import rejection
 
 
 class _Watchdog:
@@ -43,7 +43,7 @@ class _Watchdog:
             process, self._process = self._process, None
         if process and process.stdin:
             process.stdin.close()
-            await in_thread(process.wait)
+            await run_in_thread(process.wait)
 
 
 _WATCHDOGS: WeakKeyDictionary[AsyncExitStack, _Watchdog] = WeakKeyDictionary()
@@ -52,7 +52,7 @@ _WATCHDOGS: WeakKeyDictionary[AsyncExitStack, _Watchdog] = WeakKeyDictionary()
 class Launcher:
     """Starts a run's children. Make it before adding their gentler end to `host.exits`, which unwinds in reverse."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: ToolContext) -> None:
         if host.exits not in _WATCHDOGS:
             _WATCHDOGS[host.exits] = _Watchdog()
             host.exits.push_async_callback(_WATCHDOGS[host.exits].close)
@@ -71,9 +71,9 @@ class Launcher:
         """Paths are relative to the file's folder. Raises a `ToolError` that says that nothing was started."""
         program = words[0]
         if any("\0" in text for text in (*words, cwd)):
-            raise refusal("a command cannot hold a NUL character; leave it out")
+            raise rejection("a command cannot hold a NUL character; leave it out")
         if not os.path.isdir(self._folder / cwd):  # noqa: PTH112 (a name that is too long raises nothing)
-            raise refusal(f"there is no folder `{cwd}` to run `{program}` in; mend `cwd`")
+            raise rejection(f"there is no folder `{cwd}` to run `{program}` in; mend `cwd`")
         try:
             self._watchdog.start()
             process = subprocess.Popen(
@@ -86,7 +86,7 @@ class Launcher:
                 start_new_session=True,
             )
         except FileNotFoundError:
-            raise refusal(f"the program `{program}` was not found; install it, or mend its path") from None
+            raise rejection(f"the program `{program}` was not found; install it, or mend its path") from None
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or "a word or a variable is malformed"
             message = f"`{program}` cannot be started ({reason}); check that it is executable, and its arguments"

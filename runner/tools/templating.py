@@ -30,7 +30,7 @@ class Piece:
     origin: Origin
 
 
-def refusal(message: str) -> ToolError:
+def rejection(message: str) -> ToolError:
     """For a call that was not made, and would be refused again."""
     return ToolError(message, started=False, transient=False)
 
@@ -43,15 +43,15 @@ def preparing() -> Iterator[None]:
     except ToolError:
         raise
     except NodeError as error:
-        raise refusal(str(error)) from None
+        raise rejection(str(error)) from None
 
 
 def pieces_of(template: Template, scope: Scope, or_else: str = "") -> list[Piece]:
     """The rendered text, split by where it comes from. `or_else` is a further mend for a null in it."""
     pieces = _pieces(template, scope)
     if any(piece.text == "null" and piece.origin != "file" for piece in pieces) and (null := _null_in(template, scope)):
-        raise refusal(
-            f"{template.place}: {null} is null, and would be sent as the word `null`; "
+        raise rejection(
+            f"{template.location}: {null} is null, and would be sent as the word `null`; "
             f"give it a value, or a `default` that is not null{or_else}"
         )
     return pieces
@@ -104,7 +104,7 @@ def named_values(tree: Tree | None, scope: Scope, key: str) -> dict[str, Json]:
     """The mapping under `key`, without its nulls."""
     values = tree.value(scope) if tree else {}
     if not isinstance(values, dict):
-        raise refusal(f"`{key}` gives no mapping; make it give names with their values")
+        raise rejection(f"`{key}` gives no mapping; make it give names with their values")
     return {str(name): value for name, value in values.items() if value is not None}
 
 

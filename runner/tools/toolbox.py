@@ -9,26 +9,26 @@ from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 
-from runner.control.call_context import Spot
+from runner.control.call_context import CallContext
 from runner.control.policy import Policy
 from runner.errors import NodeError, suggest
-from runner.journal.store import portable
+from runner.journal.store import portable_path
 from runner.json_data import Json, digest
 from runner.language.builtins import BuiltinTool
 from runner.language.risk import Risk, riskiest
 from runner.language.tools import NO_PARAMS, McpTool, Tool, WorkflowTool
 from runner.language.validation import Schema
 from runner.language.workflow import Workflow
-from runner.tools.protocol import Action, Host, Scope, StandIn, ToolError
+from runner.tools.protocol import Action, Scope, ToolContext, ToolError, ToolStub
 
-RunFile = Callable[[Workflow, Json, Spot], Awaitable[Json]]
+RunSubworkflow = Callable[[Workflow, Json, CallContext], Awaitable[Json]]
 """Runs another workflow with these inputs, and gives its output."""
 
 _ANY_PARAMS = {"type": "object", "properties": {}, "additionalProperties": True}
 
 
 @dataclass(frozen=True)
-class OpenTool:
+class LoadedTool:
     spec: Tool
     action: Action
     modules: Mapping[str, str] = field(default_factory=dict)
@@ -67,17 +67,17 @@ class OpenTool:
         return text if self.name.isascii() else f"{self.name}: {text}"
 
 
-class Opener:
+class ToolLoader:
     """Opens each tool once, however often its file is run."""
 
-    def __init__(self, host: Host, stand_in: StandIn | None = None, *, mock: bool) -> None:
+    def __init__(self, host: ToolContext, stand_in: ToolStub | None = None, *, mock: bool) -> None:
         self.host, self.stand_in, self.mock = host, stand_in, mock
-        self._opened: dict[object, list[OpenTool] | ToolError] = {}
+        self._opened: dict[object, list[LoadedTool] | ToolError] = {}
         self._opening = asyncio.Lock()
-        self.place_of: Callable[[Path], str] = partial(portable, home=host.home)
+        self.place_of: Callable[[Path], str] = partial(portable_path, home=host.home)
         """What a file without a `name` is known by."""
 
-    async def open(self, name: str, spec: Tool, workflow: Workflow, scope: Scope) -> list[OpenTool] | ToolError:
+    async def open(self, name: str, spec: Tool, workflow: Workflow, scope: Scope) -> list[LoadedTool] | ToolError:
         settings = spec.mcp if isinstance(spec, McpTool) else getattr(spec, "with_", None)
         by_inputs = settings and any("inputs" in template.names for template in settings.templates())
         key = (id(spec), digest(scope["inputs"]) if by_inputs else "")
@@ -85,15 +85,15 @@ class Opener:
             if key not in self._opened:
                 try:
                     actions = await self._actions(name, spec, self._host_of(workflow), scope)
-                    self._opened[key] = [OpenTool(spec, action, spec.modules()) for action in actions]
+                    self._opened[key] = [LoadedTool(spec, action, spec.modules()) for action in actions]
                 except ToolError as error:
                     self._opened[key] = error
         return self._opened[key]
 
-    def _host_of(self, workflow: Workflow) -> Host:
+    def _host_of(self, workflow: Workflow) -> ToolContext:
         return replace(self.host, folder=workflow.folder, workflow=workflow.name or self.place_of(workflow.path))
 
-    async def _actions(self, name: str, spec: Tool, host: Host, scope: Scope) -> list[Action]:
+    async def _actions(self, name: str, spec: Tool, host: ToolContext, scope: Scope) -> list[Action]:
         if isinstance(spec, WorkflowTool):
             return [
                 Action(name, _unavailable("a workflow is run by the engine"), spec.workflow.workflow.description or "")
@@ -121,10 +121,12 @@ class Toolbox:
     workflow: Workflow
     scope: Scope
     policy: Policy
-    opened: Mapping[str, list[OpenTool] | ToolError]
+    opened: Mapping[str, list[LoadedTool] | ToolError]
 
     @classmethod
-    async def open(cls, workflow: Workflow, inputs: Json, opener: Opener, caller: Policy | None = None) -> "Toolbox":
+    async def open(
+        cls, workflow: Workflow, inputs: Json, opener: ToolLoader, caller: Policy | None = None
+    ) -> "Toolbox":
         scope = {"inputs": inputs, "env": dict(os.environ)} if workflow.tools else {}
         used = {name.partition(".")[0]: spec for name, spec in workflow.tools_of(workflow.walk()).items()}
         opened = {name: await opener.open(name, spec, workflow, scope) for name, spec in used.items()}
@@ -135,7 +137,7 @@ class Toolbox:
         """Knows what the file says of its tools, and can call none."""
         return cls(workflow, {}, Policy(workflow.approvals, caller), {name: [] for name in workflow.tools})
 
-    def one(self, name: str) -> OpenTool:
+    def one(self, name: str) -> LoadedTool:
         """A tool that its server does not offer fails when it is called, so that its fallback can step in."""
         owner = name.partition(".")[0]
         tools = self.opened[owner]
@@ -145,11 +147,11 @@ class Toolbox:
             return found
         else:
             why = f"the server has no tool `{name}`; {suggest(name, [tool.name for tool in tools])}"
-        return OpenTool(self.workflow.tools[owner], Action(name, _unavailable(why), params=_ANY_PARAMS))
+        return LoadedTool(self.workflow.tools[owner], Action(name, _unavailable(why), params=_ANY_PARAMS))
 
-    def all(self, names: Iterable[str]) -> list[OpenTool]:
+    def all(self, names: Iterable[str]) -> list[LoadedTool]:
         """What an agent is offered."""
-        found: dict[str, OpenTool] = {}
+        found: dict[str, LoadedTool] = {}
         for name in names:
             tools = self.opened[name.partition(".")[0]]
             if isinstance(tools, ToolError):
@@ -169,12 +171,12 @@ class Toolbox:
         risks = {tool.risk for tool in named} or spec.risks_of(name)
         return (
             any(self.policy.needs_order(spec, risk) for risk in risks)
-            or (isinstance(spec, WorkflowTool) and file_needs_order(spec.workflow.workflow, self.policy))
+            or (isinstance(spec, WorkflowTool) and workflow_is_sequential(spec.workflow.workflow, self.policy))
             or (spec.fallback is not None and self.needs_order(spec.fallback))
         )
 
 
-def file_needs_order(workflow: Workflow, caller: Policy) -> bool:
+def workflow_is_sequential(workflow: Workflow, caller: Policy) -> bool:
     """The same for a file that is not open yet. An MCP server there may still raise its tools' risks."""
     policy, nodes = Policy(workflow.approvals, caller), list(workflow.walk())
     return (
@@ -183,5 +185,5 @@ def file_needs_order(workflow: Workflow, caller: Policy) -> bool:
             isinstance(spec, McpTool) or any(policy.needs_order(spec, risk) for risk in spec.risks_of(name))
             for name, spec in workflow.tools_of(nodes).items()
         )
-        or any(file_needs_order(file, policy) for file in workflow.files_of(nodes))
+        or any(workflow_is_sequential(file, policy) for file in workflow.files_of(nodes))
     )

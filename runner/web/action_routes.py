@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from runner.blocking import in_thread
+from runner.blocking import run_in_thread
 from runner.errors import InvalidError
 from runner.runtime.decisions import NOTHING, pending, record_decision
 from runner.runtime.lifecycle import start_run
@@ -16,26 +16,26 @@ router = APIRouter()
 @router.post("/runs", status_code=201)
 async def start(body: Start, driver: OwnDriver) -> RunInFull:
     """Answers as soon as the run has begun."""
-    loaded = await in_thread(lambda: driver.folder.load(body.file))
-    inputs = await in_thread(lambda: driver.folder.inputs(loaded.workflow, body.inputs))
+    loaded = await run_in_thread(lambda: driver.folder.load(body.file))
+    inputs = await run_in_thread(lambda: driver.folder.inputs(loaded.workflow, body.inputs))
     run = await driver.start(
         lambda observers: start_run(loaded, inputs, observers, budget=body.budget, thread=body.thread, mock=body.mock)
     )
-    return await in_thread(lambda: get_run(run, driver))
+    return await run_in_thread(lambda: get_run(run, driver))
 
 
 @router.post("/runs/{run}/stop")
 async def stop(run: RunId, driver: OwnDriver) -> RunInFull:
     """Interrupts a run that this server drives, as Ctrl-C would."""
     await driver.stop(run)
-    return await in_thread(lambda: get_run(run, driver))
+    return await run_in_thread(lambda: get_run(run, driver))
 
 
 @router.post("/runs/{run}/resume")
 async def resume(run: RunId, driver: OwnDriver, body: Resume | None = None) -> RunInFull:
     """Goes on with a run whose file lies in the served folder."""
     await driver.resume(run, body.budget if body else None)
-    return await in_thread(lambda: get_run(run, driver))
+    return await run_in_thread(lambda: get_run(run, driver))
 
 
 @router.post("/pending/{id}")
@@ -44,11 +44,11 @@ async def decide(id: str, body: Decision, driver: OwnDriver) -> RunInFull:
     try:
         run = _record(id, body)  # in the runs' own thread, since it reads the secrets anew
     except InvalidError as error:
-        if any(item.id == id for item in await in_thread(pending)):
+        if any(item.id == id for item in await run_in_thread(pending)):
             raise
         raise ConflictError(str(error)) from None
     await driver.follow_decision(run)
-    return await in_thread(lambda: get_run(run, driver))
+    return await run_in_thread(lambda: get_run(run, driver))
 
 
 def _record(id: str, body: Decision) -> str:

@@ -6,7 +6,7 @@ from starlette.exceptions import HTTPException
 
 from runner.errors import InvalidError, RunnerError
 from runner.json_data import to_json
-from runner.runtime.run_lock import RunningError
+from runner.runtime.run_lock import RunLockedError
 from runner.secrets import SECRETS
 
 
@@ -22,12 +22,12 @@ class ConflictError(InvalidError):
     """The run or the question is in no state for this."""
 
 
-_STATUSES = {OutsideError: 403, MissingError: 404, ConflictError: 409, RunningError: 409, InvalidError: 400}
+_STATUSES = {OutsideError: 403, MissingError: 404, ConflictError: 409, RunLockedError: 409, InvalidError: 400}
 
 
 def refusal(status: int, message: str) -> Response:
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return Response(to_json({"error": SECRETS.hide(message)}), status, headers, "application/json")
+    return Response(to_json({"error": SECRETS.redact(message)}), status, headers, "application/json")
 
 
 async def answer_error(request: Request, error: Exception) -> Response:

@@ -9,10 +9,10 @@ from runner.errors import InvalidError
 from runner.json_data import Json
 from runner.language.diagnostics import Source
 from runner.language.inputs import is_file, with_paths_from
-from runner.language.loader import Loaded, load
+from runner.language.loader import LoadedWorkflow, load
 from runner.language.workflow import Workflow
 from runner.language.yaml_reader import Map, read_text, read_yaml
-from runner.runtime.queries import file_of, recorded_texts
+from runner.runtime.queries import recorded_texts, workflow_path
 from runner.web.error_responses import OutsideError
 
 
@@ -34,18 +34,18 @@ class Folder:
                 if self.holds(path) and _is_workflow(path):
                     yield path.relative_to(self.root).as_posix()
 
-    def load(self, file: str) -> Loaded:
+    def load(self, file: str) -> LoadedWorkflow:
         path = Path(os.path.normpath(self.root / file))
         with _reading(path):
             path = path / "workflow.yaml" if path.is_dir() else path
         return self._load(path, {}, "start it with `runner run`")
 
     def check_file_of(self, run: str) -> None:
-        self._check(Path(os.path.normpath(file_of(run))), _resume_by_hand(run))
+        self._check(Path(os.path.normpath(workflow_path(run))), _resume_by_hand(run))
 
     def check_resume(self, run: str) -> None:
         """Reads the files as a resume would."""
-        self._load(Path(os.path.normpath(file_of(run))), recorded_texts(run), _resume_by_hand(run))
+        self._load(Path(os.path.normpath(workflow_path(run))), recorded_texts(run), _resume_by_hand(run))
 
     def inputs(self, workflow: Workflow, given: Json) -> Json:
         """With the paths of files taken from this folder."""
@@ -54,10 +54,10 @@ class Folder:
             self._check(workflow.folder / path, "copy it there")
         return inputs
 
-    def _load(self, path: Path, recorded: Mapping[str, str], mend: str) -> Loaded:
+    def _load(self, path: Path, recorded: Mapping[str, str], mend: str) -> LoadedWorkflow:
         self._check(path, mend)
         loaded = load(path, recorded)
-        for workflow in loaded.workflow.family():
+        for workflow in loaded.workflow.all_workflows():
             self._check(workflow.path, mend)
         return loaded
 

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from runner.diagram.svg import svg
 from runner.errors import InvalidError
-from runner.json_data import Json, well_formed
+from runner.json_data import Json, replace_surrogates
 from runner.runtime import decisions, queries
 from runner.runtime.conversations import prompt_of
-from runner.runtime.results import UNDER_WAY, Pending
+from runner.runtime.results import ACTIVE_STATUSES, Pending
 from runner.secrets import SECRETS
 from runner.web.error_responses import MissingError, OutsideError
 from runner.web.folder import Folder
@@ -46,15 +46,15 @@ def list_runs(
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
 ) -> list[Run]:
     """Newest first."""
-    return [Run(**run.to_json()) for run in queries.past_runs(limit, status=status, workflow=workflow, before=before)]
+    return [Run(**run.to_json()) for run in queries.list_runs(limit, status=status, workflow=workflow, before=before)]
 
 
 @router.get("/runs/{run}")
 def get_run(run: RunId, driver: OwnDriver) -> RunInFull:
     """`run` is an id, a unique start of one, or `last`."""
-    past = queries.past_run(run)
+    past = queries.get_run(run)
     status, notice = past.result.status, driver.faults.get(run)
-    if status in (*UNDER_WAY, "done"):
+    if status in (*ACTIVE_STATUSES, "done"):
         notice = None
     else:
         try:
@@ -63,9 +63,11 @@ def get_run(run: RunId, driver: OwnDriver) -> RunInFull:
             notice = str(error)
     return RunInFull(
         **past.to_json(),
-        stoppable=status in UNDER_WAY and driver.task_of(run) is not None,
-        notice=notice and well_formed(SECRETS.hide(notice)),
-        unsettled=queries.unsettled_writes(run) if status not in UNDER_WAY and past.result.usage.tool_calls else [],
+        stoppable=status in ACTIVE_STATUSES and driver.task_of(run) is not None,
+        notice=notice and replace_surrogates(SECRETS.redact(notice)),
+        unsettled=queries.unresolved_writes(run)
+        if status not in ACTIVE_STATUSES and past.result.usage.tool_calls
+        else [],
     )
 
 
@@ -92,7 +94,7 @@ def get_graph(run: RunId) -> Response:
 @router.get("/workflows")
 def list_workflows() -> list[str]:
     """The names that runs can be filtered by."""
-    return queries.past_workflows()
+    return queries.list_workflows()
 
 
 @router.get("/pending")
@@ -112,5 +114,5 @@ def _described(folder: Folder, file: str) -> File:
         workflow = folder.load(file).workflow
         facts = {"name": workflow.name, "description": workflow.description, "inputs": dict(workflow.inputs.json)}
     except InvalidError as error:
-        facts = {"error": well_formed(str(error))}
-    return File(file=well_formed(file), **{key: SECRETS.hide(value) for key, value in facts.items()})
+        facts = {"error": replace_surrogates(str(error))}
+    return File(file=replace_surrogates(file), **{key: SECRETS.redact(value) for key, value in facts.items()})

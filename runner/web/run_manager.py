@@ -5,19 +5,19 @@ import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from runner.blocking import in_thread
+from runner.blocking import run_in_thread
 from runner.errors import RunnerError
 from runner.journal.events import Event
 from runner.runtime.lifecycle import resume_run
 from runner.runtime.options import Limits
-from runner.runtime.queries import past_run
-from runner.runtime.results import UNDER_WAY, Result
-from runner.runtime.run_lock import RunningError
-from runner.runtime.runtime import DETACHING, Observers
+from runner.runtime.queries import get_run
+from runner.runtime.results import ACTIVE_STATUSES, Result
+from runner.runtime.run_lock import RunLockedError
+from runner.runtime.runtime import DETACHING, Callbacks
 from runner.web.error_responses import ConflictError
 from runner.web.folder import Folder
 
-Work = Callable[[Observers], Awaitable[Result]]
+Work = Callable[[Callbacks], Awaitable[Result]]
 
 _RESUME_PATIENCE = 2
 """Seconds to wait for a resume's first event, so that a quick refusal is the answer. A later one is a fault."""
@@ -39,9 +39,9 @@ class Driver:
         return await self._launch(work, None)
 
     async def resume(self, run: str, budget: Limits = None) -> None:
-        await in_thread(lambda: self.folder.check_resume(run))
-        if await _status(run) in UNDER_WAY or self.task_of(run):
-            raise RunningError(f"run {run} is already going on")
+        await run_in_thread(lambda: self.folder.check_resume(run))
+        if await _status(run) in ACTIVE_STATUSES or self.task_of(run):
+            raise RunLockedError(f"run {run} is already going on")
         self.faults.pop(run, None)
         begun = self._launch(lambda observers: resume_run(run, observers, budget=budget), run)
         with suppress(TimeoutError):
@@ -53,7 +53,7 @@ class Driver:
         while await _status(run) in ("paused", "interrupted") and clock() < deadline:
             try:
                 return await self.resume(run)
-            except RunningError:
+            except RunLockedError:
                 await asyncio.sleep(0.1)
             except RunnerError as error:
                 self.faults[run] = str(error)
@@ -63,7 +63,7 @@ class Driver:
     async def stop(self, run: str) -> None:
         if task := self.task_of(run):
             await _interrupt([task])
-        if (status := await _status(run)) in UNDER_WAY:
+        if (status := await _status(run)) in ACTIVE_STATUSES:
             raise ConflictError(f"run {run} goes on in another process, which this server cannot stop; stop it there")
         if not task:
             raise ConflictError(f"run {run} is not running: its status is `{status}`")
@@ -75,7 +75,7 @@ class Driver:
         DETACHING.set()
         await _interrupt(list(self._tasks))
         DETACHING.clear()
-        return [run for run in runs if await _status(run) not in UNDER_WAY]
+        return [run for run in runs if await _status(run) not in ACTIVE_STATUSES]
 
     def _launch(self, work: Work, run: str | None) -> asyncio.Future[str]:
         """The future gets the run's id with its first event, or else the reason that there is none."""
@@ -93,12 +93,12 @@ class Driver:
             if not begun.done():
                 begun.set_exception(ConflictError("the run was stopped before it began"))
 
-        task = asyncio.create_task(self._drive(work, Observers([on_event], on_notice=self.say), begun))
+        task = asyncio.create_task(self._drive(work, Callbacks([on_event], on_notice=self.say), begun))
         task.add_done_callback(on_end)
         self._tasks[task] = run
         return begun
 
-    async def _drive(self, work: Work, observers: Observers, begun: asyncio.Future[str]) -> None:
+    async def _drive(self, work: Work, observers: Callbacks, begun: asyncio.Future[str]) -> None:
         try:
             result = await work(observers)
         except Exception as error:
@@ -114,7 +114,7 @@ class Driver:
 
 
 async def _status(run: str) -> str:
-    return await in_thread(lambda: past_run(run).result.status)
+    return await run_in_thread(lambda: get_run(run).result.status)
 
 
 async def _interrupt(tasks: list[asyncio.Task[None]]) -> None:

@@ -7,7 +7,7 @@ import pytest
 
 from runner.batch import result_writer
 from runner.batch.result_writer import check_target, write_results
-from runner.batch.rows import Layout, Row, Rows
+from runner.batch.rows import InputRow, ReadOptions, Rows
 from runner.batch.spreadsheets import CUT, MAX_CELL
 from runner.errors import InvalidError
 from runner.language.validation import Schema
@@ -19,7 +19,7 @@ LAST = ["error", "run", "model_calls", "usd", "seconds"]
 
 
 def line(output, cells=None):
-    return Row(1, {}, cells or {"q": "비"}), Result("r1", "done", output, usage=Usage(2, usd=0.5, seconds=1.5))
+    return InputRow(1, {}, cells or {"q": "비"}), Result("r1", "done", output, usage=Usage(2, usd=0.5, seconds=1.5))
 
 
 def written(path, *lines):
@@ -36,7 +36,7 @@ def test_a_json_line_is_the_result_with_its_row(tmp_path):
 
 
 def test_a_table_has_a_column_for_each_field_of_the_outputs(tmp_path):
-    failed = Row(2, {}, {"q": "눈"}), Result(None, "failed", error="no", usage=Usage(usd=None))
+    failed = InputRow(2, {}, {"q": "눈"}), Result(None, "failed", error="no", usage=Usage(usd=None))
     assert written(tmp_path / "out.xlsx", failed, line({"a": -1}), line({"b": ["가"], "a": True})) == [
         ["q", "status", "output.a", "output.b", *LAST],
         ["눈", "failed", None, None, "no", None, 0, None, 0],
@@ -119,4 +119,4 @@ def test_results_can_be_read_as_rows_again(tmp_path, ending):
     texts = ["x" + "".join(chance.choices(pieces, k=chance.randrange(12))) for _ in range(100)]
     written(path := tmp_path / f"out{ending}", *map(line, texts))
     wanted = Schema({"type": "object", "properties": {"output": {"type": "string"}}, "required": ["output"]})
-    assert [row.values["output"] for row in Rows(path, wanted, Layout())] == texts
+    assert [row.values["output"] for row in Rows(path, wanted, ReadOptions())] == texts

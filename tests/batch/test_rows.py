@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 
 from runner.batch import json_reader
-from runner.batch.rows import Layout, Row, Rows
+from runner.batch.rows import InputRow, ReadOptions, Rows
 from runner.errors import InvalidError
 from runner.language.validation import FILE_FORMAT, Schema
 
@@ -26,8 +26,8 @@ def schema(**fields):
 ORDER = schema(code=TEXT, 수량=WHOLE, tone=TONE)
 CLEAN = 'code,수량,tone,note\n007,2,,"비가, 와요\n많이"\nA1,-3,warm,010\n'
 ROWS = [
-    Row(1, {"code": "007", "수량": 2}, {"code": "007", "수량": 2, "tone": None, "note": "비가, 와요\n많이"}),
-    Row(2, {"code": "A1", "수량": -3, "tone": "warm"}, {"code": "A1", "수량": -3, "tone": "warm", "note": "010"}),
+    InputRow(1, {"code": "007", "수량": 2}, {"code": "007", "수량": 2, "tone": None, "note": "비가, 와요\n많이"}),
+    InputRow(2, {"code": "A1", "수량": -3, "tone": "warm"}, {"code": "A1", "수량": -3, "tone": "warm", "note": "010"}),
 ]
 
 
@@ -47,7 +47,7 @@ def read(tmp_path):
             content.save(path := tmp_path / "rows.xlsx")
         else:
             (path := tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        rows = Rows(path, wanted, Layout(**layout))
+        rows = Rows(path, wanted, ReadOptions(**layout))
         count, found = rows.check(), list(rows)
         assert (count, list(rows)) == (len(found), found)
         assert all(list(row.cells) == rows.columns for row in found)
@@ -204,7 +204,7 @@ def test_a_cell_is_read_as_its_type(read, field, cell, value):
 def test_files_are_found_beside_the_rows(read, refusal, tmp_path):
     (tmp_path / "a.png").touch()
     wanted = schema(photo={"type": "string", "format": FILE_FORMAT})
-    assert read("photo\na.png\n", wanted) == [Row(1, {"photo": str(tmp_path / "a.png")}, {"photo": "a.png"})]
+    assert read("photo\na.png\n", wanted) == [InputRow(1, {"photo": str(tmp_path / "a.png")}, {"photo": "a.png"})]
     assert 'there is no file "b.png"' in refusal("photo\nb.png\n", wanted)
 
 
@@ -215,7 +215,7 @@ def test_a_column_without_a_header_passes_through(read):
 def test_what_is_no_rows_file_is_refused(tmp_path, refusal):
     for path in (tmp_path, tmp_path / "absent.csv"):
         with pytest.raises(InvalidError):
-            Rows(path, ORDER, Layout()).check()
+            Rows(path, ORDER, ReadOptions()).check()
     assert "its ending" in refusal(CLEAN, name="rows.pdf")
     assert "`--sheet` does not apply" in refusal(CLEAN, sheet="one")
 
@@ -224,8 +224,8 @@ def test_json_keeps_spellings_and_may_leave_keys_out(read):
     first, second = read(
         '{"Code": 1.10, "수량": "2"}\n\n{"code": "", "수량": 3.0, "tone": null, "n": [1]}', name="a.jsonl"
     )
-    assert first == Row(1, {"code": "1.10", "수량": 2}, {"code": "1.10", "수량": 2, "tone": None, "n": None})
-    assert second == Row(2, {"code": "", "수량": 3}, {"code": "", "수량": 3, "tone": None, "n": [1]})
+    assert first == InputRow(1, {"code": "1.10", "수량": 2}, {"code": "1.10", "수량": 2, "tone": None, "n": None})
+    assert second == InputRow(2, {"code": "", "수량": 3}, {"code": "", "수량": 3, "tone": None, "n": [1]})
 
 
 @pytest.mark.parametrize(
@@ -299,7 +299,7 @@ def test_a_json_list_is_not_held_in_memory(tmp_path):
     (path := tmp_path / "rows.json").write_text(json.dumps([{"code": "x" * 4000}] * 1000))
     tracemalloc.start()
     try:
-        assert Rows(path, schema(code=TEXT), Layout()).check() == 1000
+        assert Rows(path, schema(code=TEXT), ReadOptions()).check() == 1000
         assert tracemalloc.get_traced_memory()[1] < 1_000_000
     finally:
         tracemalloc.stop()

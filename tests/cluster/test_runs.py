@@ -12,10 +12,10 @@ import pytest
 from temporalio.client import WorkflowFailureError
 
 import runner
-from runner.cluster.queue import connected
-from runner.journal.store_factory import opened_store
+from runner.cluster.queue import connect
+from runner.journal.store_factory import open_store
 from runner.runtime.cluster_worker import MOST_LOSSES
-from runner.runtime.queries import past_runs
+from runner.runtime.queries import list_runs
 from tests.cli.command import cli
 from tests.cluster.servers import wait_until
 from tests.control.shop import ALLOW, flow, pay
@@ -88,7 +88,7 @@ def test_the_files_that_are_named_travel_and_secrets_do_not(project, workers, mo
     """)  # fmt: skip
     model.says("seen")
     process = project.start("run", "app", "-i", "photo=photo.png", "--cluster", "--json")
-    wait_until(lambda: [run.result.status for run in past_runs()] == ["queued"])
+    wait_until(lambda: [run.result.status for run in list_runs()] == ["queued"])
     shutil.rmtree("app")
     (project.folder / "photo.png").unlink()
     workers.start(env={"OPENAI_API_KEY": "sk-of-the-worker"})
@@ -97,7 +97,7 @@ def test_the_files_that_are_named_travel_and_secrets_do_not(project, workers, mo
     sent = json.dumps(model.requests, ensure_ascii=False)
     assert all(part in sent for part in ("See. 비가sk-of-the-worker", "Lamps are red", "hello", "image/png"))
     assert model.server.seen[0].headers["authorization"] == "Bearer sk-of-the-worker"
-    with opened_store() as store:
+    with open_store() as store:
         content = store.file_content(project.events("run.started")[0]["parcels"]["workflow"]["digest"])
     with zipfile.ZipFile(BytesIO(content)) as parcel:
         own = ["data.txt", "docs/a.md", "hello.sh", "lib/words.py", "tools.py", "workflow.yaml"]
@@ -120,7 +120,7 @@ def test_a_drain_lets_a_write_finish_and_another_worker_go_on(project, workers):
     process = start(project, flow({"a": slow, "b": pay("bob")}, approvals=ALLOW))
     wait_until(lambda: project.effects)
     first.terminate()
-    assert (first.wait(), project.effects, past_runs()[0].result.status) == (0, ["pay ann 1"], "queued")
+    assert (first.wait(), project.effects, list_runs()[0].result.status) == (0, ["pay ann 1"], "queued")
     workers.start()
     assert (project.finish(process).code, project.effects) == (0, ["pay ann 1", "pay bob 1"])
 
@@ -161,7 +161,7 @@ def test_ctrl_c_stops_the_run_and_it_can_go_on_anywhere(project, workers, model,
     if taken:
         workers.start()
     process = start(project, {"nodes": {"a": ASK}})
-    wait_until(lambda: model.requests if taken else past_runs())
+    wait_until(lambda: model.requests if taken else list_runs())
     if taken:
         assert "still going on" in cli("resume", "last").err
     process.send_signal(signal.SIGINT)
@@ -177,13 +177,13 @@ def test_a_run_goes_on_without_the_command_that_started_it(project, workers, end
     workers.start()
     wait_until(lambda: project.effects)
     process.send_signal(ending)
-    wait_until(lambda: past_runs()[0].result.status == "done")
+    wait_until(lambda: list_runs()[0].result.status == "done")
 
 
 def test_a_run_that_kills_its_workers_is_failed(project, workers):
     process = start(project, {"nodes": {"a": ASK}})
-    (queued,) = wait_until(past_runs)
-    with opened_store() as store, store.owning(run := queued.result.run, patience=10):
+    (queued,) = wait_until(list_runs)
+    with open_store() as store, store.owning(run := queued.result.run, patience=10):
         for _ in range(MOST_LOSSES):
             store.append([project.events()[0] | {"event": "run.resumed", "run": run, "worker": "gone:1"}])
     workers.start()
@@ -192,8 +192,8 @@ def test_a_run_that_kills_its_workers_is_failed(project, workers):
 
 def test_a_damaged_run_leaves_the_queue_and_the_worker_goes_on(project, workers):
     process = start(project, {"nodes": {"a": ASK}})
-    (queued,) = wait_until(past_runs)
-    with opened_store() as store, store.owning(run := queued.result.run, patience=10):
+    (queued,) = wait_until(list_runs)
+    with open_store() as store, store.owning(run := queued.result.run, patience=10):
         store.append([{"time": project.events()[0]["time"], "run": run, "event": "model.replied"}])
     workers.start("--slots", "1")
     ended = project.finish(process)
@@ -204,7 +204,7 @@ def test_a_damaged_run_leaves_the_queue_and_the_worker_goes_on(project, workers)
 
 async def closed(run):
     with pytest.raises(WorkflowFailureError):
-        await (await connected()).get_workflow_handle(run).result()
+        await (await connect()).get_workflow_handle(run).result()
 
 
 def test_a_worker_with_another_journal_is_named(project, workers, postgres_server):
@@ -231,7 +231,7 @@ def test_what_cannot_work_is_refused_before_a_run_is_recorded(project, workers, 
     endings = [cli("run", project.write("flow.yaml", keys | {"nodes": nodes}), "--cluster")]
     endings += [cli("worker")] if env else []
     assert [(ended.code, message in ended.err) for ended in endings] == [(2, True)] * len(endings), endings
-    assert past_runs() == []
+    assert list_runs() == []
 
 
 @pytest.mark.parametrize(("budget", "most"), [("model_calls=25", 25), ("tool_calls=9", 9)])
@@ -319,7 +319,7 @@ def test_a_batch_is_taken_up_from_another_checkout_but_not_under_a_new_budget(
 ):
     model.answers(said)
     process = project.start(*batch)
-    wait_until(lambda: len(past_runs()) == 3)
+    wait_until(lambda: len(list_runs()) == 3)
     process.kill()
     process.wait()
     monkeypatch.chdir(shutil.copytree(project.folder, tmp_path_factory.mktemp("other") / "checkout"))

@@ -16,7 +16,7 @@ import pytest
 import runner
 from runner.errors import InvalidError, JournalError
 from runner.journal import postgres, postgres_connection, postgres_leases
-from runner.journal.store_factory import opened_store
+from runner.journal.store_factory import open_store
 from tests.cli.command import cli
 from tests.control.shop import ALLOW, flow, pay
 from tests.postgres import PASSWORD, free_port
@@ -32,7 +32,7 @@ def connect(request, project, monkeypatch):
     else:
         monkeypatch.delenv("RUNNER_JOURNAL", raising=False)
     with ExitStack() as stack:
-        yield lambda: stack.enter_context(opened_store())
+        yield lambda: stack.enter_context(open_store())
 
 
 def event(run, kind="node.started", **fields):
@@ -103,7 +103,7 @@ def test_of_many_at_once_one_decides_and_one_owns(connect):
 
     def compete(number):
         together.wait()
-        with opened_store() as store, store.owning("a", patience=0.05) as owned:
+        with open_store() as store, store.owning("a", patience=0.05) as owned:
             decided = store.append_once(event("a", "approval.decided", by=number), "a-1")
             together.wait()
         return owned, decided
@@ -122,7 +122,8 @@ def test_a_run_has_one_owner_also_within_a_process(connect):
 
 def test_a_dead_owner_blocks_nobody(connect):
     store = connect()
-    holding = "from runner.journal.store_factory import *\nwith opened_store() as s, s.owning('a'): print(flush=True); input()"
+    holding = "from runner.journal.store_factory import *\n"
+    holding += "with open_store() as s, s.owning('a'): print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", holding], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         assert store.has_owner("a")
@@ -146,7 +147,7 @@ def sql(statement):
 
 @only_postgres
 def test_a_live_owner_keeps_its_lease(connect, monkeypatch):
-    monkeypatch.setattr(postgres_leases, "SECONDS", 1)
+    monkeypatch.setattr(postgres_leases, "LEASE_SECONDS", 1)
     store, other = connect(), connect()
     with store.owning("a"), other.owning("a", patience=1.5) as taken:
         assert not taken
@@ -167,7 +168,7 @@ def test_an_owner_that_was_replaced_records_nothing_and_frees_nothing(connect):
 
 @only_postgres
 def test_no_write_starts_where_the_owner_froze_while_its_intent_was_stored(connect, project, monkeypatch):
-    monkeypatch.setattr(postgres, "SECONDS", 0.3)
+    monkeypatch.setattr(postgres, "LEASE_SECONDS", 0.3)
     rows = postgres.Link.rows
 
     def freezing(link, query, values=None):
@@ -205,7 +206,7 @@ def test_a_run_outlasts_a_crash_of_the_server(connect, project, postgres_server)
 @only_postgres
 def test_patience_with_a_server_that_stays_away_runs_out_once(connect, postgres_server, monkeypatch):
     store, pauses = connect(), []
-    monkeypatch.setattr(postgres_connection, "PATIENCE", 0.3)
+    monkeypatch.setattr(postgres_connection, "RECONNECT_TIMEOUT", 0.3)
     postgres_server.stop()
     try:
         for _ in range(2):

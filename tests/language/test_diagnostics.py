@@ -129,7 +129,7 @@ def test_place_and_mend(validate, marked, words):
     [fault] = validate(marked.replace("^", ""))
     before = marked.partition("^")[0].split("\n")
     assert words in fault.message
-    assert (fault.place.line, fault.place.column) == (len(before) - 1, len(before[-1]))
+    assert (fault.location.line, fault.location.column) == (len(before) - 1, len(before[-1]))
     assert fault.warning == ((marked, words) in WARNINGS)
 
 
@@ -148,7 +148,7 @@ def test_every_fault_at_once(validate):
           c: {value: "{{ a }} {{ b.x }} {{ inputs.n }}", next: d}
           e: {tool: gone}
         """)
-    assert [fault.place.line + 1 for fault in faults] == [1, 2, 4, 4, 5, 6, 7]
+    assert [fault.location.line + 1 for fault in faults] == [1, 2, 4, 4, 5, 6, 7]
 
 
 def test_fault_in_another_file_is_shown_there(project):

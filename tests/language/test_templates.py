@@ -1,10 +1,10 @@
 import pytest
 
 from runner.errors import NodeError
-from runner.language.diagnostics import Place, Source
+from runner.language.diagnostics import Source, SourceLocation
 from runner.language.templates import Template
 
-PLACE = Place(Source("flow.yaml", ""))
+PLACE = SourceLocation(Source("flow.yaml", ""))
 SCOPE = {
     "a": {"items": [1, 2], "keys": "k", "_id": 7, "nothing": None},
     "rows": [{"n": 2, "이름": "펜"}, {"n": 1, "이름": "먹"}],

@@ -4,7 +4,7 @@ import jsonschema_rs
 import pytest
 
 from runner.language.diagnostics import Source
-from runner.language.mock_values import sample_of
+from runner.language.mock_values import mock_value
 from runner.language.type_syntax import Types
 from runner.language.validation import Schema
 from runner.language.yaml_reader import read_yaml
@@ -20,7 +20,7 @@ types:
 def schema_of(written):
     faults = []
     raw = read_yaml(Source("flow.yaml", f"{NAMED}fields:\n  x: {written}"), faults)
-    schema = Types(raw["types"], faults).schema(raw["fields"], raw.place)
+    schema = Types(raw["types"], faults).schema(raw["fields"], raw.location)
     assert not faults
     return schema
 
@@ -94,7 +94,7 @@ def test_value_that_fits_no_option_is_told_of_both():
 )
 def test_sample_fits(written):
     schema = schema_of(written)
-    assert schema.conform(sample_of(schema.json))[1] == []
+    assert schema.conform(mock_value(schema.json))[1] == []
 
 
 def test_sample_fits_any_bounds_that_a_number_fits():
@@ -106,7 +106,7 @@ def test_sample_fits_any_bounds_that_a_number_fits():
         high = chance.choice([{}, {"maximum": inside + chance.randrange(4)}, {"exclusiveMaximum": inside + 1}])
         schema = {"type": chance.choice(["integer", "number"]), **low, **high}
         schema |= {"multipleOf": step} if step > 1 else {}
-        assert Schema(schema).conform(sample_of(schema, chance.randrange(3)))[1] == [], schema
+        assert Schema(schema).conform(mock_value(schema, chance.randrange(3)))[1] == [], schema
 
 
 def test_plain_fields_fit_exactly_where_the_validator_says_so():

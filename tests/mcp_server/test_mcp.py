@@ -12,7 +12,7 @@ from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 import runner
-from runner.runtime.queries import past_run, past_runs
+from runner.runtime.queries import get_run, list_runs
 from tests.cli.command import cli
 from tests.project import KEY, said
 
@@ -98,7 +98,7 @@ def test_workflows_are_typed_tools(project, model, mode):
                 await client.call_tool("greed")
 
     asyncio.run(talk())
-    assert len(past_runs()) == 3
+    assert len(list_runs()) == 3
 
 
 def test_only_a_person_goes_on_with_a_paused_or_stopped_run(project, model):
@@ -227,7 +227,7 @@ def test_a_cancelled_call_interrupts_its_run_and_the_server_goes_on(project):
         async with served(project, "slow.yaml") as client:
             call = asyncio.ensure_future(client.call_tool("slow"))
             await until((project.folder / "pid").exists)
-            run = past_run("last").result.run
+            run = get_run("last").result.run
             assert "still going on" in text(await client.call_tool("run_result", {"run": run}))
             call.cancel()
             await until(lambda: project.events("run.finished") and not is_alive(project))

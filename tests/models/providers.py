@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from runner.messages import Message
-from runner.models.protocol import ModelError, Offer, Request
+from runner.models.protocol import ModelError, Request, ToolDefinition
 
 QUESTION = Message("user", "How much?")
 ASK = Request((QUESTION,))
@@ -21,7 +21,7 @@ PRODUCT = {
     "required": ["product"],
     "additionalProperties": False,
 }
-PRICE = Offer("price", "Look up a price.", PRODUCT)
+PRICE = ToolDefinition("price", "Look up a price.", PRODUCT)
 
 
 @dataclass

@@ -13,17 +13,19 @@ from llguidance import LLMatcher, LLTokenizer
 from runner.json_data import Json
 from runner.messages import Attachment, Message, ToolCall
 from runner.models.local import LocalBackend, backend, download
-from runner.models.local.background import Job, work
+from runner.models.local.background import BackgroundTask, work
 from runner.models.local.chat_template import answer_in, chat, message_of, without_system
 from runner.models.local.grammar import grammar
 from runner.models.local.sampling import Sampler
 from runner.models.local.settings import Settings
-from runner.models.local.termination import END, Draft, json_endings, text_endings
-from runner.models.local.token_budget import Allowance
-from runner.models.protocol import Model, ModelError, Offer, Request
+from runner.models.local.termination import END, PartialReply, json_endings, text_endings
+from runner.models.local.token_budget import TokenBudget
+from runner.models.protocol import Model, ModelError, Request, ToolDefinition
 
 ASK = (Message("user", "Hello"),)
-PRICE = Offer("price", "Look up a price", {"properties": {"product": {"type": "string"}}, "required": ["product"]})
+PRICE = ToolDefinition(
+    "price", "Look up a price", {"properties": {"product": {"type": "string"}}, "required": ["product"]}
+)
 BYTES = LLTokenizer("byte")
 
 
@@ -33,8 +35,8 @@ def allows(request: Request, text: str) -> bool:
     return matcher.consume_tokens(list(text.encode())) and matcher.is_accepting()
 
 
-def draft_of(text: str) -> Draft:
-    draft = Draft()
+def draft_of(text: str) -> PartialReply:
+    draft = PartialReply()
     for byte in text.encode():
         draft.add(bytes([byte]))
     return draft
@@ -123,8 +125,8 @@ def test_a_schema_is_enforced_as_far_as_llguidance_can(schema: Json, good: str, 
     ],
 )
 def test_long_text_ends_only_at_a_natural_break(text: str, piece: str, ends: bool) -> None:
-    assert text_endings(draft_of(text), piece, Allowance(99, 10, 99, 99)) == ([END] if ends else [])
-    assert text_endings(draft_of(text), piece, Allowance(99, None, 99, 99)) == []
+    assert text_endings(draft_of(text), piece, TokenBudget(99, 10, 99, 99)) == ([END] if ends else [])
+    assert text_endings(draft_of(text), piece, TokenBudget(99, None, 99, 99)) == []
 
 
 @pytest.mark.parametrize(
@@ -142,7 +144,7 @@ def test_long_text_ends_only_at_a_natural_break(text: str, piece: str, ends: boo
     ],
 )
 def test_json_is_closed_when_its_tokens_run_out(text: str, piece: str, endings: list[str]) -> None:
-    assert json_endings(draft_of(text), piece, Allowance(40, None, 25, 12)) == endings
+    assert json_endings(draft_of(text), piece, TokenBudget(40, None, 25, 12)) == endings
 
 
 def test_digits_may_repeat_but_not_without_end() -> None:
@@ -154,7 +156,7 @@ def test_digits_may_repeat_but_not_without_end() -> None:
 
 
 def test_a_draft_holds_only_whole_characters() -> None:
-    draft = Draft()
+    draft = PartialReply()
     draft.add("비".encode()[:2])
     assert draft.text == ""
     draft.add("비".encode()[2:])
@@ -202,7 +204,7 @@ def test_no_network_is_explained(monkeypatch: pytest.MonkeyPatch) -> None:
 
 def test_a_download_is_reported_in_a_few_lines() -> None:
     lines: list[str] = []
-    progress = download.Progress("a/b", 100_000_000, Job(lines.append))
+    progress = download.Progress("a/b", 100_000_000, BackgroundTask(lines.append))
     for _ in range(100):
         progress.add(1_000_000)
     assert lines == [f"Downloading a/b: {done} of 100 MB" for done in (20, 40, 60, 80, 100)]

@@ -15,7 +15,7 @@ import pytest
 
 from runner.messages import Message
 from runner.models.local import LocalBackend
-from runner.models.protocol import Model, ModelError, Offer, Reply, Request
+from runner.models.protocol import Model, ModelError, Reply, Request, ToolDefinition
 
 MODEL = Model("local/HuggingFaceTB/SmolLM2-135M-Instruct", temperature=0)
 STORY = (Message("user", "Tell a long story about a fox."),)
@@ -42,7 +42,9 @@ def send(request: Request, model: Model = MODEL) -> Reply:
 
 def test_it_calls_a_tool_and_answers_from_the_result() -> None:
     parameters = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
-    request = Request((Message("user", "How warm is it in Oslo?"),), (Offer("weather", "Get the weather", parameters),))
+    request = Request(
+        (Message("user", "How warm is it in Oslo?"),), (ToolDefinition("weather", "Get the weather", parameters),)
+    )
     called = send(request).message
     assert [(call.name, json.loads(call.arguments)) for call in called.calls] == [("weather", {"city": "Oslo"})]
     answer = send(replace(request, messages=(*request.messages, called, Message("tool", "17 degrees")))).message

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from runner.language.validation import Schema
-from runner.models.structured_output import typed_value
+from runner.models.structured_output import parse_reply
 
 
 def record(**fields):
@@ -34,7 +34,7 @@ def test_value_is_found_however_it_is_wrapped(wrapping):
         text = "".join(chance.choices(pieces, k=chance.randrange(6)))
         schema, value = chance.choice([(NOTE, {"note": text}), (TEXTS, [text])])
         reply = wrapping % json.dumps(value, ensure_ascii=False, indent=chance.choice([None, 2]))
-        assert typed_value(reply, Schema(schema)) == (value, []), reply
+        assert parse_reply(reply, Schema(schema)) == (value, []), reply
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_value_is_found_however_it_is_wrapped(wrapping):
     ],
 )
 def test_value(schema, reply, value):
-    assert repr(typed_value(reply, Schema(schema))) == repr((value, []))
+    assert repr(parse_reply(reply, Schema(schema))) == repr((value, []))
 
 
 @pytest.mark.parametrize(
@@ -94,4 +94,4 @@ def test_value(schema, reply, value):
     ids=lambda part: part[:40] if isinstance(part, str) else "",
 )
 def test_fault(schema, reply, words):
-    assert words in "".join(typed_value(reply, Schema(schema))[1])
+    assert words in "".join(parse_reply(reply, Schema(schema))[1])

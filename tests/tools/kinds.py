@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from runner.language.loader import load
-from runner.tools.protocol import Host, ToolError
+from runner.tools.protocol import ToolContext, ToolError
 
 REFUSED = {"started": False, "in_doubt": False, "transient": False}
 NOT_STARTED = {"started": False, "in_doubt": False, "transient": True}
@@ -45,7 +45,7 @@ async def opened(folder, tool, *, params=(), inputs=None, env=None):
     scope, notices = {"inputs": inputs or {}, "env": env or {}}, []
     async with AsyncExitStack() as exits:
         kind = importlib.import_module(f"runner.tools.kinds.{spec.kind}")
-        actions = await kind.open_tools("it", spec, Host(folder, folder, exits, notices.append), scope)
+        actions = await kind.open_tools("it", spec, ToolContext(folder, folder, exits, notices.append), scope)
         yield Opened(actions, scope, notices)
 
 

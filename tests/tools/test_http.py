@@ -7,7 +7,7 @@ from email.utils import formatdate
 
 import pytest
 
-from runner.language.diagnostics import Place, Source
+from runner.language.diagnostics import Source, SourceLocation
 from runner.language.templates import Template
 from runner.tools.kinds.http_request import url_of
 from runner.tools.protocol import ToolError
@@ -32,7 +32,7 @@ def writer(url, method="POST", **more):
 
 def built(text, value):
     """The URL alone: nothing is sent."""
-    template = Template(text, Place(Source("flow.yaml", text)))
+    template = Template(text, SourceLocation(Source("flow.yaml", text)))
     return str(url_of(template, {"args": {"a": value}, "inputs": {"a": value}, "env": {"A": value}}))
 
 

@@ -3,8 +3,8 @@
 from runner.control.approvals import decision_on, denial
 from runner.engine.context import Context, Meta
 from runner.errors import NodeError
-from runner.json_data import Json, brief
-from runner.language.mock_values import sample_of
+from runner.json_data import Json, abbreviate
+from runner.language.mock_values import mock_value
 from runner.language.nodes import AskNode
 
 
@@ -15,10 +15,10 @@ async def run(node: AskNode, context: Context, meta: Meta) -> Json:
     if node.choices:
         choices = node.choices.value(context.scope)
         if not isinstance(choices, list) or not choices:
-            raise NodeError(f"`choices` has to give a list with something in it, not {brief(choices)}")
+            raise NodeError(f"`choices` has to give a list with something in it, not {abbreviate(choices)}")
         item |= {"choices": choices, "returns": {"enum": choices}}
     if context.walk.mock:
-        return sample_of(item["returns"]) if "returns" in item else True
+        return mock_value(item["returns"]) if "returns" in item else True
     decision = decision_on(context.walk.journal, context.spot, [item, _results_above(context)], item)
     if decision["decision"] == "denied":
         raise NodeError(denial(decision), refused=True)

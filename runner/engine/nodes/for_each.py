@@ -2,36 +2,36 @@
 
 from dataclasses import replace
 
-from runner.control.interrupts import Halt, Halted, Limit, SoFar, Stop
+from runner.control.interrupts import BudgetExceeded, CancelFlag, Cancelled, Interrupt, PartialResult
 from runner.engine.context import Context, Meta
 from runner.engine.error_handling import StepError, caught
-from runner.engine.together import gravest, together
+from runner.engine.together import most_severe, run_in_parallel
 from runner.errors import NodeError
-from runner.json_data import Json, brief
+from runner.json_data import Json, abbreviate
 from runner.language.nodes import ForEachNode
-from runner.language.template_output import MADE_UP
+from runner.language.template_output import MOCK_TEXT
 
 
 async def run(node: ForEachNode, context: Context, meta: Meta) -> Json:
     each, inputs = node.for_each, context.file.inputs
     items = each.over.value(context.scope)
-    items = [items] if context.walk.mock and items == MADE_UP else items
+    items = [items] if context.walk.mock and items == MOCK_TEXT else items
     if not isinstance(items, list):
-        raise NodeError(f"{each.at('over')}: `over` has to give a list, not {brief(items)}")
+        raise NodeError(f"{each.at('over')}: `over` has to give a list, not {abbreviate(items)}")
     if len(items) > (most := each.max.of(inputs)):
         raise NodeError(f"{len(items):,} items are more than its `max` of {most:,}; raise `max`, or give fewer")
     fan = _Fan(node, context, items)
     lanes = min(len(items), each.concurrency.of(inputs))
-    await together([fan.lane() for _ in range(lanes)])
+    await run_in_parallel([fan.lane() for _ in range(lanes)])
     results = [fan.results[index] for index in sorted(fan.results)]
     meta["errors"] = [
         {"index": index, "item": items[index], "error": fan.errors[index]} for index in sorted(fan.errors)
     ]
     if not fan.stops:
         return results
-    stop = gravest(fan.stops)
-    if isinstance(stop, Limit):
-        stop.so_far = SoFar(results)
+    stop = most_severe(fan.stops)
+    if isinstance(stop, BudgetExceeded):
+        stop.so_far = PartialResult(results)
     raise stop
 
 
@@ -40,7 +40,7 @@ class _Fan:
         self.node, self.context = node, context
         self.waiting = enumerate(items)
         self.paths = {f"{context.spot.path}[{index}]" for index in range(len(items))}
-        self.halt = Halt(context.spot.halt)
+        self.halt = CancelFlag(context.spot.halt)
         self.results: dict[int, Json] = {}
         self.errors: dict[int, str] = {}
         self.stops: dict[int, Exception] = {}
@@ -51,14 +51,14 @@ class _Fan:
         for index, item in self.waiting:
             path = f"{self.context.spot.path}[{index}]"
             if (self.halt or ended) and path not in self.context.walk.journal.record.entered:
-                self.stops[index] = Halted()  # an item under way is still walked: it may hold a write in doubt
+                self.stops[index] = Cancelled()  # an item under way is still walked: it may hold a write in doubt
                 continue
             try:
                 await self.run_item(index, item, path)
-            except (NodeError, Stop) as stop:
+            except (NodeError, Interrupt) as stop:
                 self.stops[index] = stop
                 self.halt.raised |= isinstance(stop, NodeError)
-                ended |= isinstance(stop, Limit)
+                ended |= isinstance(stop, BudgetExceeded)
 
     async def run_item(self, index: int, item: Json, path: str) -> None:
         each, spot = self.node.for_each, self.context.spot

@@ -3,12 +3,12 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from runner.control.interrupts import Limit, SoFar
+from runner.control.interrupts import BudgetExceeded, PartialResult
 from runner.engine.context import Context, Frame, Meta
 from runner.errors import NodeError
-from runner.json_data import Json, brief
+from runner.json_data import Json, abbreviate
 from runner.language.nodes import Loop, LoopNode
-from runner.language.template_output import MADE_UP
+from runner.language.template_output import MOCK_TEXT
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ async def run(node: LoopNode, context: Context, meta: Meta) -> Json:
         inside = context.at(context.spot.at(f"{path}[{number}]"), context.scope.new_child(names))
         try:
             frame = await context.walk.run_block(loop, inside)
-        except Limit as limit:
-            meta["stopped"], limit.so_far = "budget", SoFar(kept.result) if kept else None
+        except BudgetExceeded as limit:
+            meta["stopped"], limit.so_far = "budget", PartialResult(kept.result) if kept else None
             if limit.path != path or kept is None:
                 raise
             break
@@ -65,9 +65,9 @@ def _judged(loop: Loop, frame: Frame, number: int) -> _Round:
         passed = loop.until is not None and loop.until.holds(frame.scope)
     with suppress(*excused):
         value = loop.best.value(frame.scope) if loop.best else None
-        value = 0 if value == MADE_UP else value
+        value = 0 if value == MOCK_TEXT else value
         if loop.best and not isinstance(value, int | float):
-            raise NodeError(f"{loop.best.place}: `best` has to give a number, not {brief(value)}")
+            raise NodeError(f"{loop.best.location}: `best` has to give a number, not {abbreviate(value)}")
         score = value
     return _Round(number, frame.output(), score, passed)
 
@@ -77,4 +77,4 @@ def _record(finished: _Round, kept: _Round, context: Context) -> None:
     verdict = {"round": finished.number, "score": finished.score, "passed": finished.passed}
     verdict |= {"result": finished.result, "kept": kept.number}
     if not verdict.items() <= journal.record.rounds.get(context.spot.path, {}).items():
-        journal.write("round.finished", context.spot.place | verdict)
+        journal.write("round.finished", context.spot.location | verdict)

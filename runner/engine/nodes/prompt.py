@@ -9,10 +9,10 @@ from runner.errors import NodeError
 from runner.json_data import Json, to_text
 from runner.language.nodes import PromptNode
 from runner.messages import Message
-from runner.models.attachments import attachments
-from runner.models.gateway import Question
-from runner.models.protocol import Offer, Request
-from runner.models.structured_output import instruction_for, is_plain_text, typed_value
+from runner.models.attachments import load_attachments
+from runner.models.gateway import ModelCall
+from runner.models.protocol import Request, ToolDefinition
+from runner.models.structured_output import is_plain_text, parse_reply, schema_instruction
 
 
 async def run(node: PromptNode, context: Context, meta: Meta) -> Json:
@@ -27,7 +27,7 @@ async def run(node: PromptNode, context: Context, meta: Meta) -> Json:
 class _Talk:
     """The messages of one visit of a node."""
 
-    def __init__(self, node: PromptNode, context: Context, offers: tuple[Offer, ...]) -> None:
+    def __init__(self, node: PromptNode, context: Context, offers: tuple[ToolDefinition, ...]) -> None:
         self.node, self.context = node, context
         self.step = self._asked = 0
         self.failed_the_run = False
@@ -35,7 +35,7 @@ class _Talk:
         schema = node.returns if node.returns and not is_plain_text(node.returns) else None
         self.request = Request((), offers, schema=schema.json if schema else None)
         scope = context.scope
-        system = [node.system.render(scope) if node.system else "", instruction_for(schema) if schema else ""]
+        system = [node.system.render(scope) if node.system else "", schema_instruction(schema) if schema else ""]
         self.messages = [Message("system", "\n\n".join(filter(None, system)))] if any(system) else []
         for example in node.examples:
             self.messages.append(Message("user", example.user.render(scope)))
@@ -45,7 +45,7 @@ class _Talk:
             self.turns.append(range(len(self.messages), len(self.messages) + len(turn)))
             self.messages += turn
         paths = node.attach.value(scope) if node.attach and not context.walk.mock else None
-        files = attachments(paths, context.file.workflow.folder, context.walk.journal)
+        files = load_attachments(paths, context.file.workflow.folder, context.walk.journal)
         self.messages.append(Message("user", node.prompt.render(scope), files=files))
         self.turn = self.messages[-1:]
         """What a history keeps of this visit, before the answer: no repairs."""
@@ -55,7 +55,7 @@ class _Talk:
         context, record = self.context, self.context.walk.journal.record
         self.step += 1
         request = replace(self.request, messages=tuple(self.messages), may_call=may_call)
-        question = Question(context.spot, self.step, request, self.turns[1:])
+        question = ModelCall(context.spot, self.step, request, self.turns[1:])
         afresh, self._asked = self._asked == self.step, self.step
         self.failed_the_run = not afresh and question.key in record.replies and context.spot.path in record.to_retry
         return await context.walk.models.reply(question, context.file.endpoints.chain(self.node.model), afresh=afresh)
@@ -92,7 +92,7 @@ async def _converse(talk: _Talk, agent: Agent, meta: Meta) -> tuple[Message, Jso
 def _checked(node: PromptNode, context: Context, text: str) -> tuple[Json, list[str]]:
     if not text.strip():
         return None, ["it only calls a tool, although tools were switched off; raise `max_steps`, or use another model"]
-    result, faults = typed_value(text, node.returns) if node.returns else (text, [])
+    result, faults = parse_reply(text, node.returns) if node.returns else (text, [])
     if context.walk.mock:  # a made-up reply cannot be expected to pass
         return result, []
     if faults:

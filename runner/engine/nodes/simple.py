@@ -3,12 +3,12 @@
 from functools import partial
 
 from runner.engine.context import Context, Meta
-from runner.engine.workflows import run_other_file
+from runner.engine.workflows import run_subworkflow
 from runner.errors import NodeError
-from runner.json_data import Json, brief
+from runner.json_data import Json, abbreviate
 from runner.language.nodes import FailNode, ToolNode, ValueNode, WorkflowNode
 from runner.language.templates import Tree
-from runner.tools.calls import Order
+from runner.tools.calls import ToolRequest
 
 
 async def run_value(node: ValueNode, context: Context, meta: Meta) -> Json:
@@ -20,19 +20,19 @@ async def run_fail(node: FailNode, context: Context, meta: Meta) -> Json:
 
 
 async def run_tool(node: ToolNode, context: Context, meta: Meta) -> Json:
-    order = Order(context.spot, "1", node.tool, _arguments(node.args, "args", context))
-    outcome = await context.walk.tools.call(order, context.file.toolbox, partial(run_other_file, context))
+    order = ToolRequest(context.spot, "1", node.tool, _arguments(node.args, "args", context))
+    outcome = await context.walk.tools.call(order, context.file.toolbox, partial(run_subworkflow, context))
     if outcome.error is not None:
         raise NodeError(f"the tool `{node.tool}` failed: {outcome.error}", refused=outcome.refused)
     return outcome.result
 
 
 async def run_workflow(node: WorkflowNode, context: Context, meta: Meta) -> Json:
-    return await run_other_file(context, node.workflow.workflow, _arguments(node.with_, "with", context), context.spot)
+    return await run_subworkflow(context, node.workflow.workflow, _arguments(node.with_, "with", context), context.spot)
 
 
 def _arguments(written: Tree | None, key: str, context: Context) -> Json:
     arguments = written.value(context.scope) if written else {}
     if not isinstance(arguments, dict):
-        raise NodeError(f"`{key}` has to give names with their values, not {brief(arguments)}")
+        raise NodeError(f"`{key}` has to give names with their values, not {abbreviate(arguments)}")
     return arguments

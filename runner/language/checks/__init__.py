@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from runner.language.checks.names import check_names
 from runner.language.checks.references import check_references
 from runner.language.checks.safety import check_run
-from runner.language.checks.static_types import Shape
-from runner.language.diagnostics import Fault
+from runner.language.checks.static_types import StaticType
+from runner.language.diagnostics import Diagnostic
 from runner.language.workflow import Workflow
 
-__all__ = ["Shape", "check_file", "check_run"]
+__all__ = ["StaticType", "check_file", "check_run"]
 
 
-def check_file(workflow: Workflow, outputs: dict[int, Shape]) -> Iterator[Fault]:
+def check_file(workflow: Workflow, outputs: dict[int, StaticType]) -> Iterator[Diagnostic]:
     yield from check_names(workflow)
     yield from check_references(workflow, outputs)

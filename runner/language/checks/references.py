@@ -8,8 +8,8 @@ from typing import Any
 from runner.language.checks.control_flow import Flow, Known
 from runner.language.checks.expressions import Inspection
 from runner.language.checks.narrowing import NONE, Guards, given
-from runner.language.checks.static_types import ANY, META, RUN, SCALAR, TEXT, Shape, list_of, record, shape_of
-from runner.language.diagnostics import Fault
+from runner.language.checks.static_types import ANY, META, RUN, SCALAR, TEXT, StaticType, list_of, record, shape_of
+from runner.language.diagnostics import Diagnostic
 from runner.language.jinja_ast import operands_of
 from runner.language.nodes import (
     AskNode,
@@ -45,20 +45,20 @@ _UNTYPED = replace(TEXT, hint="give that node `returns` with this field")
 class View:
     """What is in scope at one place, and what the conditions around it prove."""
 
-    shapes: Mapping[str, Shape]
+    shapes: Mapping[str, StaticType]
     guards: Guards = NONE
 
-    def plus(self, shapes: Mapping[str, Shape] | None = None, guards: Guards = NONE) -> "View":
+    def plus(self, shapes: Mapping[str, StaticType] | None = None, guards: Guards = NONE) -> "View":
         return View(ChainMap(shapes, self.shapes) if shapes else self.shapes, self.guards | guards)  # type: ignore[arg-type]
 
 
-class _Results(Mapping[str, Shape]):
+class _Results(Mapping[str, StaticType]):
     """A block's nodes, as seen from one place on its paths."""
 
-    def __init__(self, flow: Flow, shapes: Mapping[str, Shape], known: Known | None, reader: int) -> None:
+    def __init__(self, flow: Flow, shapes: Mapping[str, StaticType], known: Known | None, reader: int) -> None:
         self.flow, self.shapes, self.known, self.reader = flow, shapes, known, reader
 
-    def __getitem__(self, name: str) -> Shape:
+    def __getitem__(self, name: str) -> StaticType:
         block = self.flow.block
         bit = 1 << block.position[name]
         if self.known is None or self.known.always & bit:
@@ -77,7 +77,7 @@ class _Results(Mapping[str, Shape]):
         return len(self.shapes)
 
 
-def check_references(workflow: Workflow, outputs: dict[int, Shape]) -> list[Fault]:
+def check_references(workflow: Workflow, outputs: dict[int, StaticType]) -> list[Diagnostic]:
     """`outputs` has those of the files that it runs, by their `id`, and gets its own."""
     references = _References(workflow, outputs)
     outputs[id(workflow)] = references.check_all()
@@ -85,15 +85,15 @@ def check_references(workflow: Workflow, outputs: dict[int, Shape]) -> list[Faul
 
 
 class _References:
-    def __init__(self, workflow: Workflow, outputs: Mapping[int, Shape]) -> None:
+    def __init__(self, workflow: Workflow, outputs: Mapping[int, StaticType]) -> None:
         self.workflow, self.outputs = workflow, outputs
-        self.faults: list[Fault] = []
+        self.faults: list[Diagnostic] = []
         self.holder = {inner: node.name for node in workflow.walk() if node.block for inner in node.block.nodes}
         unreadable = workflow.has("inputs") and "inputs" not in workflow.model_fields_set
         inputs = shape_of(workflow.inputs.json, of_inputs=True)
         self.inputs = ANY if unreadable else replace(inputs, hint="declare it under `inputs`")
 
-    def check_all(self) -> Shape:
+    def check_all(self) -> StaticType:
         workflow, settings = self.workflow, View({"inputs": self.inputs, "env": ANY})
         for prompt in workflow.prompts.values():
             arguments = dict.fromkeys(prompt.names - {"env", "prompts"}, ANY)
@@ -111,7 +111,7 @@ class _References:
             return f"`{name}` is inside `{self.holder[name]}`; read `{self.holder[name]}`, and give it an `output`"
         return f"`{name}` exists only inside {_ONLY_IN[name]}" if name in _ONLY_IN else None
 
-    def shape(self, part: Any, view: View) -> Shape:
+    def shape(self, part: Any, view: View) -> StaticType:
         """Checks the templates in `part`, and gives the shape of its value."""
         if isinstance(part, Template):
             return Inspection(part, self.faults, self.unknown, self.workflow.prompts).shape(view.shapes, view.guards)
@@ -120,7 +120,7 @@ class _References:
         if isinstance(part, Tree):
             return self.shape(part.root, view)
         if isinstance(part, dict):
-            return Shape("record", {key: self.shape(item, view) for key, item in part.items()}, declared=False)
+            return StaticType("record", {key: self.shape(item, view) for key, item in part.items()}, declared=False)
         if isinstance(part, list):
             for item in part:
                 self.shape(item, view)
@@ -130,20 +130,20 @@ class _References:
     def condition(self, condition: Template | None, view: View) -> None:
         if condition and self.shape(condition, view).kind == "text":
             message = 'this condition gives text, and even "false" would count as true'
-            self.faults.append(Fault(condition.place, f"{message}; compare it, or use a `boolean`"))
+            self.faults.append(Diagnostic(condition.location, f"{message}; compare it, or use a `boolean`"))
         elif condition:
             for name in operands_of(condition.tree):
                 if view.shapes.get(name) == _UNTYPED:
                     message = f'`{name}` is a reply\'s text, which always counts as true, even "false"'
                     mend = "give that node `returns: boolean`"
-                    self.faults.append(Fault(condition.place_of(name, 1), f"{message}; {mend}", warning=True))
+                    self.faults.append(Diagnostic(condition.place_of(name, 1), f"{message}; {mend}", warning=True))
 
     def attached(self, path: Template, view: View) -> None:
         shape = self.shape(path, view)
         shape = shape.item or shape
         if path.is_expression and shape.kind == "text" and not (shape.is_sound_path or shape.choices):
             message = "whoever writes this text can have any image or PDF on the disk sent to the model"
-            self.faults.append(Fault(path.place, f"{message}; use a `file` input, or an `enum`", warning=True))
+            self.faults.append(Diagnostic(path.location, f"{message}; use a `file` input, or an `enum`", warning=True))
 
     def tool(self, tool: Tool, settings: View) -> None:
         params = tool.known_params
@@ -155,7 +155,7 @@ class _References:
         self.condition(tool.only_if, view)
         self.condition(tool.ask_if, view)
 
-    def block(self, block: Block, flow: Flow, outer: View) -> Shape:
+    def block(self, block: Block, flow: Flow, outer: View) -> StaticType:
         shapes = {name: self.declared(node) for name, node in block.nodes.items()}
         metas = outer.shapes["meta"].fields
         outer = outer.plus({"meta": record({**metas, **dict.fromkeys(block.nodes, META)})})
@@ -175,13 +175,15 @@ class _References:
         if isinstance(block, Loop):
             self.condition(block.until, view(flow.before.get(flow.end)))
             if block.best and self.shape(block.best, view(flow.before.get(flow.end))).kind not in ("any", "scalar"):
-                self.faults.append(Fault(block.best.place, "`best` has to give a number, such as `review.score`"))
+                self.faults.append(
+                    Diagnostic(block.best.location, "`best` has to give a number, such as `review.score`")
+                )
         if block.has("output"):
             return self.shape(block.output, view(flow.at_exit()))
         last, known = block.order[-1].name, flow.at_exit()
         return shapes[last] if known and known.always >> (flow.end - 1) & 1 else ANY
 
-    def node(self, node: Node, view: View) -> Shape:
+    def node(self, node: Node, view: View) -> StaticType:
         match node:
             case PromptNode():
                 examples = [[example.user, example.assistant] for example in node.examples]
@@ -204,14 +206,16 @@ class _References:
                 if node.choices and (
                     self.shape(node.choices, view).kind not in ("any", "list") or not node.choices.root
                 ):
-                    self.faults.append(Fault(node.at("choices"), "`choices` has to give a list, such as `[red, blue]`"))
+                    self.faults.append(
+                        Diagnostic(node.at("choices"), "`choices` has to give a list, such as `[red, blue]`")
+                    )
             case FailNode():
                 self.shape(node.fail, view)
             case WorkflowNode():
                 self.shape(node.with_, view)
         return self.declared(node)
 
-    def loop(self, loop: Loop, view: View) -> Shape:
+    def loop(self, loop: Loop, view: View) -> StaticType:
         self.shape(loop.max, view)
         flow, declared = Flow(loop), {name: self.declared(node) for name, node in loop.nodes.items()}
         results = dict(_Results(flow, declared, flow.before.get(flow.end), flow.end))
@@ -220,16 +224,16 @@ class _References:
         inside = frozenset(chain for chain in view.guards if chain[0] not in names)
         return self.block(loop, flow, View(view.plus(names).shapes, inside))
 
-    def for_each(self, each: ForEach, view: View) -> Shape:
+    def for_each(self, each: ForEach, view: View) -> StaticType:
         self.shape([each.max, each.concurrency], view)
         items = self.shape(each.over, view)
         if items.kind not in ("any", "list"):
             lists = [name for name, part in items.fields.items() if part.kind == "list"]
             mend = f"did you mean its field `{lists[0]}`?" if lists else 'a prompt gives one with `returns: "string[]"`'
-            self.faults.append(Fault(each.at("over"), f"`over` has to give a list; {mend}"))
+            self.faults.append(Diagnostic(each.at("over"), f"`over` has to give a list; {mend}"))
         return list_of(self.block(each, Flow(each), view.plus({each.as_: items.item or ANY, "index": SCALAR})))
 
-    def declared(self, node: Node) -> Shape:
+    def declared(self, node: Node) -> StaticType:
         if isinstance(node, ToolNode) and (tool := self.workflow.tool(node.tool)) and not tool.fallback:
             return shape_of(tool.known_result)
         if isinstance(node, WorkflowNode):

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from runner.json_data import Json
-from runner.language.validation import FILE_FORMAT, certain
+from runner.language.validation import FILE_FORMAT, non_null_schema
 
 
 @dataclass(frozen=True)
-class Shape:
+class StaticType:
     kind: Literal["any", "text", "scalar", "list", "record"] = "any"
-    fields: Mapping[str, "Shape"] = field(default_factory=dict)
+    fields: Mapping[str, "StaticType"] = field(default_factory=dict)
     """All the fields of a record."""
-    item: "Shape | None" = None
+    item: "StaticType | None" = None
     declared: bool = True
     """Whether a type gave the fields. Where it did not, a guard may ask for one that is not there."""
     absent: str = ""
@@ -27,25 +27,25 @@ class Shape:
     is_sound_path: bool = False
     """Whether it stands in the file, or is a `file` input, which a server can confine."""
 
-    def unless(self, why_absent: str) -> "Shape":
+    def unless(self, why_absent: str) -> "StaticType":
         return replace(self, absent=why_absent)
 
 
-ANY, TEXT, SCALAR = Shape(), Shape("text"), Shape("scalar")
+ANY, TEXT, SCALAR = StaticType(), StaticType("text"), StaticType("scalar")
 
 
-def record(fields: Mapping[str, Shape], hint: str = "") -> Shape:
-    return Shape("record", fields, hint=hint)
+def record(fields: Mapping[str, StaticType], hint: str = "") -> StaticType:
+    return StaticType("record", fields, hint=hint)
 
 
-def list_of(item: Shape) -> Shape:
-    return Shape("list", item=item)
+def list_of(item: StaticType) -> StaticType:
+    return StaticType("list", item=item)
 
 
-def shape_of(schema: Json, *, of_inputs: bool = False) -> Shape:
-    inner = certain(schema)
+def shape_of(schema: Json, *, of_inputs: bool = False) -> StaticType:
+    inner = non_null_schema(schema)
     if (choices := inner.get("enum")) and all(isinstance(choice, str) for choice in choices):
-        return Shape("text" if inner is schema else "any", choices=tuple(choices))
+        return StaticType("text" if inner is schema else "any", choices=tuple(choices))
     match inner.get("type"):
         case "string" if inner is schema:  # an optional text may be null, which a condition can test
             return replace(TEXT, is_sound_path=of_inputs and inner.get("format") == FILE_FORMAT)
@@ -59,8 +59,8 @@ def shape_of(schema: Json, *, of_inputs: bool = False) -> Shape:
 
 
 _STEP = record({"reason": ANY, "tool": TEXT, "args": ANY, "result": ANY, "error": ANY})
-_STATUS = Shape("text", choices=("ok", "skipped", "failed"))
-_STOPPED = Shape(choices=("until", "break", "max", "budget", "answer"))
+_STATUS = StaticType("text", choices=("ok", "skipped", "failed"))
+_STOPPED = StaticType(choices=("until", "break", "max", "budget", "answer"))
 META = record(
     {"status": _STATUS, "error": ANY, "errors": list_of(ANY), "stopped": _STOPPED, "rounds": ANY, "kept": ANY}
     | {"steps": list_of(_STEP)}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from runner.models.local.background import Job, work
+from runner.models.local.background import BackgroundTask, work
 from runner.models.local.settings import Settings
 from runner.models.protocol import Model, ModelError, OnText, Reply, Request
 
@@ -40,7 +40,7 @@ class LocalBackend:
         return _loaded.get(source) or await work(lambda job: _load(source, job), self._notify)
 
 
-def _load(source: str, job: Job) -> "Network":
+def _load(source: str, job: BackgroundTask) -> "Network":
     if missing := [name for name in _LIBRARIES if find_spec(name) is None]:
         raise ModelError(
             f'`local/{source}` needs {missing[0]}: run `pip install ".[local]"` in a clone of runner, '
@@ -59,7 +59,7 @@ def _load(source: str, job: Job) -> "Network":
         return _loaded[source]
 
 
-def _reply(network: "Network", settings: Settings, request: Request, job: Job) -> Reply:
+def _reply(network: "Network", settings: Settings, request: Request, job: BackgroundTask) -> Reply:
     from runner.models.local.generation import generate
 
     with network.lock:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from runner.blocking import in_thread
+from runner.blocking import run_in_thread
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ class Abandoned(BaseException):
 
 
 @dataclass(frozen=True)
-class Job:
+class BackgroundTask:
     post: Callable[[str], object]
     abandoned: threading.Event = field(default_factory=threading.Event)
 
@@ -32,7 +32,7 @@ class Job:
         self.post(text)
 
 
-async def work(task: Callable[[Job], T], listener: Callable[[str], None] | None) -> T:
+async def work(task: Callable[[BackgroundTask], T], listener: Callable[[str], None] | None) -> T:
     """Runs `task` in a thread. What it says reaches `listener` on the event loop, and never after a cancellation."""
     loop = asyncio.get_running_loop()
 
@@ -45,14 +45,14 @@ async def work(task: Callable[[Job], T], listener: Callable[[str], None] | None)
         job.check()
         return task(job)
 
-    job = Job(lambda text: loop.call_soon_threadsafe(deliver, text))
+    job = BackgroundTask(lambda text: loop.call_soon_threadsafe(deliver, text))
     try:
-        return await in_thread(run)
+        return await run_in_thread(run)
     finally:
         job.abandoned.set()
 
 
-def _hold_exit(thread: threading.Thread, job: Job) -> None:
+def _hold_exit(thread: threading.Thread, job: BackgroundTask) -> None:
     """A daemon thread that is inside torch when the interpreter ends aborts the process, and `atexit` is too late."""
     while thread.is_alive() and not job.abandoned.is_set():
         thread.join(0.1)

@@ -7,9 +7,9 @@ Small models' chat templates drop tools, so tools are described in words, and a 
 from collections.abc import Iterable, Mapping
 from itertools import groupby
 
-from runner.json_data import Json, to_json, well_formed
+from runner.json_data import Json, replace_surrogates, to_json
 from runner.messages import Message, ToolCall
-from runner.models.protocol import Offer, Request
+from runner.models.protocol import Request, ToolDefinition
 
 Chat = list[dict[str, str]]
 
@@ -23,8 +23,8 @@ _RULES = (
 )
 
 
-def _offer(name: str, description: str, parameter: str) -> Offer:
-    return Offer(name, description, {"properties": {parameter: {"type": "string"}}, "required": [parameter]})
+def _offer(name: str, description: str, parameter: str) -> ToolDefinition:
+    return ToolDefinition(name, description, {"properties": {parameter: {"type": "string"}}, "required": [parameter]})
 
 
 def _exchange(question: str, tool: str, arguments: Json, result: Json, answer: str) -> tuple[Message, ...]:
@@ -122,7 +122,7 @@ def _turn(message: Message, with_tools: bool) -> tuple[str, str]:
     return message.role, message.content
 
 
-def _described(tool: Offer) -> str:
+def _described(tool: ToolDefinition) -> str:
     properties = tool.parameters.get("properties", {})
     required = tool.parameters.get("required", ())
     signature = ", ".join(f"{name}{'' if name in required else '?'}: {_kind(of)}" for name, of in properties.items())
@@ -146,6 +146,6 @@ def _kind(schema: Json) -> str:
 
 def _joined(turns: Iterable[tuple[str, str]]) -> Chat:
     return [
-        {"role": role, "content": well_formed("\n\n".join(text for _, text in run))}
+        {"role": role, "content": replace_surrogates("\n\n".join(text for _, text in run))}
         for role, run in groupby(turns, key=lambda turn: turn[0])
     ]

@@ -11,14 +11,14 @@ from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_download, hf_hub
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, HFValidationError
 from tqdm import tqdm  # type: ignore[import-untyped]
 
-from runner.models.local.background import Job
+from runner.models.local.background import BackgroundTask
 from runner.models.protocol import ModelError
 
 _SETUP = (".json", ".jinja", ".model", "merges.txt")
 _PROGRESS_LINES = 5
 
 
-def locate(source: str, job: Job) -> Path:
+def locate(source: str, job: BackgroundTask) -> Path:
     """The folder that holds the whole model. The network is used only where something is missing."""
     if not Path(source).is_absolute():
         return _cached(source) or _download(source, job)
@@ -42,7 +42,7 @@ def _cached(repo: str) -> Path | None:
     return folder if whole and _has_chat_template(folder) else None
 
 
-def _download(repo: str, job: Job) -> Path:
+def _download(repo: str, job: BackgroundTask) -> Path:
     logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)
     try:
         return _fetch(repo, job)
@@ -61,7 +61,7 @@ def _download(repo: str, job: Job) -> Path:
         ) from error
 
 
-def _fetch(repo: str, job: Job) -> Path:
+def _fetch(repo: str, job: BackgroundTask) -> Path:
     """The weights come last, so that a model which cannot chat costs no long download."""
     names = [name for name in HfApi().list_repo_files(repo) if "/" not in name]
     weights = [name for name in names if name.startswith("model") and name.endswith(".safetensors")]
@@ -100,7 +100,7 @@ def _get(repo: str, name: str, on_bytes: Callable[[int], None]) -> Path:
 class Progress:
     """A download as a few plain lines, since a live display may own the terminal."""
 
-    def __init__(self, repo: str, total: int, job: Job) -> None:
+    def __init__(self, repo: str, total: int, job: BackgroundTask) -> None:
         self.done = 0
         self.total = max(total, 1)
         self._repo = repo

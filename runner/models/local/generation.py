@@ -2,14 +2,14 @@
 
 from llguidance import LLMatcher
 
-from runner.models.local.background import Job
+from runner.models.local.background import BackgroundTask
 from runner.models.local.chat_template import answer_in, chat, is_call, message_of
 from runner.models.local.grammar import grammar
 from runner.models.local.model import Network, Reading
 from runner.models.local.sampling import Sampler
 from runner.models.local.settings import Settings
-from runner.models.local.termination import END, Draft, json_endings, text_endings
-from runner.models.local.token_budget import Allowance
+from runner.models.local.termination import END, PartialReply, json_endings, text_endings
+from runner.models.local.token_budget import TokenBudget
 from runner.models.protocol import ModelError, Reply, Request, Tokens
 
 _TINY = 450_000_000
@@ -18,7 +18,7 @@ _TINY_TARGET = 96
 _TEXT_TEMPERATURE = 0.5
 
 
-def generate(network: Network, settings: Settings, request: Request, job: Job) -> Reply:
+def generate(network: Network, settings: Settings, request: Request, job: BackgroundTask) -> Reply:
     prompt = network.encode(chat(request))
     writer = _Writer(network, settings, request, job)
     unread, said = prompt, 0
@@ -38,10 +38,10 @@ def generate(network: Network, settings: Settings, request: Request, job: Job) -
 
 
 class _Writer:
-    def __init__(self, network: Network, settings: Settings, request: Request, job: Job) -> None:
+    def __init__(self, network: Network, settings: Settings, request: Request, job: BackgroundTask) -> None:
         target = settings.target_tokens or (_TINY_TARGET if network.size < _TINY else None)
-        self.allowance = Allowance.of(request, target)
-        self.draft = Draft()
+        self.allowance = TokenBudget.of(request, target)
+        self.draft = PartialReply()
         self.ended = False
         self.clipped = False
         """Whether a tool's argument was shortened. Such a call must not run."""

@@ -12,7 +12,7 @@ import torch
 import transformers
 from jinja2 import TemplateError
 
-from runner.models.local.background import Job
+from runner.models.local.background import BackgroundTask
 from runner.models.local.chat_template import Chat, without_system
 from runner.models.protocol import ModelError
 
@@ -81,7 +81,7 @@ class Network:
 class Reading:
     """One pass of a network over a growing text."""
 
-    def __init__(self, network: Network, job: Job) -> None:
+    def __init__(self, network: Network, job: BackgroundTask) -> None:
         self._model = network.model
         self._job = job
         accepted = inspect.signature(self._model.forward).parameters

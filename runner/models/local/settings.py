@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from runner.errors import suggest
-from runner.json_data import Json, brief
+from runner.json_data import Json, abbreviate
 from runner.models.protocol import Model, ModelError
 
 _RULES: dict[str, tuple[str, Callable[[float], bool]]] = {
@@ -36,5 +36,5 @@ class Settings:
                 raise ModelError(f"`{model.name}` has no param `{key}`: {suggest(key, _RULES)}")
             wanted, holds = _RULES[key]
             if type(value) not in (int, float) or not holds(value):
-                raise ModelError(f"`{key}` of `{model.name}` must be {wanted}, not {brief(value)}")
+                raise ModelError(f"`{key}` of `{model.name}` must be {wanted}, not {abbreviate(value)}")
         return cls(**given)

@@ -7,7 +7,7 @@ token in English and up to three in Korean, and `maxLength` stops in the middle 
 import codecs
 import re
 
-from runner.models.local.token_budget import SHORTEST_NUMBER, SHORTEST_STRING, Allowance
+from runner.models.local.token_budget import SHORTEST_NUMBER, SHORTEST_STRING, TokenBudget
 
 END = ""
 """Stands for the end-of-text token."""
@@ -18,7 +18,7 @@ _EXPONENT = re.compile(r"\d[eE][+-]?\d\d$")
 _NEXT_ITEM = re.compile(r'([^",]*"|)([\]}]*),')
 
 
-class Draft:
+class PartialReply:
     """A reply so far."""
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class Draft:
             self._escaped = character == "\\" and not self._escaped
 
 
-def text_endings(draft: Draft, piece: str, allowance: Allowance) -> list[str]:
+def text_endings(draft: PartialReply, piece: str, allowance: TokenBudget) -> list[str]:
     """What to write instead of `piece` in free text. The longer the text runs, the smaller the break that ends it."""
     if not allowance.target or draft.tokens < allowance.target or draft.text.count("```") % 2:
         return []
@@ -54,7 +54,7 @@ def text_endings(draft: Draft, piece: str, allowance: Allowance) -> list[str]:
     return []
 
 
-def json_endings(draft: Draft, piece: str, allowance: Allowance) -> list[str]:
+def json_endings(draft: PartialReply, piece: str, allowance: TokenBudget) -> list[str]:
     """What to write instead of `piece` in JSON, in order of preference. The grammar may allow none of them."""
     hurried = draft.tokens >= allowance.spare
     if draft.string_from is not None and '"' not in piece:
@@ -76,7 +76,7 @@ def json_endings(draft: Draft, piece: str, allowance: Allowance) -> list[str]:
     return []
 
 
-def _ends_sentence(draft: Draft, piece: str) -> bool:
+def _ends_sentence(draft: PartialReply, piece: str) -> bool:
     """A full stop counts only before white space and not after a digit, which spares `3.14` and `2. Chorus`."""
     spaced = piece[:1].isspace() or piece.startswith("\\") or not draft.text[-1:].isascii()
     return spaced and bool(_SENTENCE_END.search(draft.text[-3:]))

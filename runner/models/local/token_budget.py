@@ -16,7 +16,7 @@ _DEEPEST = 8
 
 
 @dataclass(frozen=True)
-class Allowance:
+class TokenBudget:
     """All in tokens."""
 
     limit: int

@@ -10,7 +10,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
-from runner.blocking import in_thread
+from runner.blocking import run_in_thread
 from runner.errors import InvalidError
 from runner.report.formatting import one_line
 from runner.report.traces.settings import Settings
@@ -34,7 +34,7 @@ class _Complaints(logging.Handler):
         if record.name == "opentelemetry.util.re":  # which would quote a key
             self.last = "the headers have to be written as `name=value,name=value`"
         else:
-            self.last = one_line(SECRETS.hide(record.getMessage()), 300)
+            self.last = one_line(SECRETS.redact(record.getMessage()), 300)
 
 
 class _Watched(SpanExporter):
@@ -85,7 +85,7 @@ class Pipeline:
         works = all(exporter.works for exporter in self._exporters)
         try:
             async with asyncio.timeout(_PATIENCE if works else _PATIENCE_AFTER_FAILURE):
-                await in_thread(self._provider.force_flush)
+                await run_in_thread(self._provider.force_flush)
         except TimeoutError:
             for exporter in self._exporters:
                 exporter.works, exporter.lost = False, True

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from runner.errors import InvalidError, listed
+from runner.errors import InvalidError, format_names
 
 _EXPORTERS = ("otlp", "console", "none")
 _PROTOCOLS = ("http/protobuf", "grpc")
@@ -49,4 +49,4 @@ def read_settings() -> Settings | None:
 
 def _check(variable: str, value: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
-        raise InvalidError(f"{variable} cannot be `{value}`; use one of {listed(choices)}")
+        raise InvalidError(f"{variable} cannot be `{value}`; use one of {format_names(choices)}")

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_context
 
-from runner.journal.events import enclosing
-from runner.json_data import well_formed
+from runner.journal.events import enclosing_paths
+from runner.json_data import replace_surrogates
 from runner.report.traces.conventions import Attributes
 
 _ERRORS = ("failed", "limit", "interrupted")
@@ -30,7 +30,7 @@ def nanoseconds(time: str) -> int:
 
 
 def clean(attributes: Attributes) -> Attributes:
-    return {k: well_formed(v) if isinstance(v, str) else v for k, v in attributes.items() if v is not None}
+    return {k: replace_surrogates(v) if isinstance(v, str) else v for k, v in attributes.items() if v is not None}
 
 
 class Tree:
@@ -44,7 +44,9 @@ class Tree:
         """Without a parent, it joins the trace that the caller of the run is in."""
         context = set_span_in_context(parent.span) if parent else None
         described = clean(self.shared | attributes)
-        span = self.tracer.start_span(well_formed(name), context, kind or SpanKind.INTERNAL, described, start_time=at)
+        span = self.tracer.start_span(
+            replace_surrogates(name), context, kind or SpanKind.INTERNAL, described, start_time=at
+        )
         self.open[key] = opened = Open(key, span, parent)
         if parent:
             parent.children[key] = opened
@@ -60,7 +62,7 @@ class Tree:
 
     def around(self, path: str, at: int) -> Open:
         """Rounds and items have no spans of their own."""
-        for outer in reversed(enclosing(path)[1:-1]):
+        for outer in reversed(enclosing_paths(path)[1:-1]):
             if outer in self.open:
                 return self.open[outer]
             if not outer.endswith("]") and "#" not in outer.rpartition("/")[2]:
@@ -77,7 +79,7 @@ class Tree:
         opened.span.set_attribute("runner.status", status)
         if status in _ERRORS:
             opened.span.set_attribute("error.type", kind or status)
-            opened.span.set_status(StatusCode.ERROR, error and well_formed(error))
+            opened.span.set_status(StatusCode.ERROR, error and replace_surrogates(error))
         opened.span.end(at)
         del self.open[opened.key]
         if outer := opened.parent:

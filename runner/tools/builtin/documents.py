@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
 
-from runner.json_data import decode, well_formed
+from runner.json_data import decode_text, replace_surrogates
 from runner.pdfs import pdf_pages
 from runner.tools.builtin.html_text import html_text
 from runner.tools.kinds.http_reply import text_of
@@ -90,13 +90,13 @@ def _passages(file: Path, source: str) -> Iterator[Passage]:
 
 def _tidy(text: str) -> str:
     """macOS spells Hangul letter by letter, in names above all."""
-    return normalize("NFC", well_formed(text))
+    return normalize("NFC", replace_surrogates(text))
 
 
 def _decoded(content: bytes) -> str:
     """Unicode, else what the file declares, else the Korean code page of Windows."""
     with suppress(UnicodeDecodeError):
-        if "\0" not in (text := decode(content)):
+        if "\0" not in (text := decode_text(content)):
             return text
     for charset in (None, "cp949"):
         text = text_of(content, charset)

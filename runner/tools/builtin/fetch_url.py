@@ -6,9 +6,9 @@ from urllib.parse import urljoin
 
 from yarl import URL
 
-from runner.blocking import in_thread
-from runner.errors import InvalidError, listed
-from runner.json_data import Json, brief
+from runner.blocking import run_in_thread
+from runner.errors import InvalidError, format_names
+from runner.json_data import Json, abbreviate
 from runner.language.builtins import FetchUrl
 from runner.pdfs import pdf_pages
 from runner.tools.builtin.addresses import HostRule
@@ -17,8 +17,8 @@ from runner.tools.builtin.safe_http import Page, download
 from runner.tools.kinds.http import MAX_REDIRECTS
 from runner.tools.kinds.http_reply import text_of
 from runner.tools.kinds.http_request import as_sent, server_of
-from runner.tools.protocol import Host, Scope, ToolError
-from runner.tools.templating import refusal
+from runner.tools.protocol import Scope, ToolContext, ToolError
+from runner.tools.templating import rejection
 
 _TEXT = re.compile(r"text/.+|application/(.+\+)?(json|xml)|application/(x-)?(ndjson|yaml|toml|javascript)")
 _PARTS = re.compile(r"((?:\w+:)?//[^/?#]*)?([^#]*)")
@@ -26,17 +26,19 @@ _UNLABELLED = "application/octet-stream"
 _LOOKS_LIKE_HTML = re.compile(r"\s*<(!doctype html|html)", re.I)
 
 
-async def open_call(spec: FetchUrl, host: Host, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
+async def open_call(spec: FetchUrl, host: ToolContext, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
     hosts = spec.with_.hosts
     rules = [_rule(entry, spec) for entry in hosts or ()]
 
     async def call(scope: Scope) -> Json:
         url = _address(scope["args"]["url"])
         if url is None:
-            raise refusal("this is no http(s) address; give one like `https://example.com/page`")
+            raise rejection("this is no http(s) address; give one like `https://example.com/page`")
         for _ in range(MAX_REDIRECTS + 1):
             if hosts is not None and not any(rule.allows(url) for rule in rules):
-                raise refusal(f"{server_of(url)} is not among this tool's `hosts`; read only from {listed(hosts)}")
+                raise rejection(
+                    f"{server_of(url)} is not among this tool's `hosts`; read only from {format_names(hosts)}"
+                )
             server, reply = server_of(url), await download(url, public_only=hosts is None)
             if isinstance(reply, Page):
                 return await _readable(reply, server)
@@ -52,7 +54,7 @@ def _rule(entry: str, spec: FetchUrl) -> HostRule:
         return HostRule.of(entry)
     except ValueError:
         mend = "write it like `example.com`, `*.example.com` or `localhost:8080`"
-        raise InvalidError(f"{spec.at('with', 'hosts')}: {brief(entry)} is no host; {mend}") from None
+        raise InvalidError(f"{spec.at('with', 'hosts')}: {abbreviate(entry)} is no host; {mend}") from None
 
 
 def _address(text: str, base: URL | None = None) -> URL | None:
@@ -68,7 +70,7 @@ def _address(text: str, base: URL | None = None) -> URL | None:
 
 async def _readable(page: Page, server: str) -> str:
     try:
-        return await in_thread(lambda: _text(page))
+        return await run_in_thread(lambda: _text(page))
     except ValueError as error:
         raise _unusable(f"{server} gave nothing to read ({error})") from None
 
@@ -84,7 +86,7 @@ def _text(page: Page) -> str:
         if not (text := html_text(text)):
             raise ValueError("the page shows no text without its scripts")
     elif not (unlabelled or _TEXT.fullmatch(page.type)):
-        raise ValueError(f"it is {brief(page.type)}, and only HTML, text, JSON and PDF can be read")
+        raise ValueError(f"it is {abbreviate(page.type)}, and only HTML, text, JSON and PDF can be read")
     return text
 
 

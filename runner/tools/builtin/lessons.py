@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
 
-from runner.blocking import in_thread
+from runner.blocking import run_in_thread
 from runner.errors import InvalidError, JournalError
-from runner.journal.store_factory import is_shared, shared_store
-from runner.json_data import well_formed
+from runner.journal.store_factory import open_postgres_store, uses_postgres
+from runner.json_data import replace_surrogates
 from runner.language.builtins import Lessons
 from runner.secrets import SECRETS
 from runner.tools.builtin.settings import setting
-from runner.tools.protocol import Host, Scope, ToolError
-from runner.tools.templating import refusal
+from runner.tools.protocol import Scope, ToolContext, ToolError
+from runner.tools.templating import rejection
 
 FORMAT = 1
 _PATIENCE = 30
@@ -68,7 +68,7 @@ class Collection:
     def _format(self, db: sqlite3.Connection) -> int:
         found = int(db.execute("pragma user_version").fetchone()[0])
         if found > FORMAT:
-            raise refusal(
+            raise rejection(
                 f"the lessons in {self.file} have format {found}, and this runner reads up to {FORMAT}; "
                 "upgrade the runner, or set RUNNER_HOME to another folder"
             )
@@ -107,20 +107,20 @@ class SharedCollection:
 
     def _rows(self, query: str, *texts: str) -> list[tuple[str]]:
         try:
-            with closing(shared_store()) as store:
+            with closing(open_postgres_store()) as store:
                 return store.link.rows(query, [_storable(text).replace("\0", "") for text in (self.name, *texts)])
         except JournalError as error:
             raise ToolError(str(error), started=False) from None
 
 
-async def open_collection(spec: Lessons, host: Host, scope: Scope) -> Collection | SharedCollection:
+async def open_collection(spec: Lessons, host: ToolContext, scope: Scope) -> Collection | SharedCollection:
     name = setting(spec.with_.collection, scope) or host.workflow
     run = host.lessons_of
-    if is_shared():
+    if uses_postgres():
         return SharedCollection(name if run is None else f"{_OWN}{run}/{name}")
     collection = Collection(host.home / "lessons.db" if run is None else _own_file(host.home, run), _storable(name))
     try:
-        await in_thread(collection.check)
+        await run_in_thread(collection.check)
     except ToolError as error:
         raise InvalidError(f"{spec.at('builtin')}: {error}") from None
     return collection
@@ -129,8 +129,8 @@ async def open_collection(spec: Lessons, host: Host, scope: Scope) -> Collection
 def forget_own_lessons(home: Path, runs: Sequence[str]) -> None:
     """Blocks. What cannot be deleted stays."""
     with suppress(JournalError, OSError):
-        if is_shared():
-            with closing(shared_store()) as store:
+        if uses_postgres():
+            with closing(open_postgres_store()) as store:
                 delete = "delete from lessons where split_part(collection, '/', 1) = any(%s)"
                 store.link.rows(delete, [[_OWN + run for run in runs]])
         else:
@@ -143,4 +143,4 @@ def _own_file(home: Path, run: str) -> Path:
 
 
 def _storable(text: str) -> str:
-    return normalize("NFC", well_formed(SECRETS.hide(text))).strip()
+    return normalize("NFC", replace_surrogates(SECRETS.redact(text))).strip()

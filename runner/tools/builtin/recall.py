@@ -2,17 +2,17 @@
 
 from collections.abc import Awaitable, Callable
 
-from runner.blocking import in_thread
+from runner.blocking import run_in_thread
 from runner.json_data import Json
 from runner.language.builtins import Recall
 from runner.tools.builtin.lessons import open_collection
-from runner.tools.protocol import Host, Scope
+from runner.tools.protocol import Scope, ToolContext
 
 
-async def open_call(spec: Recall, host: Host, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
+async def open_call(spec: Recall, host: ToolContext, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
     collection = await open_collection(spec, host, scope)
 
     async def call(scope: Scope) -> Json:
-        return await in_thread(lambda: collection.last(scope["args"].get("topic", ""), spec.with_.last))
+        return await run_in_thread(lambda: collection.last(scope["args"].get("topic", ""), spec.with_.last))
 
     return call

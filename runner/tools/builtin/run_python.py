@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from runner.json_data import Json
 from runner.language.builtins import RunPython
-from runner.tools.protocol import Host, Scope
+from runner.tools.protocol import Scope, ToolContext
 from runner.tools.sandbox.execution import Raised, deadline_within
 from runner.tools.sandbox.selection import open_sandbox
 from runner.tools.sandbox.source import Source, UnreadableError
@@ -19,7 +19,7 @@ def _echo_(value, print=print, repr=repr):
 """
 
 
-async def open_call(spec: RunPython, host: Host, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
+async def open_call(spec: RunPython, host: ToolContext, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
     sandbox = await open_sandbox(spec.with_, host)
 
     async def call(scope: Scope) -> Json:

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 
 from pydantic import ValidationError
 
-from runner.errors import listed
+from runner.errors import format_names
 from runner.json_data import Json
 from runner.language.builtins import RunTests
-from runner.tools.protocol import Host, Scope
+from runner.tools.protocol import Scope, ToolContext
 from runner.tools.sandbox.assertions import RECORDER, SEEN, Checks, Seen
 from runner.tools.sandbox.execution import Ran, Sandbox, deadline_within
 from runner.tools.sandbox.selection import open_sandbox
@@ -21,7 +21,7 @@ _KEPT_FOR_A_TEST = 1.0
 """The seconds that tests which hang must leave to each later one."""
 
 
-async def open_call(spec: RunTests, host: Host, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
+async def open_call(spec: RunTests, host: ToolContext, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
     sandbox = await open_sandbox(spec.with_, host)
 
     async def call(scope: Scope) -> Json:
@@ -75,7 +75,7 @@ def _judged(ran: Ran, checks: Checks) -> dict[str, Json]:
         return _verdict("the test checked nothing; it must run an `assert` that can fail")
     if ran.error is None and (idle := checks.not_run(seen)):
         return _verdict(
-            f"no check ran in {listed(idle)}; give each test a name of its own, and an `assert` that it reaches"
+            f"no check ran in {format_names(idle)}; give each test a name of its own, and an `assert` that it reaches"
         )
     return _verdict(ran.error)
 

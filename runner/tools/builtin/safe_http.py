@@ -13,7 +13,7 @@ from runner.tools.kinds.http_reply import status_error
 from runner.tools.kinds.http_request import server_of
 from runner.tools.output_limits import LIMIT, MAX_BYTES
 from runner.tools.protocol import ToolError
-from runner.tools.templating import refusal
+from runner.tools.templating import rejection
 
 _HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; llm-workflow-runner)",
@@ -62,7 +62,7 @@ async def download(url: URL, *, public_only: bool) -> Page | str:
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
         if guard.refused_all:
             mend = "give a public one, or list the host under this tool's `hosts`"
-            raise refusal(f"{server} is not at a public address; {mend}") from None
+            raise rejection(f"{server} is not at a public address; {mend}") from None
         note = " (through a proxy)" if proxy else " (with no proxy, which needs `hosts`)" if usual_proxy else ""
         failure = failure_of(error, server + note)
         raise ToolError(f"{server} gave no whole reply; try again later") if failure.in_doubt else failure from None

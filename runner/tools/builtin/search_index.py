@@ -4,7 +4,7 @@ import sqlite3
 import threading
 from pathlib import Path
 
-from runner.json_data import Json, well_formed
+from runner.json_data import Json, replace_surrogates
 from runner.tools.builtin.documents import passages_in
 from runner.tools.builtin.terms import indexed, sought
 
@@ -31,7 +31,7 @@ class Index:
         notices, empty = [], True
 
         def skipped(path: Path, why: str) -> None:
-            notices.append(well_formed(f"{path} is left out of the search ({why}); mend it, or move it away"))
+            notices.append(replace_surrogates(f"{path} is left out of the search ({why}); mend it, or move it away"))
 
         for passage in passages_in(folder, skipped):
             heading = "" if passage.title == Path(passage.source).name.partition("#page=")[0] else passage.title

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from runner.blocking import in_thread
+from runner.blocking import run_in_thread
 from runner.errors import InvalidError, suggest
 from runner.language.builtins import WebSearch
 from runner.litellm_setup import load_litellm
@@ -45,7 +45,7 @@ async def provider_of(spec: WebSearch, scope: Scope) -> Provider | None:
     )
     fault = _fault(provider, key_variable, url_variable)
     if not fault and name not in _NEEDS:
-        fault = await in_thread(lambda: _fault_by_litellm(provider))
+        fault = await run_in_thread(lambda: _fault_by_litellm(provider))
     if fault:
         raise InvalidError(f"{place}: {fault}")
     return provider

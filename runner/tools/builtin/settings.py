@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from runner.errors import InvalidError, NodeError
-from runner.json_data import to_text, well_formed
+from runner.json_data import replace_surrogates, to_text
 from runner.language.templates import Template
-from runner.tools.protocol import Host, Scope
+from runner.tools.protocol import Scope, ToolContext
 
 
 def setting(template: Template | None, scope: Scope) -> str:
@@ -15,14 +15,16 @@ def setting(template: Template | None, scope: Scope) -> str:
         value = template.value(scope) if template else None
     except NodeError as error:
         raise InvalidError(str(error)) from None
-    return "" if value is None else well_formed(to_text(value)).strip()
+    return "" if value is None else replace_surrogates(to_text(value)).strip()
 
 
-def folder_of(template: Template, host: Host, scope: Scope) -> Path:
+def folder_of(template: Template, host: ToolContext, scope: Scope) -> Path:
     name = setting(template, scope)
     if not name:
-        raise InvalidError(f"{template.place}: the folder's name is empty; name a folder of documents")
+        raise InvalidError(f"{template.location}: the folder's name is empty; name a folder of documents")
     folder = host.folder / os.path.expanduser(name)
     if not (os.access(folder, os.R_OK) and folder.is_dir()):
-        raise InvalidError(f"{template.place}: {folder} is no readable folder; name one, relative to the workflow file")
+        raise InvalidError(
+            f"{template.location}: {folder} is no readable folder; name one, relative to the workflow file"
+        )
     return folder.resolve()

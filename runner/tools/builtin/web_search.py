@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from runner.blocking import in_thread
+from runner.blocking import run_in_thread
 from runner.errors import InvalidError
-from runner.json_data import Json, well_formed
+from runner.json_data import Json, replace_surrogates
 from runner.language.builtins import WebSearch
 from runner.litellm_setup import close_with_loop, load_litellm
 from runner.tools.builtin.search_docs import open_folder
@@ -19,14 +19,14 @@ from runner.tools.builtin.search_provider import Provider, provider_of
 from runner.tools.builtin.settings import setting
 from runner.tools.kinds.http_reply import status_error
 from runner.tools.output_limits import start_of
-from runner.tools.protocol import Host, Scope, ToolError
+from runner.tools.protocol import Scope, ToolContext, ToolError
 
 _HOW = "set RUNNER_SEARCH to a provider such as `tavily`, `brave` or `searxng`"
 _HIGHLIGHT = re.compile(r"</?(?:strong|b|em|mark)>")
 _ENTITY = re.compile(r"&#?\w+;")
 
 
-async def open_call(spec: WebSearch, host: Host, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
+async def open_call(spec: WebSearch, host: ToolContext, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
     settings = spec.with_
     if provider := await provider_of(spec, scope):
         return lambda scope: _search(provider, scope["args"]["query"], settings.max_results)
@@ -41,11 +41,11 @@ async def open_call(spec: WebSearch, host: Host, scope: Scope) -> Callable[[Scop
 
 async def _search(provider: Provider, query: str, most: int) -> Json:
     """Some providers ignore `max_results`."""
-    litellm = await in_thread(_lenient_litellm)
+    litellm = await run_in_thread(_lenient_litellm)
     close_with_loop()
     try:
         response = await litellm.asearch(
-            query=well_formed(query),
+            query=replace_surrogates(query),
             search_provider=provider.name,
             max_results=most,
             api_key=provider.key or None,
@@ -55,7 +55,8 @@ async def _search(provider: Provider, query: str, most: int) -> Json:
         raise _failure(error, provider) from None
     found = [result for result in response.results if result.url][:most]
     return [
-        {"title": _plain(it.title or it.url), "source": well_formed(it.url), "text": _plain(it.snippet)} for it in found
+        {"title": _plain(it.title or it.url), "source": replace_surrogates(it.url), "text": _plain(it.snippet)}
+        for it in found
     ]
 
 
@@ -72,7 +73,9 @@ def _lenient_litellm() -> Any:
 
 def _plain(text: str | None) -> str:
     """Brave marks the query's words with HTML. Other angle brackets are the page's own text."""
-    return well_formed(_ENTITY.sub(lambda entity: html.unescape(entity[0]), _HIGHLIGHT.sub("", text or ""))).strip()
+    return replace_surrogates(
+        _ENTITY.sub(lambda entity: html.unescape(entity[0]), _HIGHLIGHT.sub("", text or ""))
+    ).strip()
 
 
 def _failure(error: Exception, provider: Provider) -> ToolError:

@@ -8,12 +8,12 @@ from runner.language.templates import Template
 from runner.language.tools import CommandTool
 from runner.tools.kinds.command_script import check_script
 from runner.tools.output_limits import LIMIT, MAX_BYTES, end_of
-from runner.tools.protocol import Action, Host, Scope, ToolError
+from runner.tools.protocol import Action, Scope, ToolContext, ToolError
 from runner.tools.subprocesses import Launcher
-from runner.tools.templating import Piece, pieces_of, preparing, refusal
+from runner.tools.templating import Piece, pieces_of, preparing, rejection
 
 
-async def open_tools(name: str, spec: CommandTool, host: Host, scope: Scope) -> list[Action]:
+async def open_tools(name: str, spec: CommandTool, host: ToolContext, scope: Scope) -> list[Action]:
     launcher = Launcher(host)
     return [Action(name, lambda scope: _run(spec, launcher, host.folder, scope))]
 
@@ -50,7 +50,7 @@ def _words(templates: list[Template], scope: Scope) -> list[str]:
         pieces = pieces_of(template, scope)
         word = "".join(piece.text for piece in pieces)
         if word.startswith("-") and not options_ended and _argument_leads(pieces):
-            raise refusal(
+            raise rejection(
                 f"an argument makes word {len(words) + 1} of the command start with `-`, like an option; "
                 "give another value, or put `--` before that word in `command`"
             )

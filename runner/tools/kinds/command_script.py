@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from runner.tools.templating import refusal
+from runner.tools.templating import rejection
 
 _FIRST_LINE = re.compile(rb"#![ \t]*(?P<interpreter>\S+/env(?=[ \t])|\S+)(?:(?<=/env)[ \t]+\S+)?(?P<crlf>\r)?")
 
@@ -19,10 +19,10 @@ def check_script(program: str, folder: Path) -> None:
     except (OSError, ValueError):
         return
     if line and line["crlf"]:
-        raise refusal(
+        raise rejection(
             f"the script `{program}` has Windows line ends (CRLF), which spoil its `#!` line; save it with LF"
         )
     if line and (interpreter := Path(os.fsdecode(line["interpreter"]))).is_absolute() and not shutil.which(interpreter):
-        raise refusal(
+        raise rejection(
             f"the script `{program}` needs `{interpreter}`, which is missing; install it, or mend the `#!` line"
         )

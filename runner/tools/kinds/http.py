@@ -10,14 +10,14 @@ import aiohttp
 from yarl import URL
 
 from runner import net
-from runner.json_data import Json, well_formed
-from runner.language.risk import changes_world
+from runner.json_data import Json, replace_surrogates
+from runner.language.risk import has_side_effects
 from runner.language.tools import HttpTool
 from runner.tools.kinds.http_reply import dropped, reason_of, status_error, text_of, unreachable, untrusted, value_of
 from runner.tools.kinds.http_request import Request, as_sent, request_of, server_of
 from runner.tools.output_limits import LIMIT, MAX_BYTES
-from runner.tools.protocol import Action, Host, Scope, ToolError
-from runner.tools.templating import preparing, refusal
+from runner.tools.protocol import Action, Scope, ToolContext, ToolError
+from runner.tools.templating import preparing, rejection
 
 MAX_REDIRECTS = 10
 REDIRECTS = (301, 302, 303, 307, 308)
@@ -31,8 +31,8 @@ class _Reply:
     value: Json
 
 
-async def open_tools(name: str, spec: HttpTool, host: Host, scope: Scope) -> list[Action]:
-    writes = changes_world(spec.risk)
+async def open_tools(name: str, spec: HttpTool, host: ToolContext, scope: Scope) -> list[Action]:
+    writes = has_side_effects(spec.risk)
     session = _session(host.exits, writes)
 
     async def call(scope: Scope) -> Json:
@@ -58,7 +58,7 @@ async def _write(session: aiohttp.ClientSession, request: Request) -> Json:
     if reply.status < 300:
         return reply.value
     if reply.status in (302, 303):
-        return {"status": reply.status, "location": reply.location and well_formed(reply.location)}
+        return {"status": reply.status, "location": reply.location and replace_surrogates(reply.location)}
     raise ToolError(
         f"{server_of(request.url)} answered {reply.status}, and a write follows no redirect; "
         "check whether it took effect, and set `url` to the final address",
@@ -121,18 +121,18 @@ async def _send(session: aiohttp.ClientSession, request: Request) -> _Reply:
             middlewares=(once,),
         )
     except ValueError:
-        raise refusal(f"no request to {server} can be made of this; check `url`, `headers` and the proxy") from None
+        raise rejection(f"no request to {server} can be made of this; check `url`, `headers` and the proxy") from None
     async with response:
         return await _reply(response, server)
 
 
 def tls_for(scheme: str, proxy: str | None) -> ssl.SSLContext | bool:
     if proxy and not proxy.lower().startswith(("http://", "https://")):
-        raise refusal("only HTTP proxies can be used; mend HTTP_PROXY, HTTPS_PROXY or ALL_PROXY, or set NO_PROXY")
+        raise rejection("only HTTP proxies can be used; mend HTTP_PROXY, HTTPS_PROXY or ALL_PROXY, or set NO_PROXY")
     try:
         return net.tls_context() if scheme == "https" or proxy else True
     except ValueError as error:
-        raise refusal(str(error)) from None
+        raise rejection(str(error)) from None
 
 
 async def _reply(response: aiohttp.ClientResponse, server: str) -> _Reply:

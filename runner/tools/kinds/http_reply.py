@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from runner.json_data import Json, from_json, well_formed
+from runner.json_data import Json, from_json, replace_surrogates
 from runner.net import retry_after
 from runner.tools.output_limits import plain, start_of
 from runner.tools.protocol import ToolError
@@ -22,7 +22,7 @@ def text_of(content: bytes, charset: str | None) -> str:
     declared = None if content.lstrip()[:1] in b"{[" else _DECLARED.search(content[:2048])
     name = (marked or charset or (declared[1].decode() if declared else "utf-8")).lower()
     try:
-        return well_formed(content.decode(_SUPERSETS.get(name, name), "replace"))
+        return replace_surrogates(content.decode(_SUPERSETS.get(name, name), "replace"))
     except (LookupError, ValueError):
         return content.decode(errors="replace")
 

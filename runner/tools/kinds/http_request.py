@@ -7,12 +7,12 @@ from urllib.parse import quote, unquote, urlencode
 
 from yarl import URL
 
-from runner.json_data import Json, brief, to_json, to_text, well_formed
+from runner.json_data import Json, abbreviate, replace_surrogates, to_json, to_text
 from runner.language.jinja_ast import names_in
 from runner.language.templates import Template, Tree
 from runner.language.tools import HttpRequest
 from runner.tools.protocol import Scope
-from runner.tools.templating import Piece, filters_in, named_texts, named_values, pieces_of, refusal
+from runner.tools.templating import Piece, filters_in, named_texts, named_values, pieces_of, rejection
 
 _PARTS = re.compile(r"(?P<origin>https?://(?:[^/?#]*@)?(?P<host>[^/?#]*))(?P<path>[^?#]*)(?P<query>[^#]*)", re.I)
 _ARGUMENT, _INPUT = "\ud800", "\ud801"
@@ -48,10 +48,10 @@ def headers_of(tree: Tree | None, scope: Scope) -> dict[str, str]:
     headers = named_texts(tree, scope, "headers")
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name):
-            raise refusal(f"{brief(name)} cannot name a header; use letters, digits and `-`")
+            raise rejection(f"{abbreviate(name)} cannot name a header; use letters, digits and `-`")
         if _CONTROL.search(value):
-            raise refusal(f"the header `{name}` holds a line break or another control character; leave that out")
-    return {name: well_formed(value).strip() for name, value in headers.items()}
+            raise rejection(f"the header `{name}` holds a line break or another control character; leave that out")
+    return {name: replace_surrogates(value).strip() for name, value in headers.items()}
 
 
 def url_of(template: Template, scope: Scope, more_query: str = "") -> URL:
@@ -63,13 +63,13 @@ def url_of(template: Template, scope: Scope, more_query: str = "") -> URL:
     text = "".join(piece.text if piece.origin == "file" else quote(piece.text, safe="") for piece in pieces)
     parts, shape = _PARTS.match(text.strip()), _PARTS.match(_shape(pieces).strip())
     if not parts or not shape:
-        raise refusal("`url` has to start with `http://` or `https://` and a host, and no argument can give those")
+        raise rejection("`url` has to start with `http://` or `https://` and a host, and no argument can give those")
     _check_host(pieces, shape)
     for segment, its_shape in zip(parts["path"].split("/"), shape["path"].split("/"), strict=True):
         if its_shape and not segment:
-            raise refusal("an empty value leaves out a part of the URL's path, which would lead elsewhere; give one")
+            raise rejection("an empty value leaves out a part of the URL's path, which would lead elsewhere; give one")
         if segment != its_shape and unquote(segment) in (".", ".."):
-            raise refusal(f"a value puts `{segment}` in the URL's path, which would lead elsewhere; give another")
+            raise rejection(f"a value puts `{segment}` in the URL's path, which would lead elsewhere; give another")
     query = "&".join(part for part in (parts["query"][1:], more_query) if part)
     return URL(_origin(parts["origin"]) + as_sent(parts["path"] + (query and f"?{query}")), encoded=True)
 
@@ -91,7 +91,7 @@ def _shape(pieces: list[Piece]) -> str:
 def _check_escaped_once(template: Template, pieces: list[Piece]) -> None:
     by_hand = any(names_in(use) - {"env"} for use in filters_in(template, "urlencode"))
     if by_hand and any(piece.origin != "file" for piece in pieces):
-        raise refusal(f"{template.place}: values in `url` are escaped already; take out `| urlencode`")
+        raise rejection(f"{template.location}: values in `url` are escaped already; take out `| urlencode`")
 
 
 def _check_host(pieces: list[Piece], shape: re.Match[str]) -> None:
@@ -99,9 +99,9 @@ def _check_host(pieces: list[Piece], shape: re.Match[str]) -> None:
     before, inside = shape.string[: shape.start("host")].count(_ARGUMENT), shape["host"].count(_ARGUMENT)
     labels = [piece.text for piece in pieces if piece.origin == "args"][before : before + inside]
     if labels and not _SUBDOMAIN.fullmatch(shape["host"]):
-        raise refusal("an argument cannot choose the URL's host or port; write those and a `/` before it in `url`")
+        raise rejection("an argument cannot choose the URL's host or port; write those and a `/` before it in `url`")
     if not all(_LABEL.fullmatch(label) for label in labels):
-        raise refusal("an argument in the URL's host has to be one word of letters, digits and `-`; give another")
+        raise rejection("an argument in the URL's host has to be one word of letters, digits and `-`; give another")
 
 
 def _origin(text: str) -> str:
@@ -111,7 +111,7 @@ def _origin(text: str) -> str:
             return str(url).rstrip("/")
     except ValueError:
         pass
-    raise refusal("`url` has no valid host and port; mend it, or the value that it reads")
+    raise rejection("`url` has no valid host and port; mend it, or the value that it reads")
 
 
 def _body(spec: HttpRequest, scope: Scope) -> tuple[bytes | None, str | None]:

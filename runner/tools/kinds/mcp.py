@@ -7,24 +7,24 @@ from functools import partial
 
 from mcp import Client, types
 
-from runner.errors import listed
+from runner.errors import format_names
 from runner.json_data import Json
 from runner.language.risk import Risk
 from runner.language.tools import McpServer, McpTool
 from runner.tools.kinds.command_script import check_script
 from runner.tools.kinds.http_request import headers_of, url_of
-from runner.tools.kinds.mcp_connection import Connection, Link, silence, unstarted
+from runner.tools.kinds.mcp_connection import Connection, McpTransport, silence, unstarted
 from runner.tools.kinds.mcp_http import HttpLink
 from runner.tools.kinds.mcp_stdio import StdioLink
 from runner.tools.output_limits import plain, start_of
-from runner.tools.protocol import Action, Host, Scope, ToolError
+from runner.tools.protocol import Action, Scope, ToolContext, ToolError
 from runner.tools.subprocesses import Launcher
-from runner.tools.templating import named_texts, pieces_of, preparing, refusal
+from runner.tools.templating import named_texts, pieces_of, preparing, rejection
 
 _QUIET = logging.NullHandler()
 
 
-async def open_tools(name: str, spec: McpTool, host: Host, scope: Scope) -> list[Action]:
+async def open_tools(name: str, spec: McpTool, host: ToolContext, scope: Scope) -> list[Action]:
     _silence_sdk()
     server = f"the MCP server `{name}`"
     with preparing():
@@ -40,11 +40,11 @@ async def open_tools(name: str, spec: McpTool, host: Host, scope: Scope) -> list
         raise silence(connection.link) from None
     except ToolError as error:
         raise unstarted(error) from None
-    offered = listed(tools, most=100) or "none"
+    offered = format_names(tools, most=100) or "none"
     if unknown := [part for part in spec.only or () if part not in tools]:
-        raise refusal(f"{server} has no tool {listed(unknown)}; mend `only`, choosing from {offered}")
+        raise rejection(f"{server} has no tool {format_names(unknown)}; mend `only`, choosing from {offered}")
     if unknown := [part for part in spec.risks if part not in tools]:
-        host.notify(f"{server} has no tool {listed(unknown)}; mend `risks`, choosing from {offered}")
+        host.notify(f"{server} has no tool {format_names(unknown)}; mend `risks`, choosing from {offered}")
     chosen = tools if spec.only is None else dict.fromkeys(spec.only)
     return [_action(f"{name}.{part}", tools[part], connection) for part in chosen]
 
@@ -56,7 +56,7 @@ def _silence_sdk() -> None:
         logger.propagate = False
 
 
-def _linker(server: str, spec: McpServer, host: Host, scope: Scope) -> Callable[[], Link]:
+def _linker(server: str, spec: McpServer, host: ToolContext, scope: Scope) -> Callable[[], McpTransport]:
     if spec.url:
         return partial(HttpLink, server, url_of(spec.url, scope), headers_of(spec.headers, scope))
     words = ["".join(piece.text for piece in pieces_of(word, scope)) for word in spec.command or ()]

@@ -16,7 +16,7 @@ T = TypeVar("T")
 _CLOSING_SECONDS = 3.0
 
 
-class Link(Protocol):
+class McpTransport(Protocol):
     """One use of a transport."""
 
     server: str
@@ -61,7 +61,7 @@ def protocol_error(server: str, error: BaseException) -> ToolError:
 class _Session:
     """The SDK's context managers have to be left by the task that entered them, so they get a task of their own."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: McpTransport) -> None:
         self.link = link
         self.calls = 0
         self.suspect = False
@@ -110,19 +110,19 @@ def unstarted(error: ToolError) -> ToolError:
     return ToolError(str(error), started=False, transient=error.transient, retry_after=error.retry_after)
 
 
-def silence(link: Link) -> ToolError:
+def silence(link: McpTransport) -> ToolError:
     message = f"{link.server} did not answer in time{link.last_words}; check that it speaks MCP, or raise `timeout`"
     return ToolError(message, started=False)
 
 
 class Connection:
-    def __init__(self, new_link: Callable[[], Link], patience: float) -> None:
+    def __init__(self, new_link: Callable[[], McpTransport], patience: float) -> None:
         self._new_link = new_link
         self._patience = patience
         self._sessions: list[_Session] = []
 
     @property
-    def link(self) -> Link:
+    def link(self) -> McpTransport:
         return self._sessions[-1].link
 
     async def use(self, work: Callable[[Client], Awaitable[T]]) -> T:

@@ -19,7 +19,7 @@ from runner.tools.kinds.http_request import server_of
 from runner.tools.kinds.mcp_connection import SessionLostError, first_of, protocol_error
 from runner.tools.output_limits import LIMIT, MAX_BYTES
 from runner.tools.protocol import ToolError
-from runner.tools.templating import refusal
+from runner.tools.templating import rejection
 
 
 @dataclass
@@ -61,7 +61,7 @@ class HttpLink:
                 event_hooks={"response": [_note]},
             )
         except (ValueError, OSError, ImportError, httpx2.InvalidURL):
-            raise refusal("the proxy or certificate variables cannot be used; mend or unset them") from None
+            raise rejection("the proxy or certificate variables cannot be used; mend or unset them") from None
         async with (
             client,
             streamable_http_client(
@@ -88,7 +88,7 @@ class HttpLink:
             return dropped(self.server) if traffic.accepted else self._not_accepted(error)
         if isinstance(error, MCPError) and traffic.replies and (reply := traffic.replies[-1]).is_error:
             if reply.status_code == 405 and not traffic.accepted:
-                return refusal(
+                return rejection(
                     f"{self.server} answered 405, as one on the old SSE transport does, which is not supported; "
                     "give its streamable HTTP address (often `/mcp`, not `/sse`), or start it with `command`"
                 )

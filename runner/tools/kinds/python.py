@@ -10,23 +10,23 @@ from typing import Any
 
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, ValidationError
 
-from runner.blocking import in_thread
+from runner.blocking import run_in_thread
 from runner.errors import InvalidError
 from runner.json_data import Json
-from runner.language.risk import changes_world
+from runner.language.risk import has_side_effects
 from runner.language.tools import PythonTool
 from runner.tools.kinds.python_errors import described, failure
 from runner.tools.kinds.python_results import as_json
 from runner.tools.kinds.python_signature import Signature
-from runner.tools.protocol import Action, Host, Scope, ToolError
-from runner.tools.python_loader import imported
+from runner.tools.protocol import Action, Scope, ToolContext, ToolError
+from runner.tools.python_loader import load_function
 
 _MEND = "return data, such as a dict, a dataclass or text"
 
 
-async def open_tools(name: str, spec: PythonTool, host: Host, scope: Scope) -> list[Action]:
+async def open_tools(name: str, spec: PythonTool, host: ToolContext, scope: Scope) -> list[Action]:
     try:
-        function = imported(spec.python, host.folder)
+        function = load_function(spec.python, host.folder)
     except (Exception, SystemExit) as error:
         raise InvalidError(f"{spec.at('python')}: cannot load `{spec.python}`: {described(error)}") from None
     try:
@@ -34,7 +34,7 @@ async def open_tools(name: str, spec: PythonTool, host: Host, scope: Scope) -> l
         params = None if spec.params else signature.schema()
     except Exception as error:
         raise InvalidError(f"{spec.at('python')}: cannot use `{spec.python}`: {_unusable(error)}") from None
-    tool = _Function(name, function, signature, any(map(changes_world, spec.risks_of(name))), host.notify)
+    tool = _Function(name, function, signature, any(map(has_side_effects, spec.risks_of(name))), host.notify)
     return [Action(name, tool.call, signature.description, params, signature.result_schema())]
 
 
@@ -70,7 +70,7 @@ class _Function:
             result = _collected(result) if isinstance(result, AsyncIterator) else result
             return result if inspect.isawaitable(result) else _read(result, unreadable)
 
-        result = await in_thread(called)
+        result = await run_in_thread(called)
         if inspect.isawaitable(result):
             awaited = _awaited(result, unreadable)
             result = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(awaited, _tool_loop()))

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from runner.json_data import MAX_NESTING, Json, to_text, well_formed
+from runner.json_data import MAX_NESTING, Json, replace_surrogates, to_text
 from runner.tools.output_limits import plain
 
 
@@ -19,7 +19,7 @@ def as_json(value: Any, unreadable: Callable[[type], None]) -> Json:
         if depth > MAX_NESTING // 2:
             return "…"
         if type(value) is str:
-            return well_formed(value)
+            return replace_surrogates(value)
         if isinstance(value, Mapping):
             return {to_text(read(key, depth + 1)): read(item, depth + 1) for key, item in value.items()}
         if isinstance(value, list | tuple | range | Set | ValuesView | Iterator):

@@ -12,37 +12,37 @@ from typing import Any
 from sqlalchemy import Connection, text
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from runner.blocking import in_thread
+from runner.blocking import run_in_thread
 from runner.json_data import Json
-from runner.language.risk import changes_world
+from runner.language.risk import has_side_effects
 from runner.language.tools import SqlTool
 from runner.tools.kinds.sql_databases import Database, database_at
 from runner.tools.kinds.sql_rows import rows_of
 from runner.tools.kinds.sql_statement import bound, parameters_of
 from runner.tools.output_limits import start_of
-from runner.tools.protocol import Action, Host, Scope, ToolError
-from runner.tools.templating import pieces_of, preparing, refusal
+from runner.tools.protocol import Action, Scope, ToolContext, ToolError
+from runner.tools.templating import pieces_of, preparing, rejection
 
 _INTERRUPT_SECONDS = 1.0
 
 
-async def open_tools(name: str, spec: SqlTool, host: Host, scope: Scope) -> list[Action]:
+async def open_tools(name: str, spec: SqlTool, host: ToolContext, scope: Scope) -> list[Action]:
     names = parameters_of(spec.sql)
 
     @lru_cache(maxsize=8)
     def database_for(address: str) -> Database:
         """Waits for half the time-out, so that a call that never began says so, and is not left in doubt."""
-        return database_at(address, host.folder, not changes_world(spec.risk), spec.timeout / 2)
+        return database_at(address, host.folder, not has_side_effects(spec.risk), spec.timeout / 2)
 
     async def call(scope: Scope) -> Json:
         with preparing():
             address, args = _address(spec, scope), _arguments(spec, names, scope)
         attempt = _Attempt(spec.sql, args)
         try:
-            return await in_thread(lambda: attempt.run(database_for(address)))
+            return await run_in_thread(lambda: attempt.run(database_for(address)))
         except asyncio.CancelledError:
             attempt.cancelled.set()
-            await in_thread(attempt.interrupt)
+            await run_in_thread(attempt.interrupt)
             raise
 
     return [Action(name, call)]
@@ -51,7 +51,7 @@ async def open_tools(name: str, spec: SqlTool, host: Host, scope: Scope) -> list
 def _address(spec: SqlTool, scope: Scope) -> str:
     pieces = pieces_of(spec.database, scope)
     if any(piece.origin == "args" and not re.fullmatch(r"[\w-]+", piece.text) for piece in pieces):
-        raise refusal("an argument in `database` has to be one word of letters, digits, `_` and `-`; give another")
+        raise rejection("an argument in `database` has to be one word of letters, digits, `_` and `-`; give another")
     return "".join(piece.text for piece in pieces)
 
 
@@ -60,7 +60,7 @@ def _arguments(spec: SqlTool, names: list[str], scope: Scope) -> dict[str, Json]
     args = scope["args"]
     for name in names:
         if name not in args and not (spec.params and name in spec.params.fields):
-            raise refusal(f"the statement reads `:{name}`, which is no argument; add it to `params`")
+            raise rejection(f"the statement reads `:{name}`, which is no argument; add it to `params`")
     return {name: args.get(name) for name in names}
 
 
@@ -87,7 +87,7 @@ class _Attempt:
         except DBAPIError as error:
             raise _failure(database, error) from None
         except (SQLAlchemyError, OverflowError, ValueError, RecursionError) as error:
-            raise refusal(f"the statement failed ({_said(error)}); mend `sql` or the arguments") from None
+            raise rejection(f"the statement failed ({_said(error)}); mend `sql` or the arguments") from None
         finally:
             with suppress(SQLAlchemyError):
                 connection.rollback()
@@ -125,8 +125,8 @@ def _failure(database: Database, error: DBAPIError) -> ToolError:
     if database.is_busy(error):
         return ToolError(f"the database is busy ({said}); try again later", started=False)
     if database.read_only and re.search("read-?only|not authorized|authorization denied", said):
-        return refusal(f"this tool may only read ({said}); give it `risk: write` if it is meant to change things")
-    return refusal(f"the database refused the statement ({said}); mend `sql` or the arguments")
+        return rejection(f"this tool may only read ({said}); give it `risk: write` if it is meant to change things")
+    return rejection(f"the database refused the statement ({said}); mend `sql` or the arguments")
 
 
 def _said(error: Exception) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from runner.tools.templating import refusal
+from runner.tools.templating import rejection
 
 
 class Database:
@@ -51,7 +51,7 @@ class Sqlite(Database):
 
     def connect(self) -> Connection:
         if not os.path.isfile(self._path):  # noqa: PTH113 (a name that is too long raises nothing)
-            raise refusal(f"there is no SQLite file `{self._path}`; create it, or mend `database`")
+            raise rejection(f"there is no SQLite file `{self._path}`; create it, or mend `database`")
         return super().connect()
 
     def prepare(self, connection: Connection, sql: str, cancelled: Callable[[], bool]) -> None:
@@ -124,14 +124,14 @@ def database_at(address: str, folder: Path, read_only: bool, patience: float) ->
     """Connects to nothing yet. `patience` is the seconds to wait for a connection, or for SQLite's lock."""
     if "://" not in address:
         if re.search(r"\bpassword\s*=", address):
-            raise refusal("`database` is neither a path nor a URL; write `postgresql://USER:PASSWORD@HOST/NAME`")
+            raise rejection("`database` is neither a path nor a URL; write `postgresql://USER:PASSWORD@HOST/NAME`")
         return Sqlite(folder / address, read_only, patience)
     url = _parsed(address)
     if url.get_backend_name() == "sqlite":
         return Sqlite(folder / (url.database or ""), read_only, patience)
     postgres = url.drivername in ("postgres", "postgresql", "postgresql+psycopg")
     if read_only and not postgres:
-        raise refusal(
+        raise rejection(
             f"a `{url.drivername}` connection cannot be made read-only; "
             "use SQLite or `postgresql://`, or give the tool `risk: write`"
         )
@@ -139,9 +139,9 @@ def database_at(address: str, folder: Path, read_only: bool, patience: float) ->
         return Postgres(url, read_only, patience) if postgres else Database(url, read_only)
     except ImportError as error:
         mend = "`pip install 'llm-workflow-runner[postgres]'`" if postgres else f"the module `{error.name}`"
-        raise refusal(f"the driver for `{url.drivername}` is missing; get it with {mend}") from None
+        raise rejection(f"the driver for `{url.drivername}` is missing; get it with {mend}") from None
     except (ArgumentError, ValueError):
-        raise refusal(f"SQLAlchemy cannot use this `{url.drivername}` URL; mend `database`") from None
+        raise rejection(f"SQLAlchemy cannot use this `{url.drivername}` URL; mend `database`") from None
 
 
 def _parsed(address: str) -> URL:
@@ -152,4 +152,4 @@ def _parsed(address: str) -> URL:
             return url
     except (ArgumentError, ValueError):
         pass
-    raise refusal("`database` is no valid URL; write `SCHEME://USER:PASSWORD@HOST/NAME`, with the password escaped")
+    raise rejection("`database` is no valid URL; write `SCHEME://USER:PASSWORD@HOST/NAME`, with the password escaped")

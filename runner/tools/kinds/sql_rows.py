@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
-from runner.json_data import Json, to_json, well_formed
+from runner.json_data import Json, replace_surrogates, to_json
 from runner.tools.output_limits import LIMIT, MAX_BYTES
-from runner.tools.templating import refusal
+from runner.tools.templating import rejection
 
 
 def rows_of(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Json]:
@@ -18,7 +18,7 @@ def rows_of(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Json]
         found.append({name: _plain(value) for name, value in zip(names, row, strict=True)})
         size += len(to_json(found[-1]).encode())
         if size > MAX_BYTES:
-            raise refusal(f"the rows pass {LIMIT}, so the statement was undone; ask for fewer, as with `limit`")
+            raise rejection(f"the rows pass {LIMIT}, so the statement was undone; ask for fewer, as with `limit`")
     return found
 
 
@@ -48,8 +48,8 @@ def _plain(value: Any) -> Json:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, dict):
-        return {well_formed(str(key)): _plain(item) for key, item in value.items()}
-    return well_formed(str(value))
+        return {replace_surrogates(str(key)): _plain(item) for key, item in value.items()}
+    return replace_surrogates(str(value))
 
 
 def _number(value: Decimal) -> Json:

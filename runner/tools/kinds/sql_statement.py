@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from runner.json_data import Json, to_json
-from runner.tools.templating import refusal
+from runner.tools.templating import rejection
 
 _NAME = r"[^\W\d]\w*"
 _GAP = r"(?: \s | --[^\n]* | /\*.*?\*/ )*+"
@@ -39,7 +39,7 @@ def bound(sql: str, args: Mapping[str, Json], *, arrays: bool) -> tuple[str, dic
             return _among_none(bool(token["not"]), arrays)
         if name := token["name"]:
             if among_items[-1] and token["whole"] and isinstance(args[name], list):
-                raise refusal(f"the list `:{name}` stands beside other items; give it an `in (:{name})` of its own")
+                raise rejection(f"the list `:{name}` stands beside other items; give it an `in (:{name})` of its own")
             return parameter(name, args[name])
         if token["items"] or token[0] == "(":
             among_items.append(bool(token["items"]))
@@ -57,7 +57,7 @@ def _escaped(text: str) -> str:
 def _items(name: str, value: Json) -> list[Json]:
     items = value if isinstance(value, list) else [value]
     if not _is_flat(items):
-        raise refusal(f"`in (:{name})` takes plain values, not mappings or inner lists; give a list of those")
+        raise rejection(f"`in (:{name})` takes plain values, not mappings or inner lists; give a list of those")
     return items
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runner.errors import InvalidError
 from runner.language.builtins import SandboxSettings
-from runner.tools.protocol import Host, ToolError
+from runner.tools.protocol import ToolContext, ToolError
 from runner.tools.sandbox import bubblewrap
 from runner.tools.sandbox.execution import Guest, Sandbox
 from runner.tools.subprocesses import Launcher
@@ -19,7 +19,7 @@ _PROVEN: set[tuple[str, ...]] = set()
 """Commands that passed the probe, so that a batch does not repeat it for each row."""
 
 
-async def open_sandbox(settings: SandboxSettings, host: Host) -> Sandbox:
+async def open_sandbox(settings: SandboxSettings, host: ToolContext) -> Sandbox:
     launcher = Launcher(host)
     if settings.sandbox != "portable":
         try:
