@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from runner.language.builtins import Remember
 from runner.language.risk import RISKS, Approval, Risk, has_side_effects, strictest
 from runner.language.tools import Tool
 
@@ -28,7 +27,7 @@ class Policy:
         callers = self.caller.level(risk) if self.caller else "allow"
         return strictest(
             tool.approval or self.own_level(risk),
-            "allow" if isinstance(tool, Remember) and callers == "ask" else callers,  # it stays in the runner's home
+            "allow" if tool.writes_internally and callers == "ask" else callers,  # it stays in the runner's home
             "ask" if risk == "critical" else "allow",
         )
 

@@ -39,6 +39,8 @@ class BuiltinTool(Tool):
     """The description that a model sees, unless the file gives one."""
     takes: ClassVar[dict[str, Json]]
     gives: ClassVar[dict[str, Json]]
+    per_run: ClassVar[bool] = False
+    """Whether it keeps data between runs. An isolated run, as in an evaluation, then gets an instance of its own."""
 
     builtin: str
     """The built-in tool's name."""
@@ -175,6 +177,8 @@ class LessonSettings(Spec):
 
 
 class Lessons(BuiltinTool):
+    per_run = True
+
     with_: LessonSettings = Field(default_factory=LessonSettings.model_construct, alias="with")
     """Which lessons."""
 
@@ -193,6 +197,7 @@ class Remember(Lessons):
     """Keeps a lesson for later runs."""
 
     about = "Keep a lesson for later runs."
+    writes_internally = True
     takes, gives = _record(lesson=_text("What to do differently next time."), topic=_TOPIC), _TEXT
 
     builtin: Literal["remember"]

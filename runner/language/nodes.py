@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, cast, get_args
 
 from pydantic import Field, PrivateAttr, ValidationInfo, WrapValidator
 
@@ -61,7 +61,7 @@ def _on_error(raw: Any, handler: Any, info: ValidationInfo) -> Any:
 
 
 class Node(Spec):
-    """What every kind of node takes. On its own it stands in for a node that could not be read."""
+    """The keys that every kind of node takes."""
 
     kind: ClassVar[str] = ""
 
@@ -118,6 +118,10 @@ class Node(Spec):
         return []
 
 
+class InvalidNode(Node):
+    """Replaces a node that could not be parsed, so that the rest of the file is still checked. It never runs."""
+
+
 def _read_nodes(raw: Json, _: object, info: ValidationInfo) -> dict[str, Node]:
     if not isinstance(raw, Map) or not without_extensions(raw):
         raise ValueError("expected nodes by name (a mapping, not a list), such as `draft: {prompt: ...}`")
@@ -125,7 +129,7 @@ def _read_nodes(raw: Json, _: object, info: ValidationInfo) -> dict[str, Node]:
     for name in without_extensions(raw):
         place = raw.key_locations[name]
         kind = kind_of(raw[name], place, NODE_KINDS, f"the node `{name}`", reading)
-        node = (kind and read_spec(kind, raw[name], reading)) or read_spec(Node, Map(place), reading)
+        node = (kind and read_spec(kind, raw[name], reading)) or read_spec(InvalidNode, Map(place), reading)
         assert node is not None
         node._name, node._place = name, place
         nodes[name] = node
@@ -139,8 +143,8 @@ class Block(Spec):
     """The result. By default that of the last node that ran."""
 
     @cached_property
-    def order(self) -> list[Node]:
-        return list(self.nodes.values())
+    def order(self) -> list["AnyNode"]:
+        return cast("list[AnyNode]", list(self.nodes.values()))
 
     @cached_property
     def position(self) -> dict[str, int]:
@@ -347,7 +351,7 @@ class WorkflowNode(Node):
     """Its inputs."""
 
 
-NODE_KINDS: dict[str, type[Node]] = {
-    kind.kind: kind
-    for kind in (PromptNode, ToolNode, ValueNode, AskNode, FailNode, LoopNode, ForEachNode, WorkflowNode)
-}
+AnyNode = PromptNode | ToolNode | ValueNode | AskNode | FailNode | LoopNode | ForEachNode | WorkflowNode | InvalidNode
+"""Match on this union and end with `assert_never`, so that mypy finds every place that a new kind needs."""
+
+NODE_KINDS: dict[str, type[Node]] = {node_type.kind: node_type for node_type in get_args(AnyNode) if node_type.kind}

@@ -36,6 +36,8 @@ class Tool(Spec):
     """What every kind of tool takes. On its own it stands in for a tool that could not be read."""
 
     kind: ClassVar[str] = ""
+    writes_internally: ClassVar[bool] = False
+    """Whether it writes only to the runner's own storage, so that a calling workflow's `ask` does not apply to it."""
 
     description: Label | None = None
     """What the tool does, for the model."""

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from runner.errors import InvalidError
 from runner.json_data import Json, abbreviate, to_json, to_text
-from runner.language.builtins import FetchUrl, Remember, WebSearch
+from runner.language.builtins import FetchUrl, WebSearch
 from runner.language.risk import has_side_effects
 from runner.language.tools import HttpTool, McpTool, Tool
 from runner.messages import Message, ToolCall
@@ -60,7 +60,7 @@ class Script:
         """Whether a tool is kept from running for real."""
         needs_network = isinstance(spec, HttpTool | McpTool | FetchUrl)
         needs_network |= isinstance(spec, WebSearch) and bool(spec.with_.provider or not spec.with_.offline)
-        writes = any(map(has_side_effects, spec.risks_of(name))) and not isinstance(spec, Remember)
+        writes = any(map(has_side_effects, spec.risks_of(name))) and not spec.writes_internally
         return name in self.results or needs_network or writes
 
     def parts_of(self, name: str) -> list[str]:

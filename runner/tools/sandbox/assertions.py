@@ -63,7 +63,7 @@ _WANTED: dict[type[ast.cmpop], tuple[str, str]] = {
 
 class Failed(BaseModel):
     check: int
-    location: int
+    place: int
     """Of the last operand that was evaluated, which in a chain ends the link that broke."""
     values: list[str]
 
@@ -99,9 +99,9 @@ class Checks:
     def expected_and_actual(self, failed: Failed) -> tuple[str | None, str | None]:
         condition = dict(enumerate(self._conditions)).get(failed.check)
         match condition, failed.values:
-            case ast.Compare(left, ops, others), [first, second] if 0 < failed.location <= len(ops):
-                before, after = [left, *others][failed.location - 1 : failed.location + 1]
-                on_right, on_left = _WANTED[type(ops[failed.location - 1])]
+            case ast.Compare(left, ops, others), [first, second] if 0 < failed.place <= len(ops):
+                before, after = [left, *others][failed.place - 1 : failed.place + 1]
+                on_right, on_left = _WANTED[type(ops[failed.place - 1])]
                 if _is_literal(before) and not _is_literal(after):
                     return on_left + first, second
                 return on_right + second, first

@@ -1,0 +1,1 @@
+"""Turns the bytes of a file or an HTTP reply into text."""
