@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from runner.engine.context import Context
-from runner.language.nodes import EVERY_NODE, Block, Handler, Node, WorkflowNode
+from runner.language.nodes import EVERY_NODE, AnyNode, Block, Handler, Node, WorkflowNode
 from runner.tools.toolbox import Toolbox, workflow_is_sequential
 
 
@@ -31,7 +31,7 @@ def must_run_alone(node: Node, toolbox: Toolbox) -> bool:
     )
 
 
-def parallel_group_at(block: Block, index: int, is_alone: Callable[[Node], bool]) -> list[Node]:
+def parallel_group_at(block: Block, index: int, is_alone: Callable[[Node], bool]) -> Sequence[AnyNode]:
     """What a run that comes to this position starts together: one barrier, or all up to the next."""
     order, stop = block.order, index
     while stop < len(order) and not is_alone(order[stop]):
