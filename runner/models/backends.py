@@ -1,51 +1,62 @@
-"""The backends of one run, each imported and prepared when a model first needs it."""
+"""The backends of one run. Each is imported and prepared when a model first needs it."""
 
 import asyncio
 from collections.abc import Callable
 
-from runner.models.endpoints import EMBEDDED, MOCK, Endpoint
+from runner.models.endpoints import DEFAULT_EMBEDDED_MODEL, MOCK, Endpoint
 from runner.models.protocol import Backend
 from runner.models.rate_limit import RateLimiter
 
-_TINY = (
-    f"The embedded model {EMBEDDED.removeprefix('local/')} is tiny: it shows that a workflow runs, and its answers "
-    "are poor. For real work set RUNNER_MODEL, for instance to openai/gpt-4o-mini."
+_SMALL_MODELS = (DEFAULT_EMBEDDED_MODEL,)
+_SMALL_MODEL_NOTICE = (
+    "The embedded model {name} is very small: it shows that a workflow runs, but its answers are poor. "
+    "For real work, set RUNNER_MODEL, for example to openai/gpt-4o-mini."
 )
 
 
 class Backends:
     def __init__(self, notify: Callable[[str], None], scripted: Backend | None = None) -> None:
         self._notify = notify
-        self._made: dict[str, Backend] = {MOCK: scripted} if scripted else {}
-        self._ready: set[object] = set()
-        self._paces: dict[object, RateLimiter] = {}
-        self._preparing = asyncio.Lock()
+        self._backends: dict[str, Backend] = {MOCK: scripted} if scripted else {}
+        self._prepared_models: set[object] = set()
+        self._rate_limiters: dict[object, RateLimiter] = {}
+        self._prepare_lock = asyncio.Lock()
 
     async def ready(self, endpoint: Endpoint) -> Backend:
-        """Raises `ModelError` where the model cannot be used, as with a missing key."""
-        model, kind = endpoint.model, endpoint.backend
-        if (key := (kind, model.name, model.base_url, model.api_key)) not in self._ready:
-            async with self._preparing:
-                if model.name == EMBEDDED:
-                    self._notify(_TINY)
-                if kind not in self._made:
-                    self._made[kind] = self._make(kind)
-                if key not in self._ready:
-                    await self._made[kind].prepare(model)
-                self._ready.add(key)
-        return self._made[kind]
+        """Return the endpoint's backend, prepared for its model.
+
+        Raise `ModelError` if the model cannot be used, for example because its API key is missing.
+        """
+        model = endpoint.model
+        kind = endpoint.backend
+        key = (kind, model.name, model.base_url, model.api_key)
+        if key in self._prepared_models:
+            return self._backends[kind]
+        async with self._prepare_lock:
+            if model.name in _SMALL_MODELS:
+                self._notify(_SMALL_MODEL_NOTICE.format(name=model.name.removeprefix("local/")))
+            if kind not in self._backends:
+                self._backends[kind] = self._create_backend(kind)
+            if key not in self._prepared_models:  # Another task may have prepared it while this one waited.
+                await self._backends[kind].prepare(model)
+                self._prepared_models.add(key)
+        return self._backends[kind]
 
     @property
     def has_local(self) -> bool:
-        return "local" in self._made
+        return "local" in self._backends
 
     def pace(self, endpoint: Endpoint) -> RateLimiter:
+        """Return the rate limiter that all endpoints with this model, URL and limits share."""
         spec = endpoint.spec
-        at_once = 1 if endpoint.backend == "local" else spec.concurrency  # queueing there would eat the time-out
-        key = (endpoint.model.name, endpoint.model.base_url, at_once, spec.rpm)
-        return self._paces.get(key) or self._paces.setdefault(key, RateLimiter(at_once, spec.rpm))
+        # The embedded model generates one reply at a time, and waiting inside it would count toward the timeout.
+        concurrency = 1 if endpoint.backend == "local" else spec.concurrency
+        key = (endpoint.model.name, endpoint.model.base_url, concurrency, spec.rpm)
+        if key not in self._rate_limiters:
+            self._rate_limiters[key] = RateLimiter(concurrency, spec.rpm)
+        return self._rate_limiters[key]
 
-    def _make(self, kind: str) -> Backend:
+    def _create_backend(self, kind: str) -> Backend:
         if kind == "direct":
             from runner.models.openai_backend import DirectBackend
 
@@ -63,5 +74,5 @@ class Backends:
         return LiteLLMBackend()
 
     async def close(self) -> None:
-        for backend in self._made.values():
+        for backend in self._backends.values():
             await backend.close()

@@ -13,12 +13,12 @@ from llguidance import LLMatcher, LLTokenizer
 from runner.json_data import Json
 from runner.messages import Attachment, Message, ToolCall
 from runner.models.local import LocalBackend, backend, download
-from runner.models.local.background import BackgroundTask, work
-from runner.models.local.chat_template import answer_in, chat, message_of, without_system
-from runner.models.local.grammar import grammar
-from runner.models.local.sampling import Sampler
-from runner.models.local.settings import Settings
-from runner.models.local.termination import END, PartialReply, json_endings, text_endings
+from runner.models.local.background import BackgroundTask, run_in_background
+from runner.models.local.chat_template import build_chat, extract_answer, parse_message, without_system_role
+from runner.models.local.generation import Sampler
+from runner.models.local.grammar import build_grammar
+from runner.models.local.settings import GenerationSettings
+from runner.models.local.termination import END_OF_TEXT, PartialReply, json_endings, text_endings
 from runner.models.local.token_budget import TokenBudget
 from runner.models.protocol import Model, ModelError, Request, ToolDefinition
 
@@ -30,19 +30,19 @@ BYTES = LLTokenizer("byte")
 
 
 def allows(request: Request, text: str) -> bool:
-    matcher = LLMatcher(BYTES, grammar(request, 20), log_level=0)
+    matcher = LLMatcher(BYTES, build_grammar(request, 20), log_level=0)
     assert not matcher.is_error(), matcher.get_error()
     return matcher.consume_tokens(list(text.encode())) and matcher.is_accepting()
 
 
-def draft_of(text: str) -> PartialReply:
-    draft = PartialReply()
+def partial_reply(text: str) -> PartialReply:
+    reply = PartialReply()
     for byte in text.encode():
-        draft.add(bytes([byte]))
-    return draft
+        reply.add(bytes([byte]))
+    return reply
 
 
-def refusal(name: str) -> str:
+def prepare_error(name: str) -> str:
     with pytest.raises(ModelError) as caught:
         asyncio.run(LocalBackend(print).prepare(Model(name)))
     return str(caught.value)
@@ -54,15 +54,15 @@ def test_importing_the_package_loads_no_heavy_library() -> None:
 
 
 def test_a_request_without_tools_is_sent_as_it_is() -> None:
-    turns = chat(Request((Message("system", "Be brief"), *ASK)))
+    turns = build_chat(Request((Message("system", "Be brief"), *ASK)))
     assert turns == [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "Hello"}]
-    assert without_system(turns) == [{"role": "user", "content": "Be brief\n\nHello"}]
+    assert without_system_role(turns) == [{"role": "user", "content": "Be brief\n\nHello"}]
 
 
 def test_earlier_calls_and_results_read_like_the_examples() -> None:
     calls = (ToolCall("1", "price", '{"product": "tea"}'), ToolCall("2", "price", '{"product": "jam"}'))
     messages = (*ASK, Message("assistant", "", calls), Message("tool", "3"), Message("tool", "4"))
-    turns = chat(Request(messages, (PRICE,)))
+    turns = build_chat(Request(messages, (PRICE,)))
     assert [turn["role"] for turn in turns] == ["system", *["user", "assistant"] * 5, "user"]
     assert [turn["content"] for turn in turns[-3:]] == [
         "Tools:\n- price(product: string): Look up a price\n\nTask: Hello",
@@ -73,13 +73,19 @@ def test_earlier_calls_and_results_read_like_the_examples() -> None:
 
 def test_only_an_answer_is_streamed() -> None:
     request = Request(ASK, (PRICE,))
-    assert [answer_in(request, text) for text in ("Ans", "Answer: ", "Answer: Hi ", "Call: x")] == ["", "", "Hi", ""]
-    assert message_of(request, 'Call: price {"product": "a"}').calls == (ToolCall("", "price", '{"product": "a"}'),)
-    assert message_of(Request(ASK), "Call: me {maybe}").content == "Call: me {maybe}"
+    assert [extract_answer(request, text) for text in ("Ans", "Answer: ", "Answer: Hi ", "Call: x")] == [
+        "",
+        "",
+        "Hi",
+        "",
+    ]
+    assert parse_message(request, 'Call: price {"product": "a"}').calls == (ToolCall("", "price", '{"product": "a"}'),)
+    assert parse_message(Request(ASK), "Call: me {maybe}").content == "Call: me {maybe}"
 
 
 def test_a_reply_is_a_listed_call_or_an_answer() -> None:
-    call, request = 'Call: price {"product": "tea"}', Request(ASK, (PRICE,))
+    call = 'Call: price {"product": "tea"}'
+    request = Request(ASK, (PRICE,))
     assert allows(request, call)
     assert allows(request, "Answer: 비싸요.\nVery.")
     for wrong in ("Hello", "Answer: ", "Call: price {}", call.replace("price", "cost")):
@@ -125,8 +131,8 @@ def test_a_schema_is_enforced_as_far_as_llguidance_can(schema: Json, good: str, 
     ],
 )
 def test_long_text_ends_only_at_a_natural_break(text: str, piece: str, ends: bool) -> None:
-    assert text_endings(draft_of(text), piece, TokenBudget(99, 10, 99, 99)) == ([END] if ends else [])
-    assert text_endings(draft_of(text), piece, TokenBudget(99, None, 99, 99)) == []
+    assert text_endings(partial_reply(text), piece, TokenBudget(99, 10, 99, 99)) == ([END_OF_TEXT] if ends else [])
+    assert text_endings(partial_reply(text), piece, TokenBudget(99, None, 99, 99)) == []
 
 
 @pytest.mark.parametrize(
@@ -135,8 +141,8 @@ def test_long_text_ends_only_at_a_natural_break(text: str, piece: str, ends: boo
         ('["abc', "d", []),
         ('["a\\"bcdefghij', "k", ['"']),
         ('["Go on now.', " Or", ['"']),
-        ("3.141592653589793", "2", [END, "]", "}", ","]),
-        ("1e99", "9", [END, "]", "}", ","]),
+        ("3.141592653589793", "2", [END_OF_TEXT, "]", "}", ","]),
+        ("1e99", "9", [END_OF_TEXT, "]", "}", ","]),
         ("[1, 2", ",", []),
         ("[1, 2, 3, 4, 5, 6, 7, 8, 9, 1", "0", []),
         ("[1, 2, 3, 4, 5, 6, 7, 8, 9, 10", ",", ["]", "}"]),
@@ -144,39 +150,43 @@ def test_long_text_ends_only_at_a_natural_break(text: str, piece: str, ends: boo
     ],
 )
 def test_json_is_closed_when_its_tokens_run_out(text: str, piece: str, endings: list[str]) -> None:
-    assert json_endings(draft_of(text), piece, TokenBudget(40, None, 25, 12)) == endings
+    assert json_endings(partial_reply(text), piece, TokenBudget(40, None, 25, 12)) == endings
 
 
 def test_digits_may_repeat_but_not_without_end() -> None:
-    sampler, picks = Sampler(Settings(), 0), []
+    sampler = Sampler(GenerationSettings(), 0)
+    picks = []
     for _ in range(25):
-        picks.append(sampler.pick(torch.tensor([5.0, 4.9, 9.0]), b"\1\1\0", penalised=True))
-        sampler.note(picks[-1], b"0")
+        picks.append(sampler.sample(torch.tensor([5.0, 4.9, 9.0]), b"\1\1\0", penalize=True))
+        sampler.record(picks[-1], b"0")
     assert picks == [0] * 24 + [1]
 
 
-def test_a_draft_holds_only_whole_characters() -> None:
-    draft = PartialReply()
-    draft.add("비".encode()[:2])
-    assert draft.text == ""
-    draft.add("비".encode()[2:])
-    assert draft.text == "비"
+def test_a_partial_reply_has_only_complete_characters() -> None:
+    reply = PartialReply()
+    reply.add("비".encode()[:2])
+    assert reply.text == ""
+    reply.add("비".encode()[2:])
+    assert reply.text == "비"
 
 
 @pytest.mark.parametrize(
     ("params", "message"),
     [({"top_pp": 1}, "did you mean `top_p`"), ({"top_p": 0}, "above 0"), ({"seed": "1"}, "a whole number")],
 )
-def test_wrong_params_are_refused(params: Json, message: str) -> None:
+def test_wrong_params_are_rejected(params: Json, message: str) -> None:
     with pytest.raises(ModelError, match=message):
-        Settings.of(Model("local/x", params=params))
+        GenerationSettings.from_model(Model("local/x", params=params))
 
 
 def test_a_null_param_restores_the_default() -> None:
-    assert Settings.of(Model("local/x", temperature=1, params={"temperature": None, "stop": None})) == Settings()
+    assert (
+        GenerationSettings.from_model(Model("local/x", temperature=1, params={"temperature": None, "stop": None}))
+        == GenerationSettings()
+    )
 
 
-def test_attachments_are_refused() -> None:
+def test_attachments_are_rejected() -> None:
     request = Request((Message("user", "Look", files=(Attachment("cat.png", "image/png", "", b""),)),))
     with pytest.raises(ModelError, match=r"only text.*cat\.png"):
         asyncio.run(LocalBackend(print).send(Model("local/x"), request, None))
@@ -184,14 +194,14 @@ def test_attachments_are_refused() -> None:
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(backend, "find_spec", lambda name: None)
-    assert 'pip install ".[local]"' in refusal("local/some/model")
+    assert 'pip install ".[local]"' in prepare_error("local/some/model")
 
 
 def test_a_wrong_name_or_folder_is_explained(tmp_path: Path) -> None:
-    assert "check the spelling" in refusal("local/not/a/repository")
-    assert "there is no model in" in refusal(f"local/{tmp_path}")
+    assert "check the spelling" in prepare_error("local/not/a/repository")
+    assert "there is no model in" in prepare_error(f"local/{tmp_path}")
     (tmp_path / "config.json").write_text("{}")
-    assert "no chat template" in refusal(f"local/{tmp_path}")
+    assert "no chat template" in prepare_error(f"local/{tmp_path}")
 
 
 def test_no_network_is_explained(monkeypatch: pytest.MonkeyPatch) -> None:
@@ -199,18 +209,18 @@ def test_no_network_is_explained(monkeypatch: pytest.MonkeyPatch) -> None:
         raise ConnectionError
 
     monkeypatch.setattr(download, "HfApi", unreachable)
-    assert "check the network" in refusal("local/some/model")
+    assert "check the network" in prepare_error("local/some/model")
 
 
 def test_a_download_is_reported_in_a_few_lines() -> None:
     lines: list[str] = []
-    progress = download.Progress("a/b", 100_000_000, BackgroundTask(lines.append))
+    progress = download.DownloadProgress("a/b", 100_000_000, BackgroundTask(lines.append))
     for _ in range(100):
         progress.add(1_000_000)
     assert lines == [f"Downloading a/b: {done} of 100 MB" for done in (20, 40, 60, 80, 100)]
 
 
-def test_a_job_speaks_on_the_event_loop() -> None:
+def test_a_background_task_delivers_text_on_the_event_loop() -> None:
     threads: list[threading.Thread] = []
-    asyncio.run(work(lambda job: job.say("Hi"), lambda _: threads.append(threading.current_thread())))
+    asyncio.run(run_in_background(lambda task: task.emit("Hi"), lambda _: threads.append(threading.current_thread())))
     assert threads == [threading.current_thread()]

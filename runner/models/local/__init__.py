@@ -1,6 +1,6 @@
-"""The embedded model, `local/REPO_OR_FOLDER`: no key and no server.
+"""The embedded model, `local/REPO_OR_FOLDER`, which runs in this process and needs no API key or server.
 
-Its libraries take seconds to import and may be absent, so `backend` imports the modules that use them only on demand.
+Its libraries take seconds to import and may not be installed, so `backend` imports the modules that use them lazily.
 """
 
 from runner.models.local.backend import LocalBackend

@@ -1,20 +1,22 @@
-"""The embedded model as the gateway sees it."""
+"""The `Backend` implementation for the embedded model."""
 
 import threading
 from collections.abc import Callable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from runner.models.local.background import BackgroundTask, work
-from runner.models.local.settings import Settings
+from runner.models.local.background import BackgroundTask, run_in_background
+from runner.models.local.settings import GenerationSettings
 from runner.models.protocol import Model, ModelError, OnText, Reply, Request
 
 if TYPE_CHECKING:
-    from runner.models.local.model import Network
+    from runner.models.local.model import LoadedModel
 
-_LIBRARIES = ("torch", "transformers", "llguidance")
-_loaded: dict[str, "Network"] = {}
-_loading = threading.Lock()
+_REQUIRED_LIBRARIES = ("torch", "transformers", "llguidance")
+
+_loaded_models: dict[str, "LoadedModel"] = {}
+"""By repository name or folder. All runs in this process share them."""
+_load_lock = threading.Lock()
 
 
 class LocalBackend:
@@ -22,46 +24,61 @@ class LocalBackend:
         self._notify = notify
 
     async def prepare(self, model: Model) -> None:
-        Settings.of(model)
-        await self._network(model)
+        GenerationSettings.from_model(model)  # Report invalid params before the slow download and load.
+        await self._get_or_load(model)
 
     async def send(self, model: Model, request: Request, on_text: OnText | None) -> Reply:
-        settings = Settings.of(model)
-        if files := [file.path for message in request.messages for file in message.files]:
-            raise ModelError(f"`{model.name}` reads only text: use another model, or do not attach `{files[0]}`")
-        network = await self._network(model)
-        return await work(lambda job: _reply(network, settings, request, job), on_text)
+        settings = GenerationSettings.from_model(model)
+        _reject_attachments(model, request)
+        loaded = await self._get_or_load(model)
+        return await run_in_background(lambda task: _generate_reply(loaded, settings, request, task), on_text)
 
     async def close(self) -> None:
-        """Models stay loaded, for the next run in this process."""
+        """Do nothing: models stay loaded for the next run in this process."""
 
-    async def _network(self, model: Model) -> "Network":
+    async def _get_or_load(self, model: Model) -> "LoadedModel":
         source = model.name.removeprefix("local/")
-        return _loaded.get(source) or await work(lambda job: _load(source, job), self._notify)
+        if source in _loaded_models:
+            return _loaded_models[source]
+        return await run_in_background(lambda task: _load_model(source, task), self._notify)
 
 
-def _load(source: str, job: BackgroundTask) -> "Network":
-    if missing := [name for name in _LIBRARIES if find_spec(name) is None]:
-        raise ModelError(
-            f'`local/{source}` needs {missing[0]}: run `pip install ".[local]"` in a clone of runner, '
-            "or choose another model with `--model`"
-        )
-    from runner.models.local.download import locate
-
-    with _loading:
-        if source not in _loaded:
-            folder = locate(source, job)
-            job.check()
-            from runner.models.local.model import Network
-
-            job.check()
-            _loaded[source] = Network(source, folder)
-        return _loaded[source]
+def _reject_attachments(model: Model, request: Request) -> None:
+    for message in request.messages:
+        if message.files:
+            path = message.files[0].path
+            raise ModelError(f"`{model.name}` reads only text: use another model, or do not attach `{path}`")
 
 
-def _reply(network: "Network", settings: Settings, request: Request, job: BackgroundTask) -> Reply:
+def _require_libraries(source: str) -> None:
+    for library in _REQUIRED_LIBRARIES:
+        if find_spec(library) is None:
+            raise ModelError(
+                f'`local/{source}` needs {library}: run `pip install ".[local]"` in a clone of runner, '
+                "or choose another model with `--model`"
+            )
+
+
+def _load_model(source: str, task: BackgroundTask) -> "LoadedModel":
+    _require_libraries(source)
+    from runner.models.local.download import find_or_download
+
+    with _load_lock:
+        if source not in _loaded_models:
+            folder = find_or_download(source, task)
+            task.raise_if_cancelled()
+            from runner.models.local.model import LoadedModel  # Imports torch, which takes seconds.
+
+            task.raise_if_cancelled()
+            _loaded_models[source] = LoadedModel(source, folder)
+        return _loaded_models[source]
+
+
+def _generate_reply(
+    model: "LoadedModel", settings: GenerationSettings, request: Request, task: BackgroundTask
+) -> Reply:
     from runner.models.local.generation import generate
 
-    with network.lock:
-        job.check()
-        return generate(network, settings, request, job)
+    with model.lock:
+        task.raise_if_cancelled()
+        return generate(model, settings, request, task)

@@ -1,4 +1,4 @@
-"""Long work in a thread, which reports to the event loop and stops when nobody waits for it any more."""
+"""Runs slow work in a thread that sends text to the event loop and stops when its caller is cancelled."""
 
 import asyncio
 import threading
@@ -10,50 +10,56 @@ from runner.blocking import run_in_thread
 
 T = TypeVar("T")
 
-_PATIENCE = 10
-"""Seconds that the exit waits for a cancelled job: enough for a step of torch, but not for a download that hangs."""
+_EXIT_TIMEOUT = 10
+"""Seconds that process exit waits for a cancelled task: enough for a torch step, but not for a stalled download."""
+_POLL_INTERVAL = 0.1
 
 
-class Abandoned(BaseException):
-    """Unwinds a job that was cancelled. Not an `Exception`, which libraries would catch and retry."""
+class TaskCancelled(BaseException):
+    """Unwinds a cancelled task. It is not an `Exception`, because libraries would catch that and retry."""
 
 
 @dataclass(frozen=True)
 class BackgroundTask:
-    post: Callable[[str], object]
-    abandoned: threading.Event = field(default_factory=threading.Event)
+    """The handle through which work in a thread emits text and learns that it was cancelled."""
 
-    def check(self) -> None:
-        if self.abandoned.is_set():
-            raise Abandoned
+    on_text: Callable[[str], object]
+    cancelled: threading.Event = field(default_factory=threading.Event)
 
-    def say(self, text: str) -> None:
-        self.check()
-        self.post(text)
+    def raise_if_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise TaskCancelled
+
+    def emit(self, text: str) -> None:
+        self.raise_if_cancelled()
+        self.on_text(text)
 
 
-async def work(task: Callable[[BackgroundTask], T], listener: Callable[[str], None] | None) -> T:
-    """Runs `task` in a thread. What it says reaches `listener` on the event loop, and never after a cancellation."""
+async def run_in_background(function: Callable[[BackgroundTask], T], listener: Callable[[str], None] | None) -> T:
+    """Run `function` in a thread. Pass what it emits to `listener` on the event loop, but never after cancellation."""
     loop = asyncio.get_running_loop()
 
     def deliver(text: str) -> None:
-        if listener and not job.abandoned.is_set():
+        if listener and not task.cancelled.is_set():
             listener(text)
 
     def run() -> T:
-        threading.Thread(target=_hold_exit, args=(threading.current_thread(), job), daemon=False).start()
-        job.check()
-        return task(job)
+        threading.Thread(target=_delay_exit, args=(threading.current_thread(), task), daemon=False).start()
+        task.raise_if_cancelled()
+        return function(task)
 
-    job = BackgroundTask(lambda text: loop.call_soon_threadsafe(deliver, text))
+    task = BackgroundTask(lambda text: loop.call_soon_threadsafe(deliver, text))
     try:
         return await run_in_thread(run)
     finally:
-        job.abandoned.set()
+        task.cancelled.set()
 
 
-def _hold_exit(thread: threading.Thread, job: BackgroundTask) -> None:
-    """A daemon thread that is inside torch when the interpreter ends aborts the process, and `atexit` is too late."""
-    while thread.is_alive() and not job.abandoned.is_set():
-        thread.join(0.1)
-    thread.join(_PATIENCE)
+def _delay_exit(thread: threading.Thread, task: BackgroundTask) -> None:
+    """Keep the interpreter alive until `thread` ends. This must run in a non-daemon thread.
+
+    A daemon thread that is inside torch when the interpreter exits aborts the process, and `atexit` runs too late.
+    """
+    while thread.is_alive() and not task.cancelled.is_set():
+        thread.join(_POLL_INTERVAL)
+    thread.join(_EXIT_TIMEOUT)

@@ -1,99 +1,180 @@
-"""One reply, token by token: the network proposes, the grammar filters, and `ending` may step in."""
+"""Generates one reply, token by token.
 
+For each token, the model scores the vocabulary, the grammar masks what is not allowed, the sampler picks one, and the
+rules in `termination` may replace it with an ending.
+"""
+
+import torch
 from llguidance import LLMatcher
 
 from runner.models.local.background import BackgroundTask
-from runner.models.local.chat_template import answer_in, chat, is_call, message_of
-from runner.models.local.grammar import grammar
-from runner.models.local.model import Network, Reading
-from runner.models.local.sampling import Sampler
-from runner.models.local.settings import Settings
-from runner.models.local.termination import END, PartialReply, json_endings, text_endings
+from runner.models.local.chat_template import build_chat, extract_answer, is_tool_call, parse_message
+from runner.models.local.grammar import build_grammar
+from runner.models.local.model import InferenceSession, LoadedModel
+from runner.models.local.settings import GenerationSettings
+from runner.models.local.termination import END_OF_TEXT, PartialReply, json_endings, text_endings
 from runner.models.local.token_budget import TokenBudget
 from runner.models.protocol import ModelError, Reply, Request, Tokens
 
-_TINY = 450_000_000
-_TINY_TARGET = 96
-"""A model with fewer parameters than `_TINY` has said all it can by then. A larger one is trusted to stop."""
+_SMALL_MODEL_PARAMETERS = 450_000_000
+_SMALL_MODEL_TARGET_TOKENS = 96
+"""A model below `_SMALL_MODEL_PARAMETERS` adds nothing useful past this length. A larger one stops by itself."""
 _TEXT_TEMPERATURE = 0.5
+_MIN_TEMPERATURE = 1e-4
+"""Below this, sampling is greedy."""
+_LOOP_WINDOW = 24
+"""A short sequence counts as a loop once it has repeated for this many tokens."""
+_LOOP_PENALTY = 100
 
 
-def generate(network: Network, settings: Settings, request: Request, job: BackgroundTask) -> Reply:
-    prompt = network.encode(chat(request))
-    writer = _Writer(network, settings, request, job)
-    unread, said = prompt, 0
-    while not writer.ended and writer.draft.tokens < writer.allowance.limit:
-        if len(prompt) + writer.draft.tokens >= network.context:
+def generate(model: LoadedModel, settings: GenerationSettings, request: Request, task: BackgroundTask) -> Reply:
+    """Generate the reply to `request`, and stream the text of an answer through `task`."""
+    prompt = model.encode(build_chat(request))
+    generator = _ReplyGenerator(model, settings, request, task)
+    reply = generator.reply
+    new_tokens = prompt
+    streamed_length = 0
+    while not generator.is_finished and reply.token_count < generator.budget.limit:
+        if len(prompt) + reply.token_count >= model.context_length:
             raise ModelError(
-                f"`{network.name}` holds {network.context:,} tokens, too few for a prompt of {len(prompt):,} "
-                "and its reply: shorten the prompt, or choose a model with a longer context",
+                f"`{model.name}` has a context of {model.context_length:,} tokens, too few for a prompt of "
+                f"{len(prompt):,} and its reply: shorten the prompt, or choose a model with a longer context",
                 too_long=True,
             )
-        unread = writer.advance(unread)
-        if news := answer_in(request, writer.draft.text)[said:]:
-            said += len(news)
-            job.say(news)
-    tokens = Tokens(len(prompt), writer.draft.tokens)
-    return Reply(message_of(request, writer.draft.text), tokens, cut_off=writer.clipped or not writer.ended)
+        new_tokens = generator.step(new_tokens)
+        new_text = extract_answer(request, reply.text)[streamed_length:]
+        if new_text:
+            streamed_length += len(new_text)
+            task.emit(new_text)
+    usage = Tokens(len(prompt), reply.token_count)
+    cut_off = generator.has_truncated_arguments or not generator.is_finished
+    return Reply(parse_message(request, reply.text), usage, cut_off=cut_off)
 
 
-class _Writer:
-    def __init__(self, network: Network, settings: Settings, request: Request, job: BackgroundTask) -> None:
-        target = settings.target_tokens or (_TINY_TARGET if network.size < _TINY else None)
-        self.allowance = TokenBudget.of(request, target)
-        self.draft = PartialReply()
-        self.ended = False
-        self.clipped = False
-        """Whether a tool's argument was shortened. Such a call must not run."""
-        self._network = network
-        self._vocabulary = network.vocabulary
+class _ReplyGenerator:
+    """The state of one reply while it is generated."""
+
+    def __init__(
+        self, model: LoadedModel, settings: GenerationSettings, request: Request, task: BackgroundTask
+    ) -> None:
+        target_tokens = settings.target_tokens
+        if target_tokens is None and model.parameter_count < _SMALL_MODEL_PARAMETERS:
+            target_tokens = _SMALL_MODEL_TARGET_TOKENS
+        is_free_text = not request.tools and request.schema is None
+
+        self.budget = TokenBudget.for_request(request, target_tokens)
+        self.reply = PartialReply()
+        self.is_finished = False
+        self.has_truncated_arguments = False
+        """Whether an argument of a tool call was shortened. Such a call must not run."""
+        self._model = model
+        self._vocabulary = model.vocabulary
         self._request = request
-        self._reading = Reading(network, job)
-        self._matcher = LLMatcher(self._vocabulary, grammar(request, self.allowance.string), log_level=0)
-        self._sampler = Sampler(settings, 0 if request.tools or request.schema is not None else _TEXT_TEMPERATURE)
+        self._session = InferenceSession(model, task)
+        self._matcher = LLMatcher(self._vocabulary, build_grammar(request, self.budget.string_limit), log_level=0)
+        self._sampler = Sampler(settings, default_temperature=_TEXT_TEMPERATURE if is_free_text else 0)
 
-    def advance(self, unread: list[int]) -> list[int]:
-        """Writes the next token and any that the grammar then dictates, and returns those for the network to read."""
-        scores = self._reading.scores_after(unread)
+    def step(self, new_tokens: list[int]) -> list[int]:
+        """Feed `new_tokens` to the model. Append and return the next token, and any that the grammar then forces."""
+        scores = self._session.feed(new_tokens)
         allowed = self._matcher.compute_logit_bias()
-        if self._in_json() and self._matcher.is_accepting() and not allowed[int(scores.argmax())]:
-            return self._write(self._network.ends[:1])  # it wants a word after a bare number, not more digits
-        token = self._sampler.pick(scores, allowed, penalised=self._in_prose())
-        written = self._write(self._ending_instead(token) or [token])
-        return written if self.ended else written + self._write(self._matcher.compute_ff_tokens())
+        if self._is_in_json() and self._matcher.is_accepting() and not allowed[int(scores.argmax())]:
+            # After a bare number, the model prefers a word. Stop here, or the grammar would force more digits.
+            return self._append(self._model.end_tokens[:1])
+        token = self._sampler.sample(scores, allowed, penalize=self._is_in_prose())
+        appended = self._append(self._find_ending(token) or [token])
+        if self.is_finished:
+            return appended
+        forced = self._matcher.compute_ff_tokens()
+        return appended + self._append(forced)
 
-    def _ending_instead(self, token: int) -> list[int] | None:
-        if token in self._network.ends:
+    def _find_ending(self, token: int) -> list[int] | None:
+        """Return the tokens to write instead of `token`, if it is time to end the reply or its current JSON value."""
+        if token in self._model.end_tokens:
             return None
-        endings = json_endings if self._in_json() else text_endings
-        for ending in endings(self.draft, self._vocabulary.decode_str([token]), self.allowance):
-            if ending == END and self._matcher.is_accepting():
-                return self._network.ends[:1]
+        list_endings = json_endings if self._is_in_json() else text_endings
+        for ending in list_endings(self.reply, self._vocabulary.decode_str([token]), self.budget):
+            if ending == END_OF_TEXT and self._matcher.is_accepting():
+                return self._model.end_tokens[:1]
             tokens = self._vocabulary.tokenize_str(ending)
             if tokens and self._matcher.validate_tokens(tokens) == len(tokens):
-                self.clipped |= is_call(self._request, self.draft.text)
+                if self._is_tool_call():
+                    self.has_truncated_arguments = True
                 return tokens
         return None
 
-    def _write(self, tokens: list[int]) -> list[int]:
-        tokens = tokens[: self.allowance.limit - self.draft.tokens]
+    def _append(self, tokens: list[int]) -> list[int]:
+        """Append as many of `tokens` as the limit allows, and return those."""
+        tokens = tokens[: self.budget.limit - self.reply.token_count]
         for token in tokens:
             self._matcher.consume_token(token)
             if self._matcher.is_error():
                 cause = self._matcher.get_error().partition("\n")[0]
-                raise ModelError(f"`{self._network.name}` cannot follow this schema ({cause}): simplify it")
-            piece = b"" if token in self._network.ends else self._vocabulary.decode_bytes([token])
-            if self._in_prose():
-                self._sampler.note(token, piece)
-            self.draft.add(piece)
-            self.ended = token in self._network.ends or self._matcher.is_stopped()
+                raise ModelError(f"`{self._model.name}` cannot follow this schema ({cause}): simplify it")
+            is_end_token = token in self._model.end_tokens
+            token_bytes = b"" if is_end_token else self._vocabulary.decode_bytes([token])
+            if self._is_in_prose():
+                self._sampler.record(token, token_bytes)
+            self.reply.add(token_bytes)
+            self.is_finished = is_end_token or self._matcher.is_stopped()
         return tokens
 
-    def _in_json(self) -> bool:
-        return self._request.schema is not None or is_call(self._request, self.draft.text)
+    def _is_tool_call(self) -> bool:
+        return is_tool_call(self._request, self.reply.text)
 
-    def _in_prose(self) -> bool:
-        """Arguments are not prose: they are mostly copied, and a penalty would spoil the copy."""
-        if is_call(self._request, self.draft.text):
-            return False
-        return self._request.schema is None or self.draft.string_from is not None
+    def _is_in_json(self) -> bool:
+        return self._request.schema is not None or self._is_tool_call()
+
+    def _is_in_prose(self) -> bool:
+        """Return whether the repetition penalty applies to the next token."""
+        if self._is_tool_call():
+            return False  # Arguments are mostly copied from the prompt, and a penalty would corrupt the copy.
+        return self._request.schema is None or self.reply.string_start is not None
+
+
+class Sampler:
+    """Picks each next token, with temperature, top-p and a repetition penalty."""
+
+    def __init__(self, settings: GenerationSettings, default_temperature: float) -> None:
+        self._settings = settings
+        self._temperature = default_temperature if settings.temperature is None else settings.temperature
+        self._random = torch.Generator()
+        seed = self._random.seed() if settings.seed is None else settings.seed
+        self._random.manual_seed(seed)
+        self._penalized_tokens: set[int] = set()
+        self._recent_tokens: list[int] = []
+
+    def record(self, token: int, token_bytes: bytes) -> None:
+        """Make `token` subject to the repetition penalty. Digits are exempt, because a penalty would change numbers."""
+        self._recent_tokens = [*self._recent_tokens, token][-_LOOP_WINDOW:]
+        if not token_bytes.strip().isdigit():
+            self._penalized_tokens.add(token)
+
+    def sample(self, scores: torch.Tensor, allowed: bytes, *, penalize: bool) -> int:
+        """Return the next token. `allowed` has one byte per token, which is zero if the grammar forbids that token."""
+        mask = torch.frombuffer(bytearray(allowed), dtype=torch.uint8)[: len(scores)]
+        scores = scores.masked_fill(mask == 0, -torch.inf)
+        if penalize and self._settings.repetition_penalty != 1:
+            self._penalize_repeats(scores)
+            self._penalize_loops(scores)
+        if self._temperature < _MIN_TEMPERATURE:
+            return int(scores.argmax())
+        probabilities, tokens = (scores / self._temperature).softmax(0).sort(descending=True)
+        cumulative_before = probabilities.cumsum(0) - probabilities
+        nucleus = probabilities[cumulative_before < self._settings.top_p]
+        index = torch.multinomial(nucleus, 1, generator=self._random)
+        return int(tokens[index])
+
+    def _penalize_repeats(self, scores: torch.Tensor) -> None:
+        tokens = torch.tensor(list(self._penalized_tokens), dtype=torch.long)
+        penalty = self._settings.repetition_penalty
+        scores[tokens] = torch.where(scores[tokens] > 0, scores[tokens] / penalty, scores[tokens] * penalty)
+
+    def _penalize_loops(self, scores: torch.Tensor) -> None:
+        """If the recent tokens repeat with some period, penalize the token that would continue the cycle."""
+        recent = self._recent_tokens
+        if len(recent) < _LOOP_WINDOW:
+            return
+        for period in range(1, _LOOP_WINDOW // 2 + 1):
+            if recent[period:] == recent[:-period]:
+                scores[recent[-period]] -= _LOOP_PENALTY
