@@ -68,7 +68,7 @@ def test_a_fence_inside_valid_code_stays(box):
     assert box.run('print("""\n```\nx\n```""")')["output"] == "\n```\nx\n```\n"
 
 
-def test_a_fault_names_its_line(box):
+def test_an_error_names_its_line(box):
     assert box.run("def f():\n    raise ValueError('no')\nprint(1)\nf()") == {
         "ok": False,
         "output": "1\n",
@@ -84,10 +84,13 @@ def test_time_memory_and_output_are_limited(box):
         "output": "so far\n",
         "error": "out of time: stopped after 0.4s",
     }
-    hungry = box.run("x = 'a' * 100_000_000", memory_mb=64)
-    assert hungry["error"] == "MemoryError: out of memory, the limit is 64 MB (line 1 of the code)"
-    loud = box.run("while True: print('a' * 999)")
-    assert (loud["error"], len(loud["output"])) == ("too much output: more than 50,000 bytes", 50_000)
+    out_of_memory = box.run("x = 'a' * 100_000_000", memory_mb=64)
+    assert out_of_memory["error"] == "MemoryError: out of memory, the limit is 64 MB (line 1 of the code)"
+    too_much_output = box.run("while True: print('a' * 999)")
+    assert (too_much_output["error"], len(too_much_output["output"])) == (
+        "too much output: more than 50,000 bytes",
+        50_000,
+    )
 
 
 def test_files_are_out_of_reach(box, tmp_path):
@@ -182,12 +185,12 @@ def test_checks_without_a_running_assert_count(box):
 
 
 def test_a_test_that_checks_nothing_does_not_pass(box):
-    idle = ["add(1, 2)", "def check(f):\n    assert f(1, 2) == 3", "assert (add(1, 2) == 4, 'why')"]
-    idle += ["try:\n    add(1, 2)\n    assert False\nexcept Exception:\n    pass"]
-    assert box.errors(ADD, *idle) == ["the test checked nothing; it must run an `assert` that can fail"] * 4
+    without_checks = ["add(1, 2)", "def check(f):\n    assert f(1, 2) == 3", "assert (add(1, 2) == 4, 'why')"]
+    without_checks += ["try:\n    add(1, 2)\n    assert False\nexcept Exception:\n    pass"]
+    assert box.errors(ADD, *without_checks) == ["the test checked nothing; it must run an `assert` that can fail"] * 4
 
 
-def test_one_test_does_not_spoil_another(box):
+def test_one_test_does_not_affect_another(box):
     code = "kept = []\ndef fail():\n    raise ValueError('k')"
     assert box.errors(code, "kept.append(1)\nwhile True: pass", "fail()", "(", "assert kept == []", seconds=0.4) == [
         "out of time: stopped after 0.4s",
@@ -205,9 +208,9 @@ def test_hanging_tests_end_within_the_timeout(bwrap):
 
 @pytest.mark.parametrize(
     "trick",
-    ["sys.exit(0)", "os._exit(0)", """print('{"raised": null, "answer": {"checks": 1, "failed": null}}')"""],
+    ["sys.exit(0)", "os._exit(0)", """print('{"exception": null, "value": {"checks": 1, "failed": null}}')"""],
 )
-def test_code_cannot_pass_by_leaving_or_printing(box, trick):
+def test_code_cannot_pass_by_exiting_or_printing(box, trick):
     code = f"import os, sys\ndef f():\n    {trick}"
     assert box.test(code, "assert len([]) == 0\nassert f() == 1")["passes"] == 0
 
@@ -223,7 +226,7 @@ def test_a_cancelled_call_ends_its_process(box, monkeypatch):
         async with opened(box.folder, {"builtin": "run_python", "with": {"sandbox": box.name}}) as it:
             monkeypatch.setattr(Launcher, "start", watched)
             with pytest.raises(TimeoutError):
-                await asyncio.wait_for(it(code="while True: pass"), 0.4)
+                await asyncio.wait_for(it(code="while True: pass"), 0.2)
             assert [child.code for child in children] == [-9]
 
     asyncio.run(cancel())
@@ -243,7 +246,7 @@ def test_without_bubblewrap_the_portable_sandbox_is_announced(tmp_path, broken_b
     assert "subset of Python" in notice
 
 
-def test_a_sandbox_that_cannot_work_is_refused(tmp_path, broken_bubblewrap, monkeypatch):
+def test_a_sandbox_that_cannot_work_is_rejected(tmp_path, broken_bubblewrap, monkeypatch):
     with pytest.raises(InvalidError, match=r"bubblewrap cannot work here.*set `sandbox: portable`"):
         Sandbox(tmp_path, "bubblewrap").run("1")
     monkeypatch.setattr(selection, "find_spec", lambda name: None)

@@ -1,4 +1,4 @@
-"""Runs each test of some code in a sandbox of its own, so that none can spoil another."""
+"""The `run_tests` tool. Each test runs in its own sandbox, so that no test can affect another."""
 
 import ast
 import time
@@ -10,80 +10,100 @@ from runner.errors import format_names
 from runner.json_data import Json
 from runner.language.builtins import RunTests
 from runner.tools.protocol import Scope, ToolContext
-from runner.tools.sandbox.assertions import RECORDER, SEEN, Checks, Seen
-from runner.tools.sandbox.execution import Ran, Sandbox, deadline_within
+from runner.tools.sandbox.assertions import RECORDER_SOURCE, REPORT_VARIABLE, CheckReport, InstrumentedTest
+from runner.tools.sandbox.execution import Sandbox, SandboxResult, compute_deadline
 from runner.tools.sandbox.selection import open_sandbox
-from runner.tools.sandbox.source import Source, UnreadableError
+from runner.tools.sandbox.source import EditableSource, InvalidSourceError
 
-_MAX_OUTPUT = 5_000_000
-"""Nobody reads it, and a stray `print` in a loop should not fail sound code."""
-_KEPT_FOR_A_TEST = 1.0
-"""The seconds that tests which hang must leave to each later one."""
+_MAX_OUTPUT_BYTES = 5_000_000
+"""Large, because nobody reads the output, and a leftover `print` in a loop should not fail correct code."""
+_RESERVED_SECONDS_PER_TEST = 1.0
+"""The time that a test that hangs must leave for each later test."""
 
 
-async def open_call(spec: RunTests, host: ToolContext, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
-    sandbox = await open_sandbox(spec.with_, host)
+async def open_call(spec: RunTests, context: ToolContext, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
+    sandbox = await open_sandbox(spec.with_, context)
 
     async def call(scope: Scope) -> Json:
-        deadline, tests = deadline_within(spec.timeout), scope["args"]["tests"]
+        deadline = compute_deadline(spec.timeout)
+        tests = scope["args"]["tests"]
         try:
-            code = _as_imported(Source("code", scope["args"]["code"]))
-        except UnreadableError as error:
-            return _summary([{"test": test} | _verdict(str(error)) for test in tests])
+            code = _disable_main_block(scope["args"]["code"])
+        except InvalidSourceError as error:
+            return _summarize([{"test": test} | _build_outcome(str(error)) for test in tests])
         results = []
-        for number, test in enumerate(tests):
-            verdict = await _try(sandbox, code, test, _share(deadline, len(tests) - number))
-            results.append({"test": test} | verdict)
-        return _summary(results)
+        for index, test in enumerate(tests):
+            test_deadline = _compute_test_deadline(deadline, tests_left=len(tests) - index)
+            outcome = await _run_test(sandbox, code, test, test_deadline)
+            results.append({"test": test} | outcome)
+        return _summarize(results)
 
     return call
 
 
-def _as_imported(code: Source) -> str:
-    """Turns off `if __name__ == "__main__":` in the text, since the portable sandbox cannot set `__name__`."""
-    for statement in code.tree.body:
-        match statement:
-            case ast.If(ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")]) as guard):
-                code.prefix(guard, "False and ")
-    return code.text
+def _disable_main_block(code: str) -> str:
+    """Rewrite code so that `if __name__ == "__main__":` is skipped. The portable sandbox cannot set `__name__`."""
+    source = EditableSource("code", code)
+    for statement in source.tree.body:
+        if isinstance(statement, ast.If) and _is_main_check(statement.test):
+            source.insert_before(statement.test, "False and ")
+    return source.render()
 
 
-def _share(deadline: float, tests_left: int) -> float:
-    """When the next test must end."""
-    return deadline - (tests_left - 1) * min(_KEPT_FOR_A_TEST, (deadline - time.monotonic()) / tests_left)
+def _is_main_check(condition: ast.expr) -> bool:
+    match condition:
+        case ast.Compare(left=ast.Name("__name__"), ops=[ast.Eq()], comparators=[ast.Constant("__main__")]):
+            return True
+        case _:
+            return False
 
 
-async def _try(sandbox: Sandbox, code: str, test: str, deadline: float) -> dict[str, Json]:
+def _compute_test_deadline(deadline: float, tests_left: int) -> float:
+    """Return when the next test must end, so that the tests after it still have time before `deadline`."""
+    equal_share = (deadline - time.monotonic()) / tests_left
+    reserved_per_test = min(_RESERVED_SECONDS_PER_TEST, equal_share)
+    later_tests = tests_left - 1
+    return deadline - later_tests * reserved_per_test
+
+
+async def _run_test(sandbox: Sandbox, code: str, test: str, deadline: float) -> dict[str, Json]:
     if deadline <= time.monotonic():
-        return _verdict("out of time: the tool's `timeout` left none for this test")
+        return _build_outcome("out of time: the tool's `timeout` left none for this test")
     try:
-        checks = Checks(test)
-    except UnreadableError as error:
-        return _verdict(str(error))
-    steps = [("setup", RECORDER), ("code", code), ("test", checks.text)]
-    return _judged(await sandbox.run(steps, ask=SEEN, deadline=deadline, max_output=_MAX_OUTPUT), checks)
+        instrumented = InstrumentedTest(test)
+    except InvalidSourceError as error:
+        return _build_outcome(str(error))
+    steps = [("setup", RECORDER_SOURCE), ("code", code), ("test", instrumented.text)]
+    result = await sandbox.run(steps, expression=REPORT_VARIABLE, deadline=deadline, max_output_bytes=_MAX_OUTPUT_BYTES)
+    return _evaluate_result(result, instrumented)
 
 
-def _judged(ran: Ran, checks: Checks) -> dict[str, Json]:
+def _evaluate_result(result: SandboxResult, test: InstrumentedTest) -> dict[str, Json]:
+    """Decide whether a test passed. It must have run to its end, and each of its functions must have run a check."""
     try:
-        seen = Seen.model_validate(ran.answer)
+        report = CheckReport.model_validate(result.value)
     except ValidationError:
-        return _verdict(ran.error or "the test gave no verdict")
-    if ran.raised and ran.raised.kind == "AssertionError" and seen.failed:
-        return _verdict(ran.error, *checks.expected_and_actual(seen.failed))
-    if ran.error is None and not seen.checks:
-        return _verdict("the test checked nothing; it must run an `assert` that can fail")
-    if ran.error is None and (idle := checks.not_run(seen)):
-        return _verdict(
-            f"no check ran in {format_names(idle)}; give each test a name of its own, and an `assert` that it reaches"
-        )
-    return _verdict(ran.error)
+        return _build_outcome(result.error or "the test gave no verdict")
+
+    if result.exception and result.exception.kind == "AssertionError" and report.failed:
+        expected, actual = test.describe_failure(report.failed)
+        return _build_outcome(result.error, expected, actual)
+    if result.error is not None:
+        return _build_outcome(result.error)
+    if not report.checks:
+        return _build_outcome("the test checked nothing; it must run an `assert` that can fail")
+    unreached = test.find_unreached_functions(report)
+    if unreached:
+        hint = "give each test a name of its own, and an `assert` that it reaches"
+        return _build_outcome(f"no check ran in {format_names(unreached)}; {hint}")
+    return _build_outcome(error=None)
 
 
-def _verdict(error: str | None, expected: str | None = None, actual: str | None = None) -> dict[str, Json]:
+def _build_outcome(error: str | None, expected: str | None = None, actual: str | None = None) -> dict[str, Json]:
     return {"passed": error is None, "expected": expected, "actual": actual, "error": error}
 
 
-def _summary(results: list[dict[str, Json]]) -> Json:
-    passes = sum(result["passed"] for result in results)
-    return {"passed": passes == len(results), "passes": passes, "failures": len(results) - passes, "results": results}
+def _summarize(results: list[dict[str, Json]]) -> Json:
+    passes = sum(1 for result in results if result["passed"])
+    failures = len(results) - passes
+    return {"passed": failures == 0, "passes": passes, "failures": failures, "results": results}

@@ -1,1 +1,1 @@
-"""Runs code that nobody has read, away from the user's files, environment and network."""
+"""Runs untrusted Python code with no access to the user's files, environment or network."""

@@ -1,4 +1,4 @@
-"""The bubblewrap command: an empty world, with the interpreter and its standard library lent read-only."""
+"""Builds the bubblewrap command: an empty file system, with Python and its standard library mounted read-only."""
 
 import shutil
 import sys
@@ -7,52 +7,87 @@ from functools import cache
 from pathlib import Path
 
 from runner.tools.protocol import ToolError
-from runner.tools.sandbox.execution import Guest
+from runner.tools.sandbox.execution import GuestCommand
 
-_SCRATCH_BYTES = 32 * 2**20
-_ENV = {
+_TMP_BYTES = 32 * 2**20
+_NOBODY_ID = "65534"
+_GUEST_FILES = ("cpython_guest.py", "confinement.py")
+_GUEST_ENV = {
     "HOME": "/tmp",
     "LD_LIBRARY_PATH": "/python/lib",
-    "PYTHONHASHSEED": "0",  # the order of a set must not decide whether a test passes this time
+    "PYTHONHASHSEED": "0",  # A test's result must not vary with the iteration order of a set.
     "PYTHONHOME": "/python",
     "PYTHONPATH": "/guest",
     "PYTHONUTF8": "1",
 }
 
 
-def guest() -> Guest:
-    """There is no /proc and no /dev: under root their files would be the code's own."""
+def build_command() -> GuestCommand:
+    """Return the command that starts the sandbox, or raise `ToolError` if bubblewrap is not available.
+
+    /proc and /dev are not mounted, because the code would own their files if the runner runs as root.
+    """
     if sys.platform != "linux":
         raise ToolError("it needs Linux")
-    if not (program := shutil.which("bwrap")):
+    program = shutil.which("bwrap")
+    if not program:
         raise ToolError("`bwrap` is not installed")
-    words = [str(Path(program).absolute()), "--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL"]
-    words += ["--uid", "65534", "--gid", "65534", "--hostname", "sandbox", *_lent()]
-    words += ["--size", str(_SCRATCH_BYTES), "--tmpfs", "/tmp", "--chdir", "/tmp", "--remount-ro", "/"]
-    words += [word for name, value in _ENV.items() for word in ("--setenv", name, value)]
-    return Guest((*words, "/python/bin/python", "-SPBu", "-Wignore", "/guest/cpython_guest.py"), {})
+
+    argv = [str(Path(program).absolute())]
+    argv += ["--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL"]
+    argv += ["--uid", _NOBODY_ID, "--gid", _NOBODY_ID, "--hostname", "sandbox"]
+    argv += _build_mount_options()
+    argv += ["--size", str(_TMP_BYTES), "--tmpfs", "/tmp", "--chdir", "/tmp", "--remount-ro", "/"]
+    for name, value in _GUEST_ENV.items():
+        argv += ["--setenv", name, value]
+    argv += ["/python/bin/python", "-SPBu", "-Wignore", "/guest/cpython_guest.py"]
+    return GuestCommand(tuple(argv), env={})
 
 
 @cache
-def _lent() -> list[str]:
-    """Python is moved to /python, since its real path may name the user's home."""
+def _build_mount_options() -> list[str]:
+    mounts = _find_mounts()
+    options = []
+    for target, source in mounts.items():
+        if source.exists():
+            options += ["--ro-bind", str(source), target]
+    # Cover installed packages with empty read-only folders, so that only the standard library is visible.
+    for target, source in mounts.items():
+        for packages in _find_package_folders(source):
+            covered = f"{target}/{packages.relative_to(source)}"
+            options += ["--tmpfs", covered, "--remount-ro", covered]
+    return options
+
+
+def _find_mounts() -> dict[str, Path]:
+    """Map each path in the sandbox to its source on the host.
+
+    Python is mounted at /python, because its real path may reveal the user's home folder.
+    """
+    interpreter = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
     stdlib = Path(sysconfig.get_path("stdlib"))
-    inside = f"/python/{sys.platlibdir}/{stdlib.name}"
-    places = {"/python/bin/python": Path(getattr(sys, "_base_executable", sys.executable)).resolve(), inside: stdlib}
-    places |= {f"/guest/{name}": Path(__file__).with_name(name) for name in ("cpython_guest.py", "confinement.py")}
-    places |= {str(path): path for path in _system_libraries()}
+    mounts = {"/python/bin/python": interpreter, f"/python/{sys.platlibdir}/{stdlib.name}": stdlib}
+    for name in _GUEST_FILES:
+        mounts[f"/guest/{name}"] = Path(__file__).with_name(name)
+    for path in _find_system_libraries():
+        mounts[str(path)] = path
     if sys.base_prefix != "/usr":
-        places |= {f"/python/lib/{path.name}": path for path in Path(sys.base_prefix, "lib").glob("*.so*")}
-    words = [word for place, path in places.items() if path.exists() for word in ("--ro-bind", str(path), place)]
-    for place, path in places.items():
-        for packages in (path / "site-packages", path / "dist-packages", *path.glob("python3*/site-packages")):
-            if packages.is_dir():
-                hidden = f"{place}/{packages.relative_to(path)}"
-                words += ["--tmpfs", hidden, "--remount-ro", hidden]
-    return words
+        for path in Path(sys.base_prefix, "lib").glob("*.so*"):
+            mounts[f"/python/lib/{path.name}"] = path
+    return mounts
 
 
-def _system_libraries() -> list[Path]:
-    """Not all of /usr, where containers often keep the project."""
-    folders = ["lib64", *(f"lib/{path.name}" for path in Path("/usr/lib").glob("*-linux-gnu*"))]
-    return [*(Path(root, folder) for root in ("/", "/usr") for folder in folders), *Path("/lib").glob("ld-*.so*")]
+def _find_package_folders(folder: Path) -> list[Path]:
+    candidates = [folder / "site-packages", folder / "dist-packages", *folder.glob("python3*/site-packages")]
+    return [candidate for candidate in candidates if candidate.is_dir()]
+
+
+def _find_system_libraries() -> list[Path]:
+    """Return the library folders and the dynamic loader, but not all of /usr: containers often keep a project there."""
+    folders = ["lib64"]
+    folders += [f"lib/{path.name}" for path in Path("/usr/lib").glob("*-linux-gnu*")]
+    paths = []
+    for root in ("/", "/usr"):
+        paths += [Path(root, folder) for folder in folders]
+    paths += Path("/lib").glob("ld-*.so*")
+    return paths

@@ -1,7 +1,9 @@
-"""The limits that a process inside bubblewrap puts on itself, for good, before it runs any code.
+"""The irreversible limits that the process inside bubblewrap puts on itself before it runs any untrusted code.
 
-Namespaces hide things but count nothing. The limit on memory is for each process, and the one on processes does not
-bind root, so the code gets one process with one thread.
+Namespaces isolate a process, but do not limit its resources. The memory limit applies to each process separately, and
+the limit on the number of processes does not apply to root, so the code is restricted to one process with one thread.
+
+This module runs inside the sandbox, so it must not import from `runner`.
 """
 
 import ctypes
@@ -10,27 +12,30 @@ import os
 import resource
 import struct
 
-_MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
-"""The column of `_REFUSED`, and the kernel's name for the calling convention."""
-_REFUSED = {
-    # more processes or threads
+_MAX_OPEN_FILES = 64
+_CPU_GRACE_SECONDS = 2
+
+_ARCHITECTURES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
+"""For each machine type, its column in `_BLOCKED_SYSCALLS` and the kernel's AUDIT_ARCH value."""
+_BLOCKED_SYSCALLS = {
+    # Start more processes or threads.
     "clone": (56, 220),
     "clone3": (435, 435),
     "fork": (57, None),
     "vfork": (58, None),
     "io_uring_setup": (425, 425),
-    # memory that the limit does not count
+    # Allocate memory that the limit does not count.
     "memfd_create": (319, 279),
     "memfd_secret": (447, 447),
     "msgget": (68, 186),
     "semget": (64, 190),
     "shmget": (29, 194),
-    # what namespaces leave shared: some kinds of socket, and the user's keyring
+    # Reach what namespaces leave shared: some kinds of socket, and the user's keyring.
     "socket": (41, 198),
     "add_key": (248, 217),
     "keyctl": (250, 219),
     "request_key": (249, 218),
-    # ways round this filter, or to new privileges
+    # Bypass this filter, or gain new privileges.
     "process_vm_writev": (311, 271),
     "ptrace": (101, 117),
     "unshare": (272, 97),
@@ -38,42 +43,69 @@ _REFUSED = {
     "perf_event_open": (298, 241),
     "userfaultfd": (323, 282),
 }
-_LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
-_ALLOW, _REFUSE = 0x7FFF0000, 0x00050000 | errno.EPERM
-_NUMBER_AT, _CONVENTION_AT, _FIRST_X32_NUMBER = 0, 4, 0x40000000
-_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 22, 2
+"""System call numbers on x86_64 and on aarch64. None means that the call does not exist there."""
+
+_Instruction = tuple[int, int, int, int]
+"""A classic BPF instruction: the opcode, how many instructions to skip if true and if false, and the operand."""
+_BPF_LOAD = 0x20
+_BPF_JUMP_IF_EQUAL = 0x15
+_BPF_JUMP_IF_AT_LEAST = 0x35
+_BPF_RETURN = 0x06
+
+_PR_SET_SECCOMP = 22
+_SECCOMP_MODE_FILTER = 2
+_SECCOMP_RET_ALLOW = 0x7FFF0000
+_SECCOMP_RET_ERRNO = 0x00050000
+_SYSCALL_NUMBER_OFFSET = 0
+_ARCHITECTURE_OFFSET = 4
+_FIRST_X32_SYSCALL = 0x40000000
 
 
-def confine(seconds: float, memory: int) -> None:
-    _refuse_calls()
-    _lower(resource.RLIMIT_CORE, 0)
-    _lower(resource.RLIMIT_NOFILE, 64)
-    _lower(resource.RLIMIT_CPU, int(seconds) + 2)
-    _lower(resource.RLIMIT_AS, memory)
+def confine(seconds: float, memory_bytes: int) -> None:
+    """Block dangerous system calls, and limit the resources of the current process."""
+    _install_seccomp_filter()
+    _lower_limit(resource.RLIMIT_CORE, 0)
+    _lower_limit(resource.RLIMIT_NOFILE, _MAX_OPEN_FILES)
+    _lower_limit(resource.RLIMIT_CPU, int(seconds) + _CPU_GRACE_SECONDS)
+    _lower_limit(resource.RLIMIT_AS, memory_bytes)
 
 
-def _lower(limit: int, value: int) -> None:
-    _, most = resource.getrlimit(limit)
-    value = value if most == resource.RLIM_INFINITY else min(value, most)
+def _lower_limit(limit: int, value: int) -> None:
+    _, hard_limit = resource.getrlimit(limit)
+    if hard_limit != resource.RLIM_INFINITY:
+        value = min(value, hard_limit)
     resource.setrlimit(limit, (value, value))
 
 
-def _refuse_calls() -> None:
-    if (machine := os.uname().machine) not in _MACHINES:
+def _install_seccomp_filter() -> None:
+    machine = os.uname().machine
+    if machine not in _ARCHITECTURES:
         raise SystemExit(f"system calls cannot be filtered on {machine}")
-    rules = _filter(*_MACHINES[machine])
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
-    program = struct.pack("HP", len(rules), ctypes.addressof(code))
-    if ctypes.CDLL(None).prctl(_PR_SET_SECCOMP, ctypes.c_ulong(_SECCOMP_MODE_FILTER), program):
+    instructions = _build_filter(machine)
+    packed = b"".join(struct.pack("HBBI", *instruction) for instruction in instructions)  # struct sock_filter[]
+    buffer = ctypes.create_string_buffer(packed)
+    program = struct.pack("HP", len(instructions), ctypes.addressof(buffer))  # struct sock_fprog
+    status = ctypes.CDLL(None).prctl(_PR_SET_SECCOMP, ctypes.c_ulong(_SECCOMP_MODE_FILTER), program)
+    if status != 0:
         raise SystemExit("the kernel does not filter system calls")
 
 
-def _filter(column: int, convention: int) -> list[tuple[int, int, int, int]]:
-    """Classic BPF: an operation, how many rules to skip if true and if false, and a value."""
-    refuse = (_RETURN, 0, 0, _REFUSE)
-    rules = [(_LOAD, 0, 0, _CONVENTION_AT), (_IF_EQUAL, 1, 0, convention), refuse]
-    rules += [(_LOAD, 0, 0, _NUMBER_AT), (_IF_AT_LEAST, 0, 1, _FIRST_X32_NUMBER), refuse]
-    for numbers in _REFUSED.values():
-        if (number := numbers[column]) is not None:
-            rules += [(_IF_EQUAL, 0, 1, number), refuse]
-    return [*rules, (_RETURN, 0, 0, _ALLOW)]
+def _build_filter(machine: str) -> list[_Instruction]:
+    column, audit_arch = _ARCHITECTURES[machine]
+    deny = (_BPF_RETURN, 0, 0, _SECCOMP_RET_ERRNO | errno.EPERM)
+    allow = (_BPF_RETURN, 0, 0, _SECCOMP_RET_ALLOW)
+    instructions = [
+        # Deny calls through another architecture's ABI or the x32 ABI, which number their calls differently.
+        (_BPF_LOAD, 0, 0, _ARCHITECTURE_OFFSET),
+        (_BPF_JUMP_IF_EQUAL, 1, 0, audit_arch),
+        deny,
+        (_BPF_LOAD, 0, 0, _SYSCALL_NUMBER_OFFSET),
+        (_BPF_JUMP_IF_AT_LEAST, 0, 1, _FIRST_X32_SYSCALL),
+        deny,
+    ]
+    for numbers in _BLOCKED_SYSCALLS.values():
+        number = numbers[column]
+        if number is not None:
+            instructions += [(_BPF_JUMP_IF_EQUAL, 0, 1, number), deny]
+    instructions.append(allow)
+    return instructions

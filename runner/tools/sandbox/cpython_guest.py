@@ -1,4 +1,7 @@
-"""The program inside bubblewrap, where the runner's package is absent. `running.py` says what it reads and writes."""
+"""The guest program that runs inside bubblewrap. `execution.py` describes its input and output.
+
+The `runner` package is not available there, so this module must not import from it.
+"""
 
 import builtins
 import json
@@ -7,53 +10,85 @@ import sys
 from types import ModuleType
 from typing import Any
 
+_STDOUT_FD = 1
+_STDERR_FD = 2
+_MEMORY_RESERVE_BYTES = 2 * 2**20
+_MAX_KIND_LENGTH = 100
+_MAX_MESSAGE_LENGTH = 1000
+_REPORTED_STEPS = ("code", "test")
+
 
 def main() -> None:
     job = json.loads(sys.stdin.buffer.read())
-    mark, channel = job["mark"].encode(), os.dup(1)
-    write, dumps, leave, streams = os.write, json.dumps, os._exit, (sys.stdout, sys.stderr)  # code may replace these
-    names = _fresh_globals()
-    reserve = bytes(2**21)  # room to report that memory ran out
-    __import__("confinement").confine(job["seconds"], job["memory"])
-    os.dup2(1, 2)
-    write(channel, mark)
-    raised = None
+    marker = job["marker"].encode()
+
+    # Keep private references to these, because the untrusted code may close or replace them.
+    report_fd = os.dup(_STDOUT_FD)
+    write = os.write
+    dumps = json.dumps
+    exit_process = os._exit
+    original_streams = (sys.stdout, sys.stderr)
+
+    namespace = _create_namespace()
+    memory_reserve = bytes(_MEMORY_RESERVE_BYTES)  # Freed after an exception, to leave room to report a MemoryError.
+    confinement = __import__("confinement")  # It is a top-level module only inside the sandbox.
+    confinement.confine(job["seconds"], job["memory_bytes"])
+    os.dup2(_STDOUT_FD, _STDERR_FD)
+    write(report_fd, marker)
+
+    exception = None
     try:
         for name, source in job["steps"]:
-            exec(compile(source, name, "exec"), names)
+            exec(compile(source, name, "exec"), namespace)
     except BaseException as error:
-        del reserve
-        raised = _described(error)
-    for stream in (*streams, sys.stdout):
+        del memory_reserve
+        exception = _describe_exception(error)
+
+    for stream in (*original_streams, sys.stdout):
         _flush(stream)
-    write(channel, mark + dumps({"raised": raised, "answer": eval(job["ask"], names)}).encode())
-    leave(0)
+    report = {"exception": exception, "value": eval(job["expression"], namespace)}
+    write(report_fd, marker + dumps(report).encode())
+    exit_process(0)
 
 
-def _fresh_globals() -> dict[str, Any]:
-    """Those of a real module, since dataclasses and pickle look it up, and tests often import from `solution`."""
-    module = sys.modules["__main__"] = sys.modules["solution"] = ModuleType("__main__")
-    vars(builtins).update(exit=sys.exit, quit=sys.exit)
+def _create_namespace() -> dict[str, Any]:
+    """Return the globals in which the steps run.
+
+    They belong to a real module, because dataclasses and pickle look it up, and tests often import from `solution`.
+    """
+    module = ModuleType("__main__")
+    sys.modules["__main__"] = module
+    sys.modules["solution"] = module
+    vars(builtins).update(exit=sys.exit, quit=sys.exit)  # `site` defines these, and it is not loaded.
     sys.argv = ["code"]
     return vars(module)
 
 
-def _described(error: BaseException) -> dict[str, object]:
-    lines, trace = [], error.__traceback__
-    while trace:
-        lines.append((trace.tb_frame.f_code.co_filename, trace.tb_lineno))
-        trace = trace.tb_next
+def _describe_exception(error: BaseException) -> dict[str, object]:
+    """Return the fields of an `execution.GuestException`."""
+    innermost_lines = {}
+    traceback = error.__traceback__
+    while traceback:
+        step = traceback.tb_frame.f_code.co_filename
+        if step in _REPORTED_STEPS and traceback.tb_lineno:
+            innermost_lines[step] = traceback.tb_lineno
+        traceback = traceback.tb_next
     try:
         message = str(error)
     except Exception:
         message = ""
-    if isinstance(error, SyntaxError) and error.filename in ("code", "test") and error.lineno:
-        message, lines = error.msg, [(error.filename, error.lineno)]
-    innermost = {name: line for name, line in lines if name in ("code", "test") and line}
-    return {"kind": type(error).__name__[:100], "message": message[:1000], "lines": list(innermost.items())}
+    if isinstance(error, SyntaxError) and error.filename in _REPORTED_STEPS and error.lineno:
+        message = error.msg
+        innermost_lines = {error.filename: error.lineno}
+    return {
+        "kind": type(error).__name__[:_MAX_KIND_LENGTH],
+        "message": message[:_MAX_MESSAGE_LENGTH],
+        "lines": list(innermost_lines.items()),
+    }
 
 
 def _flush(stream: Any) -> None:
+    """Flush a stream that the untrusted code may have closed or replaced."""
     try:
         stream.flush()
     except Exception:

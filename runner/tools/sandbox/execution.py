@@ -1,7 +1,13 @@
-"""One run of code in a sandbox of its own, and what became of it.
+"""Runs code once in a new sandbox process, and collects the result.
 
-A guest program reads a job as JSON. It writes the job's mark when it is ready, then what the code prints, then the
-mark again and a report. The mark is random, so nothing that code prints is taken for a report.
+The process runs a guest program, `cpython_guest.py` or `monty_guest.py`. The guest reads a job as JSON from standard
+input (see `Sandbox.run`), and writes these to standard output:
+
+1. the job's marker, when it is ready to run the code;
+2. whatever the code prints;
+3. the marker again, followed by a `_GuestReport` as JSON.
+
+The marker is random, so that nothing the code prints can be mistaken for a report.
 """
 
 import asyncio
@@ -11,7 +17,6 @@ import secrets
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO
 
@@ -24,124 +29,166 @@ from runner.tools.output_limits import plain, start_of
 from runner.tools.protocol import ToolError
 from runner.tools.subprocesses import Launcher
 
-Step = tuple[str, str]
-"""A name and source. Steps share their globals. Errors name lines of `code` and `test`, and of no other step."""
+SandboxStep = tuple[str, str]
+"""A name and Python source. Steps share their globals. Errors cite lines only in the steps `code` and `test`."""
 
-_REPORT_BYTES = 64_000
+_CHUNK_BYTES = 65536
+_MAX_REPORT_BYTES = 64_000
+_MAX_GUEST_SECONDS = 1e6
+_MAX_SHUTDOWN_SECONDS = 2.5
 
 
 @dataclass(frozen=True)
-class Guest:
-    """How to start a sandbox."""
+class GuestCommand:
+    """The command line and the environment that start a guest program."""
 
-    words: tuple[str, ...]
+    argv: tuple[str, ...]
     env: Mapping[str, str]
 
 
-class Raised(BaseModel):
+class GuestException(BaseModel):
+    """An exception that the code in the sandbox raised."""
+
     kind: str
+    """The name of the exception's class."""
     message: str
     lines: list[tuple[str, int]]
-    """Step and line of each frame, outermost first."""
+    """The step name and line number of frames in the traceback, outermost first."""
 
     def __str__(self) -> str:
+        summary = f"{self.kind}: {start_of(self.message)}" if self.message else self.kind
         innermost = dict(self.lines)
-        places = [f"line {innermost[name]} of the {name}" for name in ("code", "test") if name in innermost]
-        said = f"{self.kind}: {start_of(self.message)}" if self.message else self.kind
-        return f"{said} ({', from '.join(places)})" if places else said
+        locations = [f"line {innermost[step]} of the {step}" for step in ("code", "test") if step in innermost]
+        if not locations:
+            return summary
+        return f"{summary} ({', from '.join(locations)})"
 
 
-class _Report(BaseModel):
-    raised: Raised | None
-    answer: Json
+class _GuestReport(BaseModel):
+    exception: GuestException | None
+    value: Json
 
 
 @dataclass(frozen=True)
-class Ran:
+class SandboxResult:
     output: str
     error: str | None = None
-    """None only where every step ran to its end."""
-    raised: Raised | None = None
-    answer: Json = None
+    """None only if every step ran to its end."""
+    exception: GuestException | None = None
+    value: Json = None
+    """The value of the `expression` that was passed to `Sandbox.run`."""
 
 
-class _Printed:
-    """Reads a guest's output, up to a limit."""
+class _GuestOutput:
+    """Collects what a guest writes to standard output, up to a limit."""
 
-    def __init__(self, limit: int) -> None:
-        self.mark = secrets.token_hex(16)
-        self.limit = limit
+    def __init__(self, max_bytes: int) -> None:
+        self.marker = secrets.token_hex(16)
+        self.max_bytes = max_bytes
         self.ready: Future[None] = Future()
-        """Also done where the guest ended without getting ready."""
-        self.ready.set_running_or_notify_cancel()
+        """Completes when the first marker arrives, or when the guest ends without writing it."""
+        self.ready.set_running_or_notify_cancel()  # A waiter that times out must not cancel it.
         self._content = bytearray()
 
     def read(self, pipe: IO[bytes]) -> None:
+        """Read the pipe to its end, in a thread. Raise `OverflowError` past the limit, which kills the process."""
         try:
-            while block := os.read(pipe.fileno(), 65536):
-                self._content += block
-                if not self.ready.done() and self.mark.encode() in self._content:
+            while chunk := os.read(pipe.fileno(), _CHUNK_BYTES):
+                self._content += chunk
+                if not self.ready.done() and self.marker.encode() in self._content:
                     self.ready.set_result(None)
-                if len(self._content) > self.limit + _REPORT_BYTES:
+                if len(self._content) > self.max_bytes + _MAX_REPORT_BYTES:
                     raise OverflowError
         finally:
             if not self.ready.done():
                 self.ready.set_result(None)
 
-    def parts(self) -> list[bytes]:
-        """The output and the report, as far as the guest got."""
-        return bytes(self._content).split(self.mark.encode(), 2)[1:]
+    def split(self) -> tuple[bool, bytes, bytes]:
+        """Return whether the guest got ready, what the code printed, and the report. Missing parts are empty."""
+        marker = self.marker.encode()
+        _, first_marker, rest = bytes(self._content).partition(marker)
+        printed, _, report = rest.partition(marker)
+        return bool(first_marker), printed, report
 
 
 @dataclass(frozen=True)
 class Sandbox:
     launcher: Launcher
-    guest: Guest
+    command: GuestCommand
     limits: SandboxSettings
 
-    async def run(self, steps: Sequence[Step], *, deadline: float, max_output: int, ask: str = "None") -> Ran:
-        """`ask` is an expression, evaluated last, even after an exception. `deadline` is by `time.monotonic`."""
-        printed = _Printed(max_output)
-        job = {"steps": steps, "ask": ask, "mark": printed.mark}
-        limits = {"seconds": min(self.limits.seconds, 1e6), "memory": self.limits.memory_mb * 2**20}
-        child = self.launcher.start(self.guest.words, printed.read, env=self.guest.env, takes_input=True)
-        seconds, late = 0.0, False
+    async def run(
+        self, steps: Sequence[SandboxStep], *, deadline: float, max_output_bytes: int, expression: str = "None"
+    ) -> SandboxResult:
+        """Run the steps in a new process, and then evaluate `expression`, even if a step raised an exception.
+
+        `deadline` is a `time.monotonic` value.
+        """
+        output = _GuestOutput(max_output_bytes)
+        job = {
+            "steps": steps,
+            "expression": expression,
+            "marker": output.marker,
+            "seconds": min(self.limits.seconds, _MAX_GUEST_SECONDS),
+            "memory_bytes": self.limits.memory_mb * 2**20,
+        }
+        child = self.launcher.start(self.command.argv, output.read, env=self.command.env, takes_input=True)
+        time_limit = 0.0
+        timed_out_after = None
         try:
-            child.send(json.dumps(job | limits).encode())
+            child.send(json.dumps(job).encode())
             child.close_input()
-            await asyncio.wait_for(asyncio.wrap_future(printed.ready), deadline - time.monotonic())
-            seconds = min(self.limits.seconds, deadline - time.monotonic())
-            await asyncio.wait_for(child.wait(), seconds)
+            # The guest's start-up counts against the deadline, but not against the code's own time limit.
+            await asyncio.wait_for(asyncio.wrap_future(output.ready), deadline - time.monotonic())
+            time_limit = min(self.limits.seconds, deadline - time.monotonic())
+            await asyncio.wait_for(child.wait(), time_limit)
         except TimeoutError:
-            late = True
+            timed_out_after = time_limit
         finally:
             await child.end()
-        return self._outcome(child, printed, seconds if late else None)
+        return self._build_result(child, output, timed_out_after)
 
-    def _outcome(self, child: Child, printed: _Printed, stopped_after: float | None) -> Ran:
-        parts = printed.parts()
-        if not parts and stopped_after is None:
+    def _build_result(self, child: Child, output: _GuestOutput, timed_out_after: float | None) -> SandboxResult:
+        started, printed, raw_report = output.split()
+        if not started and timed_out_after is None:
             raise ToolError(f"the sandbox did not start: it {child.ending}", started=False)
-        content = parts[0] if parts else b""
-        output = content[: printed.limit].decode(errors="replace")
-        if child.overflowed or len(content) > printed.limit:
-            return Ran(output, f"too much output: more than {printed.limit:,} bytes")
-        if stopped_after is not None:
-            why = "" if stopped_after == self.limits.seconds else ", all that the tool's `timeout` left"
-            return Ran(output, f"out of time: stopped after {round(max(stopped_after, 0), 2):g}s{why}")
-        if not (report := _report_in(parts[1:])):
-            return Ran(output, f"the program exited or crashed before its end (exit code {child.code})")
-        if report.raised and report.raised.kind == "MemoryError":
-            report.raised.message = f"out of memory, the limit is {self.limits.memory_mb} MB"
-        return Ran(output, str(report.raised) if report.raised else None, report.raised, report.answer)
+
+        text = printed[: output.max_bytes].decode(errors="replace")
+        if child.overflowed or len(printed) > output.max_bytes:
+            return SandboxResult(text, f"too much output: more than {output.max_bytes:,} bytes")
+        if timed_out_after is not None:
+            return SandboxResult(text, self._describe_timeout(timed_out_after))
+        report = _parse_report(raw_report)
+        if report is None:
+            return SandboxResult(text, f"the program exited or crashed before its end (exit code {child.code})")
+
+        exception = report.exception
+        if exception is None:
+            return SandboxResult(text, value=report.value)
+        if exception.kind == "MemoryError":
+            exception.message = f"out of memory, the limit is {self.limits.memory_mb} MB"
+        return SandboxResult(text, str(exception), exception, report.value)
+
+    def _describe_timeout(self, seconds: float) -> str:
+        rounded = round(max(seconds, 0), 2)
+        message = f"out of time: stopped after {rounded:g}s"
+        if seconds != self.limits.seconds:
+            message += ", all that the tool's `timeout` left"
+        return message
 
 
-def deadline_within(timeout: float) -> float:
-    """Leaves time to end the sandbox, so that slow code gives a result before the gateway gives up."""
-    return time.monotonic() + timeout - min(2.5, timeout / 4)
+def compute_deadline(timeout: float) -> float:
+    """Return the `time.monotonic` value by which code must finish, given the tool's `timeout`.
+
+    It leaves time to stop the sandbox, so that slow code returns a result before the gateway times out.
+    """
+    shutdown_seconds = min(_MAX_SHUTDOWN_SECONDS, timeout / 4)
+    return time.monotonic() + timeout - shutdown_seconds
 
 
-def _report_in(parts: list[bytes]) -> _Report | None:
-    with suppress(IndexError, ValueError, RecursionError):
-        return _Report.model_validate(plain(json.loads(parts[0])))
-    return None
+def _parse_report(raw_report: bytes) -> _GuestReport | None:
+    """Return the guest's report, or None if it is missing or malformed."""
+    try:
+        return _GuestReport.model_validate(plain(json.loads(raw_report)))
+    except (ValueError, RecursionError):
+        return None

@@ -1,4 +1,4 @@
-"""Which sandbox a tool gets. There is no way to run code outside one."""
+"""Selects the sandbox for a tool: bubblewrap or the portable one. Code never runs outside a sandbox."""
 
 import os
 import sys
@@ -10,49 +10,77 @@ from runner.errors import InvalidError
 from runner.language.builtins import SandboxSettings
 from runner.tools.protocol import ToolContext, ToolError
 from runner.tools.sandbox import bubblewrap
-from runner.tools.sandbox.execution import Guest, Sandbox
+from runner.tools.sandbox.execution import GuestCommand, Sandbox
 from runner.tools.subprocesses import Launcher
 
-_PROBE_SECONDS = 20
-_TO_FIND_PACKAGES = ("APPDATA", "HOME", "LD_LIBRARY_PATH", "PATH", "PYTHONPATH", "PYTHONUSERBASE", "SYSTEMROOT")
-_PROVEN: set[tuple[str, ...]] = set()
+_PROBE_TIMEOUT = 20
+_MAX_PROBE_OUTPUT_BYTES = 1000
+_INHERITED_VARIABLES = ("APPDATA", "HOME", "LD_LIBRARY_PATH", "PATH", "PYTHONPATH", "PYTHONUSERBASE", "SYSTEMROOT")
+"""The environment variables that the portable sandbox's guest program needs to find its packages."""
+_VERIFIED_COMMANDS: set[tuple[str, ...]] = set()
 """Commands that passed the probe, so that a batch does not repeat it for each row."""
 
 
-async def open_sandbox(settings: SandboxSettings, host: ToolContext) -> Sandbox:
-    launcher = Launcher(host)
-    if settings.sandbox != "portable":
-        try:
-            return await _proven(Sandbox(launcher, bubblewrap.guest(), settings))
-        except ToolError as error:
-            if settings.sandbox == "bubblewrap":
-                mend = "install bubblewrap 0.7 or later and allow user namespaces, or set `sandbox: portable`"
-                raise InvalidError(f"bubblewrap cannot work here, since {error}; {mend}") from None
-            why = str(error)
+async def open_sandbox(settings: SandboxSettings, context: ToolContext) -> Sandbox:
+    """Return the sandbox that the settings ask for. `auto` prefers bubblewrap, and falls back to the portable one."""
+    launcher = Launcher(context)
+    if settings.sandbox == "portable":
+        return await _open_portable(launcher, settings)
+
     try:
-        sandbox = await _proven(Sandbox(launcher, _portable(), settings))
+        return await _open_bubblewrap(launcher, settings)
     except ToolError as error:
-        mend = "run `pip install --force-reinstall pydantic-monty`"
-        raise InvalidError(f"the portable sandbox cannot work here, since {error}; {mend}") from None
-    if settings.sandbox == "auto":
-        host.notify(f"Code runs in the portable sandbox, which knows only a subset of Python. No bubblewrap: {why}.")
+        if settings.sandbox == "bubblewrap":
+            hint = "install bubblewrap 0.7 or later and allow user namespaces, or set `sandbox: portable`"
+            raise InvalidError(f"bubblewrap cannot work here, since {error}; {hint}") from error
+        reason = str(error)
+
+    sandbox = await _open_portable(launcher, settings)
+    context.notify(
+        "Code runs in the portable sandbox, which supports only a subset of Python. "
+        f"Bubblewrap is not available: {reason}."
+    )
     return sandbox
 
 
-def _portable() -> Guest:
+async def _open_bubblewrap(launcher: Launcher, settings: SandboxSettings) -> Sandbox:
+    command = bubblewrap.build_command()
+    await _probe(launcher, command)
+    return Sandbox(launcher, command, settings)
+
+
+async def _open_portable(launcher: Launcher, settings: SandboxSettings) -> Sandbox:
+    try:
+        command = _build_portable_command()
+        await _probe(launcher, command)
+    except ToolError as error:
+        hint = "run `pip install --force-reinstall pydantic-monty`"
+        raise InvalidError(f"the portable sandbox cannot work here, since {error}; {hint}") from error
+    return Sandbox(launcher, command, settings)
+
+
+def _build_portable_command() -> GuestCommand:
     if not find_spec("pydantic_monty"):
         raise ToolError("`pydantic-monty` is not installed")
-    env = {name: os.environ[name] for name in _TO_FIND_PACKAGES if name in os.environ}
-    return Guest((sys.executable, "-P", str(Path(__file__).with_name("monty_guest.py"))), env)
+    guest_program = Path(__file__).with_name("monty_guest.py")
+    env = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
+    return GuestCommand((sys.executable, "-P", str(guest_program)), env)
 
 
-async def _proven(sandbox: Sandbox) -> Sandbox:
-    """Being installed says little: containers and AppArmor often forbid what bubblewrap needs."""
-    if sandbox.guest.words not in _PROVEN:
-        probe = Sandbox(sandbox.launcher, sandbox.guest, SandboxSettings.model_construct())
-        deadline = time.monotonic() + _PROBE_SECONDS
-        ran = await probe.run([("probe", "import math")], ask="math.isqrt(49)", deadline=deadline, max_output=1000)
-        if ran.answer != 7:
-            raise ToolError(f"a trial program failed ({ran.error})")
-        _PROVEN.add(sandbox.guest.words)
-    return sandbox
+async def _probe(launcher: Launcher, command: GuestCommand) -> None:
+    """Run a small program in the sandbox, and raise `ToolError` if that fails.
+
+    An installed sandbox may still not work: containers and AppArmor often forbid what bubblewrap needs.
+    """
+    if command.argv in _VERIFIED_COMMANDS:
+        return
+    default_limits = SandboxSettings.model_construct()
+    result = await Sandbox(launcher, command, default_limits).run(
+        [("probe", "import math")],
+        expression="math.isqrt(49)",
+        deadline=time.monotonic() + _PROBE_TIMEOUT,
+        max_output_bytes=_MAX_PROBE_OUTPUT_BYTES,
+    )
+    if result.value != 7:
+        raise ToolError(f"a test program failed ({result.error})")
+    _VERIFIED_COMMANDS.add(command.argv)

@@ -1,4 +1,4 @@
-"""Python source as models write it: unwrapped, parsed, and added to without moving a line."""
+"""Parses Python source that a model wrote, and inserts text into it without changing its line numbers."""
 
 import ast
 import re
@@ -7,58 +7,82 @@ import warnings
 from itertools import accumulate
 
 _MAX_CHARACTERS = 200_000
-"""Parsing happens outside the sandbox's limits."""
-_FENCED = re.compile(r"^( *)(`{3,}|~{3,}) *(\w*)[^\n]*\n(.*?)(?:^\1\2[`~]* *$|\2\s*\Z|\Z)", re.MULTILINE | re.DOTALL)
-_INLINE = re.compile(r"(`{1,3})(?:python )?([^`\n]+)\1")
+"""Source is parsed in the runner's process, where the sandbox's limits do not apply."""
+_FENCED_BLOCK = re.compile(
+    r"^(?P<indent> *)(?P<fence>`{3,}|~{3,}) *(?P<language>\w*)[^\n]*\n"
+    r"(?P<code>.*?)"
+    r"(?:^(?P=indent)(?P=fence)[`~]* *$|(?P=fence)\s*\Z|\Z)",
+    re.MULTILINE | re.DOTALL,
+)
+"""Matches a Markdown code block. The closing fence may be missing, or at the end of the last line of code."""
+_INLINE_CODE = re.compile(r"(?P<fence>`{1,3})(?:python )?(?P<code>[^`\n]+)(?P=fence)")
 
 
-class UnreadableError(Exception):
-    """Source that is not Python. The message is the result's `error`."""
+class InvalidSourceError(Exception):
+    """The source cannot be parsed. The message becomes the `error` field of the tool's result."""
 
 
-class Source:
-    """Additions go into the text, not the tree, since the portable sandbox takes only text and errors name lines."""
+class EditableSource:
+    """Parsed source, with a list of insertions.
+
+    The insertions go into the text and not into the tree, because the portable sandbox accepts only text, and errors
+    must cite the original line numbers.
+    """
 
     def __init__(self, name: str, text: str) -> None:
+        """Parse `text`, which may be wrapped in Markdown. `name` is what error messages call it."""
         if len(text) > _MAX_CHARACTERS:
-            raise UnreadableError(f"the {name} is longer than {_MAX_CHARACTERS:,} characters")
+            raise InvalidSourceError(f"the {name} is longer than {_MAX_CHARACTERS:,} characters")
         text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
         try:
             self.tree = _parse(name, text)
-        except UnreadableError:  # only now, since a fence may stand in a string of valid code
-            text = textwrap.dedent(_unwrapped(text))
+        except InvalidSourceError:
+            # Look for Markdown only after parsing fails, because valid code can contain a fence in a string.
+            text = textwrap.dedent(_extract_code(text))
             self.tree = _parse(name, text)
-        self._bytes = text.encode()  # the tree counts columns in bytes
-        self._starts = [0, *accumulate(len(line) + 1 for line in self._bytes.split(b"\n"))]
-        self._additions: list[tuple[int, str]] = []
+        self._encoded = text.encode()  # The tree's column offsets count bytes.
+        line_lengths = [len(line) + 1 for line in self._encoded.split(b"\n")]
+        self._line_offsets = [0, *accumulate(line_lengths)]
+        self._insertions: list[tuple[int, str]] = []
 
-    def prefix(self, node: ast.expr | ast.stmt, text: str) -> None:
-        """Of two additions at one place, the earlier comes first."""
-        at = self._starts[node.lineno - 1] + node.col_offset
-        follows_keyword = self._bytes[at - 1 : at].isalpha()
-        self._additions.append((at, f" {text}" if follows_keyword else text))
+    def insert_before(self, node: ast.expr | ast.stmt, text: str) -> None:
+        """Insert text before a node. Insertions at the same offset appear in the order in which they were made."""
+        offset = self._line_offsets[node.lineno - 1] + node.col_offset
+        follows_keyword = self._encoded[offset - 1 : offset].isalpha()  # as in `assert[1] == x`
+        if follows_keyword:
+            text = f" {text}"
+        self._insertions.append((offset, text))
 
-    def pass_through(self, node: ast.expr, function: str, *first: int) -> None:
-        """Makes the expression the last argument of a call."""
+    def wrap_in_call(self, node: ast.expr, function: str, *arguments: int) -> None:
+        """Replace an expression with `function(*arguments, (expression))`."""
         assert node.end_lineno is not None and node.end_col_offset is not None
-        self.prefix(node, f"{function}({''.join(f'{number}, ' for number in first)}(")
-        self._additions.append((self._starts[node.end_lineno - 1] + node.end_col_offset, "))"))
+        leading_arguments = "".join(f"{argument}, " for argument in arguments)
+        self.insert_before(node, f"{function}({leading_arguments}(")
+        end_offset = self._line_offsets[node.end_lineno - 1] + node.end_col_offset
+        self._insertions.append((end_offset, "))"))
 
-    @property
-    def text(self) -> str:
-        pieces, done = [], 0
-        for at, addition in sorted(self._additions, key=lambda pair: pair[0]):
-            pieces += [self._bytes[done:at].decode(), addition]
-            done = at
-        return "".join([*pieces, self._bytes[done:].decode()])
+    def render(self) -> str:
+        """Return the source with all insertions applied."""
+        pieces = []
+        start = 0
+        for offset, text in sorted(self._insertions, key=lambda insertion: insertion[0]):
+            pieces.append(self._encoded[start:offset].decode())
+            pieces.append(text)
+            start = offset
+        pieces.append(self._encoded[start:].decode())
+        return "".join(pieces)
 
 
-def _unwrapped(text: str) -> str:
-    if inline := _INLINE.fullmatch(text.strip()):
-        return inline[2]
-    blocks = [(found[3].lower(), found[4]) for found in _FENCED.finditer(text)]
-    python = [body for language, body in blocks if language.startswith("py")]
-    return "\n".join(python or [body for _, body in blocks] or [text])
+def _extract_code(text: str) -> str:
+    """Return the code in Markdown text: its Python blocks, or else all of its blocks, or else the text itself."""
+    inline = _INLINE_CODE.fullmatch(text.strip())
+    if inline:
+        return inline["code"]
+    blocks = list(_FENCED_BLOCK.finditer(text))
+    if not blocks:
+        return text
+    python_blocks = [block for block in blocks if block["language"].lower().startswith("py")]
+    return "\n".join(block["code"] for block in python_blocks or blocks)
 
 
 def _parse(name: str, text: str) -> ast.Module:
@@ -66,9 +90,9 @@ def _parse(name: str, text: str) -> ast.Module:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
     except SyntaxError as error:
-        where = f"line {error.lineno} of the {name}" if error.lineno else f"in the {name}"
-        raise UnreadableError(f"{type(error).__name__}: {error.msg} ({where})") from None
-    except ValueError:
-        raise UnreadableError(f"SyntaxError: the {name} holds a character that Python source cannot") from None
-    except (RecursionError, MemoryError):
-        raise UnreadableError(f"SyntaxError: the {name} is nested too deeply") from None
+        location = f"line {error.lineno} of the {name}" if error.lineno else f"in the {name}"
+        raise InvalidSourceError(f"{type(error).__name__}: {error.msg} ({location})") from error
+    except ValueError as error:
+        raise InvalidSourceError(f"SyntaxError: the {name} holds a character that Python source cannot") from error
+    except (RecursionError, MemoryError) as error:
+        raise InvalidSourceError(f"SyntaxError: the {name} is nested too deeply") from error
