@@ -1,4 +1,4 @@
-"""Small PDFs whose text can be any script."""
+"""Builds small PDFs with text in any writing system."""
 
 from io import BytesIO
 
@@ -33,6 +33,6 @@ def entries(**values):
 
 
 def stream(text):
-    made = DecodedStreamObject()
-    made.set_data(text.encode())
-    return made
+    result = DecodedStreamObject()
+    result.set_data(text.encode())
+    return result

@@ -9,8 +9,8 @@ from yarl import URL
 
 from runner.errors import InvalidError
 from runner.tools.builtin import safe_http
-from runner.tools.builtin.addresses import HostRule, is_public
 from runner.tools.builtin.html_text import html_text
+from runner.tools.builtin.safe_http import HostRule, is_public
 from runner.tools.output_limits import MAX_BYTES
 from tests.tools.kinds import NOT_STARTED, REFUSED, closed_port, flags, opened
 from tests.tools.pdf import pdf
@@ -66,7 +66,7 @@ def test_a_page_is_read_by_its_type(tmp_path, body, kind, text):
 
 
 @pytest.mark.parametrize(
-    ("step", "said", "transient"),
+    ("step", "message", "transient"),
     [
         (reply(body=b"\x89PNG", content_type="image/png"), '"image/png", and only HTML', False),
         (reply(body=b"\0\1"), "octet-stream", False),
@@ -80,10 +80,10 @@ def test_a_page_is_read_by_its_type(tmp_path, body, kind, text):
         (reply(302), "redirects to no http", False),
     ],
 )
-def test_what_cannot_be_read_says_why(tmp_path, step, said, transient):
+def test_what_cannot_be_read_says_why(tmp_path, step, message, transient):
     with serving(step) as server:
         error = fetch(tmp_path, server.url, fails=True)
-    assert said in str(error)
+    assert message in str(error)
     assert (error.transient, error.in_doubt, len(server.requests)) == (transient, False, 1)
 
 
@@ -105,7 +105,7 @@ def test_only_http_is_read(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["127.0.0.1", "shop.test"])
-def test_a_private_address_is_refused_under_any_name_and_despite_a_proxy(tmp_path, monkeypatch, name):
+def test_a_private_address_is_rejected_under_any_name_and_despite_a_proxy(tmp_path, monkeypatch, name):
     with serving() as server:
         monkeypatch.setenv("http_proxy", server.url)
         error = fetch(tmp_path, f"http://{name}:{server.server_port}", None, fails=True)
@@ -113,9 +113,9 @@ def test_a_private_address_is_refused_under_any_name_and_despite_a_proxy(tmp_pat
     assert (flags(error), server.requests) == (REFUSED, [])
 
 
-def test_the_address_is_judged_again_after_a_redirect(tmp_path, monkeypatch):
-    verdicts = [True, True, False]
-    monkeypatch.setattr(safe_http, "is_public", lambda address: verdicts.pop(0))
+def test_the_address_is_checked_again_after_a_redirect(tmp_path, monkeypatch):
+    answers = [True, True, False]
+    monkeypatch.setattr(safe_http, "is_public", lambda address: answers.pop(0))
     with serving() as inner, serving(reply(), reply(302, location=inner.url)) as outer:
         assert fetch(tmp_path, outer.url, None) == "ok"
         assert "not at a public address" in str(fetch(tmp_path, outer.url, None, fails=True))
@@ -168,12 +168,12 @@ def test_addresses_are_classified():
     ],
 )
 def test_host_rules(entry, allowed, other):
-    assert [HostRule.of(entry).allows(URL(url)) for url in (allowed, other)] == [True, False]
+    assert [HostRule.parse(entry).allows(URL(url)) for url in (allowed, other)] == [True, False]
 
 
 @pytest.mark.parametrize("entry", ["https://shop.test", "shop.test/a", "*", "shop.test:99999"])
-def test_a_malformed_host_is_refused_before_the_run(tmp_path, entry):
-    with pytest.raises(InvalidError, match=r"flow\.yaml:1:\d+: .* is no host"):
+def test_a_malformed_host_is_rejected_before_the_run(tmp_path, entry):
+    with pytest.raises(InvalidError, match=r"flow\.yaml:1:\d+: .* is not a valid host"):
         fetch(tmp_path, "", entry)
 
 

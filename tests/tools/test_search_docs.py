@@ -134,8 +134,8 @@ def test_unusable_files_are_skipped_with_a_notice(tmp_path, capfd):
     write(tmp_path, bad | {"good.txt": "apples"})
     [found, _], notices = search(tmp_path, docs(), "apples", "again")
     assert [passage["source"] for passage in found] == ["good.txt"]
-    for notice, name, why in zip(notices, bad, ("damaged", "no text", "password", "not text"), strict=True):
-        assert name in notice and why in notice
+    for notice, name, reason in zip(notices, bad, ("damaged", "no text", "password", "not text"), strict=True):
+        assert name in notice and reason in notice
     assert capfd.readouterr() == ("", "")
 
 
@@ -145,10 +145,10 @@ def test_hidden_files_and_links_are_not_read(tmp_path):
     (tmp_path / "docs/folder").symlink_to(tmp_path / "outside")
     [found], [notice] = search(tmp_path, docs("docs"), "apples")
     assert found == []
-    assert "holds nothing to search" in notice
+    assert "contains nothing to search" in notice
 
 
-def test_a_time_out_does_not_start_the_indexing_again(tmp_path, monkeypatch):
+def test_a_timeout_does_not_start_the_indexing_again(tmp_path, monkeypatch):
     write(tmp_path, {"a.pdf": ""})
     go, reads = threading.Event(), []
     monkeypatch.setattr(documents, "pdf_pages", lambda content: reads.append(go.wait(10)) or ["apples"])
@@ -164,6 +164,6 @@ def test_a_time_out_does_not_start_the_indexing_again(tmp_path, monkeypatch):
     assert reads == [True]
 
 
-def test_a_missing_folder_is_refused_before_the_run(tmp_path):
-    with pytest.raises(InvalidError, match=r"flow\.yaml:1:\d+: .*nowhere is no readable folder"):
+def test_a_missing_folder_is_rejected_before_the_run(tmp_path):
+    with pytest.raises(InvalidError, match=r"flow\.yaml:1:\d+: .*nowhere is not a readable folder"):
         search(tmp_path, docs("nowhere"))

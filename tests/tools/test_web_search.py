@@ -70,7 +70,7 @@ def test_searxng_is_cut_to_max_results(tmp_path):
 
 @pytest.mark.parametrize("provider", ["tavily", "brave"])
 @pytest.mark.parametrize(
-    ("step", "said", "transient", "wait"),
+    ("step", "message", "transient", "wait"),
     [
         (answer({"detail": "no"}, 401), "answered 401; check `api_key`", False, None),
         (answer({"detail": "too long"}, 400), "too long", False, None),
@@ -79,10 +79,10 @@ def test_searxng_is_cut_to_max_results(tmp_path):
         (reply(body=b"<html>"), "gave no search results", False, None),
     ],
 )
-def test_a_failure_takes_one_request_and_prints_nothing(tmp_path, capfd, provider, step, said, transient, wait):
+def test_a_failure_takes_one_request_and_prints_nothing(tmp_path, capfd, provider, step, message, transient, wait):
     with serving(step, step) as server:
         error = search(tmp_path, fails=True, provider=provider, api_key=KEY, base_url=server.url)
-    assert said in str(error)
+    assert message in str(error)
     assert (error.transient, error.retry_after, error.in_doubt, len(server.requests)) == (transient, wait, False, 1)
     assert capfd.readouterr() == ("", "")
 
@@ -102,21 +102,21 @@ def test_searxng_without_json_or_down(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("settings", "said"),
+    ("settings", "message"),
     [
         ({}, "has no provider; set RUNNER_SEARCH"),
-        ({"offline": "nowhere"}, "no readable folder"),
+        ({"offline": "nowhere"}, "not a readable folder"),
         ({"provider": "tavily", "offline": "."}, "needs a key; set TAVILY_API_KEY"),
         ({"provider": "searxng"}, "needs an address; set SEARXNG_API_BASE"),
-        ({"provider": "searxng", "base_url": "here"}, r"no http\(s\) URL"),
+        ({"provider": "searxng", "base_url": "here"}, r"not an http\(s\) URL"),
         ({"provider": "brave", "api_key": "two\nlines of it"}, "copy the key again"),
         ({"provider": "tavilly"}, "did you mean `tavily`"),
         ({"provider": "serper"}, "SERPER_API_KEY"),
     ],
 )
-def test_a_setup_that_cannot_work_is_refused_before_the_run(tmp_path, monkeypatch, settings, said):
+def test_a_setup_that_cannot_work_is_rejected_before_the_run(tmp_path, monkeypatch, settings, message):
     monkeypatch.delenv("SERPER_API_KEY", raising=False)
-    with pytest.raises(InvalidError, match=rf"flow\.yaml:1:\d+: .*{said}"):
+    with pytest.raises(InvalidError, match=rf"flow\.yaml:1:\d+: .*{message}"):
         notices_on_opening(tmp_path, **settings)
 
 
@@ -141,7 +141,7 @@ def test_a_literal_key_stays_out_of_the_journal(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("provider", ["tavily", "searxng"])
-def test_a_null_in_one_result_spoils_no_other(tmp_path, capfd, provider):
+def test_a_null_in_one_result_does_not_affect_the_others(tmp_path, capfd, provider):
     results = [RESULT | {"content": None, "title": None}, RESULT | {"url": None}, RESULT]
     with serving(answer({"results": results}), answer({"results": 3})) as server:
         settings = {"provider": provider, "api_key": KEY, "base_url": server.url}

@@ -1,4 +1,4 @@
-"""A loopback HTTP server that follows a script, and keeps requests as they came."""
+"""A loopback HTTP server that sends scripted replies and records the requests it receives."""
 
 import ssl
 import subprocess

@@ -1,1 +1,5 @@
-"""The built-in tools. The module of each has `async def open_call(spec, host, scope)`."""
+"""The built-in tools.
+
+Each tool has a module of the same name that defines `async def open_call(spec, context, scope)`. That function checks
+the tool's settings before the run starts, and returns the async function that makes one call.
+"""

@@ -1,4 +1,4 @@
-"""`fetch_url`: a page as text, from a public address or a listed host."""
+"""The `fetch_url` tool, which returns the text of a page at a public address or on an allowed host."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -11,84 +11,106 @@ from runner.errors import InvalidError, format_names
 from runner.json_data import Json, abbreviate
 from runner.language.builtins import FetchUrl
 from runner.pdfs import pdf_pages
-from runner.tools.builtin.addresses import HostRule
 from runner.tools.builtin.html_text import html_text
-from runner.tools.builtin.safe_http import Page, download
+from runner.tools.builtin.safe_http import HostRule, WebPage, download
 from runner.tools.kinds.http import MAX_REDIRECTS
 from runner.tools.kinds.http_reply import text_of
 from runner.tools.kinds.http_request import as_sent, server_of
 from runner.tools.protocol import Scope, ToolContext, ToolError
 from runner.tools.templating import rejection
 
-_TEXT = re.compile(r"text/.+|application/(.+\+)?(json|xml)|application/(x-)?(ndjson|yaml|toml|javascript)")
-_PARTS = re.compile(r"((?:\w+:)?//[^/?#]*)?([^#]*)")
-_UNLABELLED = "application/octet-stream"
-_LOOKS_LIKE_HTML = re.compile(r"\s*<(!doctype html|html)", re.I)
+_HTML_TYPES = ("text/html", "application/xhtml+xml")
+_TEXT_TYPE = re.compile(r"text/.+|application/(.+\+)?(json|xml)|application/(x-)?(ndjson|yaml|toml|javascript)")
+_UNKNOWN_TYPE = "application/octet-stream"
+_HTML_START = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)
+_URL_PARTS = re.compile(r"((?:\w+:)?//[^/?#]*)?([^#]*)")
+"""Captures a URL's origin, and its path with the query. The fragment is dropped."""
 
 
-async def open_call(spec: FetchUrl, host: ToolContext, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
+async def open_call(spec: FetchUrl, context: ToolContext, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
     hosts = spec.with_.hosts
-    rules = [_rule(entry, spec) for entry in hosts or ()]
+    rules = [_parse_host_rule(entry, spec) for entry in hosts or ()]
 
     async def call(scope: Scope) -> Json:
-        url = _address(scope["args"]["url"])
+        url = _parse_url(scope["args"]["url"])
         if url is None:
             raise rejection("this is no http(s) address; give one like `https://example.com/page`")
         for _ in range(MAX_REDIRECTS + 1):
+            server = server_of(url)
             if hosts is not None and not any(rule.allows(url) for rule in rules):
-                raise rejection(
-                    f"{server_of(url)} is not among this tool's `hosts`; read only from {format_names(hosts)}"
-                )
-            server, reply = server_of(url), await download(url, public_only=hosts is None)
-            if isinstance(reply, Page):
-                return await _readable(reply, server)
-            if (url := _address(reply, url)) is None:
-                raise _unusable(f"{server} redirects to no http(s) address")
-        raise _unusable(f"{server} redirects more than {MAX_REDIRECTS} times")
+                raise rejection(f"{server} is not among this tool's `hosts`; read only from {format_names(hosts)}")
+            response = await download(url, public_only=hosts is None)
+            if isinstance(response, WebPage):
+                return await _read_page(response, server)
+            url = _parse_url(response.location, base=url)
+            if url is None:
+                raise _unusable_page_error(f"{server} redirects to no http(s) address")
+        raise _unusable_page_error(f"{server} redirects more than {MAX_REDIRECTS} times")
 
     return call
 
 
-def _rule(entry: str, spec: FetchUrl) -> HostRule:
+def _parse_host_rule(entry: str, spec: FetchUrl) -> HostRule:
     try:
-        return HostRule.of(entry)
-    except ValueError:
-        mend = "write it like `example.com`, `*.example.com` or `localhost:8080`"
-        raise InvalidError(f"{spec.at('with', 'hosts')}: {abbreviate(entry)} is no host; {mend}") from None
+        return HostRule.parse(entry)
+    except ValueError as error:
+        hint = "write it like `example.com`, `*.example.com` or `localhost:8080`"
+        raise InvalidError(f"{spec.at('with', 'hosts')}: {abbreviate(entry)} is not a valid host; {hint}") from error
 
 
-def _address(text: str, base: URL | None = None) -> URL | None:
-    """The host is normalised, so that the one checked is the one asked. The rest stays as written: it may be signed."""
-    origin, rest = _PARTS.findall(text.strip())[0]
+def _parse_url(text: str, base: URL | None = None) -> URL | None:
+    """Return `text` as an http(s) URL without credentials, resolved against `base`, or None if it is not one.
+
+    The host is normalized, so that the host that is checked is the one that is contacted. The path and the query
+    stay as they are written, because they may be signed.
+    """
+    origin, path_and_query = _URL_PARTS.findall(text.strip())[0]
     try:
-        text = (origin and str(URL(origin).with_user(None)).rstrip("/")) + as_sent(rest)
-        url = URL(urljoin(str(base), text) if base else text, encoded=True)
-        return url if text and url.scheme in ("http", "https") and url.raw_host and url.port else None
+        if origin:
+            origin = str(URL(origin).with_user(None)).rstrip("/")
+        target = origin + as_sent(path_and_query)
+        if not target:
+            return None
+        if base:
+            target = urljoin(str(base), target)
+        url = URL(target, encoded=True)
+        is_http = url.scheme in ("http", "https") and url.raw_host and url.port
     except ValueError:
         return None
+    return url if is_http else None
 
 
-async def _readable(page: Page, server: str) -> str:
+async def _read_page(page: WebPage, server: str) -> str:
     try:
-        return await run_in_thread(lambda: _text(page))
+        return await run_in_thread(lambda: _extract_text(page))
     except ValueError as error:
-        raise _unusable(f"{server} gave nothing to read ({error})") from None
+        raise _unusable_page_error(f"{server} gave nothing to read ({error})") from error
 
 
-def _text(page: Page) -> str:
-    if page.content.startswith(b"%PDF-") or page.type == "application/pdf":
-        if not (text := "\n\n".join(filter(None, pdf_pages(page.content)))):
-            raise ValueError("the PDF holds no text, as in a scan")
-        return text
+def _extract_text(page: WebPage) -> str:
+    """Return the text of a page, or raise a `ValueError` that says why it has none."""
+    if page.content.startswith(b"%PDF-") or page.content_type == "application/pdf":
+        return _extract_pdf_text(page.content)
+
     text = text_of(page.content, page.charset)
-    unlabelled = page.type == _UNLABELLED and "\0" not in text and "\ufffd" not in text
-    if page.type in ("text/html", "application/xhtml+xml") or (unlabelled and _LOOKS_LIKE_HTML.match(text)):
-        if not (text := html_text(text)):
+    looks_binary = "\0" in text or "\ufffd" in text
+    is_untyped_text = page.content_type == _UNKNOWN_TYPE and not looks_binary
+    if page.content_type in _HTML_TYPES or (is_untyped_text and _HTML_START.match(text)):
+        visible_text = html_text(text)
+        if not visible_text:
             raise ValueError("the page shows no text without its scripts")
-    elif not (unlabelled or _TEXT.fullmatch(page.type)):
-        raise ValueError(f"it is {abbreviate(page.type)}, and only HTML, text, JSON and PDF can be read")
+        return visible_text
+    if is_untyped_text or _TEXT_TYPE.fullmatch(page.content_type):
+        return text
+    raise ValueError(f"it is {abbreviate(page.content_type)}, and only HTML, text, JSON and PDF can be read")
+
+
+def _extract_pdf_text(content: bytes) -> str:
+    text = "\n\n".join(page for page in pdf_pages(content) if page)
+    if not text:
+        raise ValueError("the PDF holds no text, as in a scan")
     return text
 
 
-def _unusable(cause: str) -> ToolError:
+def _unusable_page_error(cause: str) -> ToolError:
     return ToolError(f"{cause}; try another address", transient=False)

@@ -1,4 +1,4 @@
-"""Which search provider is set, and whether it has what it needs."""
+"""Finds the configured web search provider, and checks its settings."""
 
 import re
 from dataclasses import dataclass, field
@@ -12,73 +12,87 @@ from runner.tools.builtin.settings import setting
 from runner.tools.output_limits import start_of
 from runner.tools.protocol import Scope
 
-_NEEDS = {"tavily": "api_key", "brave": "api_key", "searxng": "base_url"}
-"""The usual providers are checked without LiteLLM, which takes seconds to load."""
-_SIGN_IN = ("agentcore", "bing_grounding", "xai")
-"""Providers for which LiteLLM may call out to get a token."""
-_URL = re.compile(r"https?://[^\s/?#]+\S*", re.I)
+_REQUIRED_SETTING = {"tavily": "api_key", "brave": "api_key", "searxng": "base_url"}
+"""The common providers are checked without LiteLLM, which takes seconds to import."""
+_TOKEN_AUTH_PROVIDERS = ("agentcore", "bing_grounding", "xai")
+"""Providers that are not checked in advance, because LiteLLM may send a request to get a token."""
+_HTTP_URL = re.compile(r"https?://[^\s/?#]+\S*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Provider:
+class SearchProvider:
     name: str
-    key: str = field(repr=False)
-    url: str = field(repr=False)
+    api_key: str = field(repr=False)
+    base_url: str = field(repr=False)
     key_source: str
+    """How error messages refer to the key: by the setting or the variable that it came from."""
 
 
-async def provider_of(spec: WebSearch, scope: Scope) -> Provider | None:
-    settings, env = spec.with_, scope["env"]
-    name = (setting(settings.provider, scope) or env.get("RUNNER_SEARCH", "")).strip().lower()
+async def resolve_provider(spec: WebSearch, scope: Scope) -> SearchProvider | None:
+    """Return the provider that the tool's settings or the environment select, or None if there is none."""
+    settings = spec.with_
+    env = scope["env"]
+    name = setting(settings.provider, scope) or env.get("RUNNER_SEARCH", "")
+    name = name.strip().lower()
     if not name:
         return None
-    key_variable, url_variable = f"{name.upper()}_API_KEY", f"{name.upper()}_API_BASE"
-    key, url = setting(settings.api_key, scope), setting(settings.base_url, scope)
-    place = spec.at("with", "provider") if settings.provider else spec.at("builtin")
-    SECRETS.declare(f"search key {_label(spec)}", key)
-    SECRETS.declare_password_in(f"search password {_label(spec)}", url)
-    provider = Provider(
-        name,
-        key or env.get(key_variable, "").strip(),
-        url or env.get(url_variable, "").strip(),
-        "`api_key`" if key else key_variable if key_variable in env else "its key",
+
+    api_key = setting(settings.api_key, scope)
+    base_url = setting(settings.base_url, scope)
+    # This label tells the secrets of two tools apart, and stays the same when a run is resumed.
+    label = spec.definition[:6]
+    SECRETS.declare(f"search key {label}", api_key)
+    SECRETS.declare_password_in(f"search password {label}", base_url)
+
+    key_variable = f"{name.upper()}_API_KEY"
+    url_variable = f"{name.upper()}_API_BASE"
+    if api_key:
+        key_source = "`api_key`"
+    elif key_variable in env:
+        key_source = key_variable
+    else:
+        key_source = "its key"
+    provider = SearchProvider(
+        name=name,
+        api_key=api_key or env.get(key_variable, "").strip(),
+        base_url=base_url or env.get(url_variable, "").strip(),
+        key_source=key_source,
     )
-    fault = _fault(provider, key_variable, url_variable)
-    if not fault and name not in _NEEDS:
-        fault = await run_in_thread(lambda: _fault_by_litellm(provider))
-    if fault:
-        raise InvalidError(f"{place}: {fault}")
+
+    problem = _check_settings(provider, key_variable, url_variable)
+    if not problem and name not in _REQUIRED_SETTING:
+        problem = await run_in_thread(lambda: _check_with_litellm(provider))
+    if problem:
+        location = spec.at("with", "provider") if settings.provider else spec.at("builtin")
+        raise InvalidError(f"{location}: {problem}")
     return provider
 
 
-def _label(spec: WebSearch) -> str:
-    """Tells two tools' secrets apart, and stays the same when a run is resumed."""
-    return spec.definition[:6]
-
-
-def _fault(provider: Provider, key_variable: str, url_variable: str) -> str | None:
-    needs = _NEEDS.get(provider.name)
-    if needs == "api_key" and not provider.key:
+def _check_settings(provider: SearchProvider, key_variable: str, url_variable: str) -> str | None:
+    """Return an error message if the key or the URL is missing or malformed."""
+    required = _REQUIRED_SETTING.get(provider.name)
+    if required == "api_key" and not provider.api_key:
         return f"the search provider `{provider.name}` needs a key; set {key_variable}, or `api_key` under `with`"
-    if needs == "base_url" and not provider.url:
+    if required == "base_url" and not provider.base_url:
         return f"the search provider `{provider.name}` needs an address; set {url_variable}, or `base_url` under `with`"
-    if provider.url and not _URL.fullmatch(provider.url):
-        return f"`base_url` or {url_variable} is no http(s) URL; write it like `http://localhost:8080`"
-    if not (provider.key.isascii() and provider.key.isprintable()):
-        return f"{provider.key_source} holds a line break or another character that no key has; copy the key again"
+    if provider.base_url and not _HTTP_URL.fullmatch(provider.base_url):
+        return f"`base_url` or {url_variable} is not an http(s) URL; write it like `http://localhost:8080`"
+    if not (provider.api_key.isascii() and provider.api_key.isprintable()):
+        return f"{provider.key_source} contains a line break or another invalid character; copy the key again"
     return None
 
 
-def _fault_by_litellm(provider: Provider) -> str | None:
+def _check_with_litellm(provider: SearchProvider) -> str | None:
+    """Return an error message if LiteLLM does not support the provider or rejects its settings."""
     litellm = load_litellm()
-    known = {member.value: member for member in litellm.types.utils.SearchProviders}
-    if provider.name not in known:
-        return f"LiteLLM knows no search provider `{provider.name}`; {suggest(provider.name, known)}"
-    if provider.name in _SIGN_IN:
+    supported = {member.value: member for member in litellm.types.utils.SearchProviders}
+    if provider.name not in supported:
+        return f"LiteLLM has no search provider `{provider.name}`; {suggest(provider.name, supported)}"
+    if provider.name in _TOKEN_AUTH_PROVIDERS:
         return None
-    config = litellm.utils.ProviderConfigManager.get_provider_search_config(known[provider.name])
+    config = litellm.utils.ProviderConfigManager.get_provider_search_config(supported[provider.name])
     try:
-        config.validate_environment(headers={}, api_key=provider.key or None, api_base=provider.url or None)
-    except Exception as error:  # each provider raises its own kind
+        config.validate_environment(headers={}, api_key=provider.api_key or None, api_base=provider.base_url or None)
+    except Exception as error:  # Each provider raises a different type.
         return f"the search provider `{provider.name}` is not set up; LiteLLM says: {start_of(str(error))}"
     return None

@@ -1,4 +1,4 @@
-"""A built-in's settings, filled in once before the run."""
+"""Evaluates the templates in a built-in tool's `with` settings, once, before the run starts."""
 
 import os
 from pathlib import Path
@@ -10,21 +10,25 @@ from runner.tools.protocol import Scope, ToolContext
 
 
 def setting(template: Template | None, scope: Scope) -> str:
-    """Empty where it is left out or gives null, as an optional input does."""
+    """Return a setting as text. It is empty if the setting is missing or null, as an optional input can be."""
+    if not template:
+        return ""
     try:
-        value = template.value(scope) if template else None
+        value = template.value(scope)
     except NodeError as error:
-        raise InvalidError(str(error)) from None
-    return "" if value is None else replace_surrogates(to_text(value)).strip()
+        raise InvalidError(str(error)) from error
+    if value is None:
+        return ""
+    return replace_surrogates(to_text(value)).strip()
 
 
-def folder_of(template: Template, host: ToolContext, scope: Scope) -> Path:
+def resolve_folder(template: Template, context: ToolContext, scope: Scope) -> Path:
+    """Return the absolute path of the folder that a setting names, after checking that it is readable."""
     name = setting(template, scope)
     if not name:
-        raise InvalidError(f"{template.location}: the folder's name is empty; name a folder of documents")
-    folder = host.folder / os.path.expanduser(name)
+        raise InvalidError(f"{template.location}: the folder name is empty; set it to a folder of documents")
+    folder = context.folder / os.path.expanduser(name)
     if not (os.access(folder, os.R_OK) and folder.is_dir()):
-        raise InvalidError(
-            f"{template.location}: {folder} is no readable folder; name one, relative to the workflow file"
-        )
+        hint = "give the path of one, relative to the workflow file"
+        raise InvalidError(f"{template.location}: {folder} is not a readable folder; {hint}")
     return folder.resolve()
