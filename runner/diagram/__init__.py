@@ -1,1 +1,1 @@
-"""Pictures of a checked workflow: one diagram, written as Mermaid or as SVG."""
+"""Diagrams of a checked workflow. `elements` decides what to draw, and `mermaid` and `svg` render it."""

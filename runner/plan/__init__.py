@@ -1,1 +1,1 @@
-"""The most that a run can take, from the checked workflow alone. No user code runs here, and nothing is called."""
+"""The worst-case cost of a run, computed from the checked workflow alone. No user code, model or tool is called."""

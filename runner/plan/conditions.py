@@ -1,4 +1,4 @@
-"""What a condition gives, where the known inputs and the round decide it."""
+"""Evaluates conditions and values before a run, where the known inputs and the round number determine them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,88 +12,113 @@ from runner.language.jinja_env import ENVIRONMENT
 from runner.language.templates import Template, Tree, templates_in
 
 
-class UnknownError(Exception):
-    """Only a run can tell."""
+class UnknownValueError(Exception):
+    """The value cannot be determined without running the workflow."""
 
 
 @dataclass(frozen=True)
-class Known:
+class KnownValues:
     inputs: Mapping[str, Json]
-    """Those whose values are certain."""
+    """The inputs whose values are certain."""
     round: int | None = None
 
     @property
     def scope(self) -> dict[str, Json]:
-        return {"inputs": self.inputs} | ({"round": self.round} if self.round else {})
+        if self.round:
+            return {"inputs": self.inputs, "round": self.round}
+        return {"inputs": self.inputs}
 
     def has(self, chain: Chain) -> bool:
-        return bool(chain[1:]) and chain[1] in self.inputs if chain[0] == "inputs" else chain[0] in self.scope
+        if chain[0] == "inputs":
+            return len(chain) > 1 and chain[1] in self.inputs
+        return chain[0] in self.scope
 
-    def decides(self, data: Json) -> bool:
-        """Whether its templates read nothing else."""
-        return all(
-            self.has(chain) or (len(chain) == 1 and chain[0] in template.functions)
-            for template in templates_in(data)
-            for chain in template.chains
-        )
+    def can_evaluate(self, data: Json) -> bool:
+        """Return whether the templates in `data` read only known values and built-in functions."""
+        for template in templates_in(data):
+            for chain in template.chains:
+                is_function = len(chain) == 1 and chain[0] in template.functions
+                if not self.has(chain) and not is_function:
+                    return False
+        return True
 
-    def value(self, data: Json) -> Json:
-        if not self.decides(data):
-            raise UnknownError
+    def evaluate(self, data: Json) -> Json:
+        """Return `data` with its templates evaluated, or raise `UnknownValueError`."""
+        if not self.can_evaluate(data):
+            raise UnknownValueError
         try:
             return Tree(data).value(self.scope)
-        except NodeError:
-            raise UnknownError from None
+        except NodeError as error:
+            raise UnknownValueError from error
 
-    def verdict(self, condition: Template | None, *, in_part: bool = True) -> bool | None:
-        """None where it can go either way. `in_part`, one side may settle an `and` whose other side could fail."""
+    def evaluate_condition(self, condition: Template | None, *, allow_partial: bool = True) -> bool | None:
+        """Return whether a condition holds, or None if it can go either way.
+
+        With `allow_partial`, one side of an `and` or `or` can decide it, although the other side might raise an error.
+        """
         if condition is None:
             return True
-        if not self.decides(condition):
-            return self._verdict(condition.tree) if in_part else None
+        if not self.can_evaluate(condition):
+            return self._evaluate_partially(condition.tree) if allow_partial else None
         try:
             return condition.holds(self.scope)
         except NodeError:
             return None
 
-    def _verdict(self, part: nodes.Node | None) -> bool | None:
-        if isinstance(part, nodes.And | nodes.Or):
-            settles, sides = isinstance(part, nodes.Or), {self._verdict(part.left), self._verdict(part.right)}
-            return settles if settles in sides else None if None in sides else not settles
-        if isinstance(part, nodes.Not):
-            return None if (inner := self._verdict(part.node)) is None else not inner
+    def evaluate_expression(self, expression: nodes.Node | None) -> Json:
+        """Return the value of a literal, a reference, a sum or a comparison, or raise `UnknownValueError`."""
         try:
-            return bool(self.part(part))
-        except UnknownError:
-            return None
-
-    def part(self, part: nodes.Node | None) -> Json:
-        """The value of a piece of an expression: a constant, a name with its fields, a sum or a comparison."""
-        try:
-            if (chain := chain_of(part)) and self.has(chain):
-                return inside(self.scope, chain)
-            match part:
+            chain = chain_of(expression)
+            if chain and self.has(chain):
+                return follow_path(self.scope, chain)
+            match expression:
                 case nodes.Const():
-                    return part.value
+                    return expression.value
                 case nodes.List():
-                    return [self.part(item) for item in part.items]
+                    return [self.evaluate_expression(item) for item in expression.items]
                 case nodes.Add():
-                    return self.part(part.left) + self.part(part.right)
+                    return self.evaluate_expression(expression.left) + self.evaluate_expression(expression.right)
                 case nodes.Sub():
-                    return self.part(part.left) - self.part(part.right)
+                    return self.evaluate_expression(expression.left) - self.evaluate_expression(expression.right)
                 case nodes.Compare():
-                    others = [nodes.Operand(other.op, nodes.Const(self.part(other.expr))) for other in part.ops]
-                    comparison = nodes.Compare(nodes.Const(self.part(part.expr)), others)
-                    return comparison.as_const(nodes.EvalContext(ENVIRONMENT))
-        except (TypeError, nodes.Impossible):
-            pass
-        raise UnknownError
+                    return self._evaluate_comparison(expression)
+                case _:
+                    raise UnknownValueError
+        except (TypeError, nodes.Impossible) as error:
+            raise UnknownValueError from error
+
+    def _evaluate_comparison(self, comparison: nodes.Compare) -> Json:
+        """Replace each operand with its value, and let Jinja fold the result."""
+        left = nodes.Const(self.evaluate_expression(comparison.expr))
+        operands = [
+            nodes.Operand(operand.op, nodes.Const(self.evaluate_expression(operand.expr))) for operand in comparison.ops
+        ]
+        return nodes.Compare(left, operands).as_const(nodes.EvalContext(ENVIRONMENT))
+
+    def _evaluate_partially(self, expression: nodes.Node | None) -> bool | None:
+        """Evaluate a condition in three-valued logic, where None means unknown."""
+        match expression:
+            case nodes.And() | nodes.Or():
+                decisive_value = isinstance(expression, nodes.Or)
+                sides = (self._evaluate_partially(expression.left), self._evaluate_partially(expression.right))
+                if decisive_value in sides:
+                    return decisive_value
+                return None if None in sides else not decisive_value
+            case nodes.Not():
+                operand = self._evaluate_partially(expression.node)
+                return None if operand is None else not operand
+            case _:
+                try:
+                    return bool(self.evaluate_expression(expression))
+                except UnknownValueError:
+                    return None
 
 
-def inside(value: Json, path: Chain) -> Json:
+def follow_path(value: Json, path: Chain) -> Json:
+    """Return the part of `value` at `path`, or raise `UnknownValueError`."""
     try:
         for step in path:
             value = value[step]
-    except (LookupError, TypeError):
-        raise UnknownError from None
+    except (LookupError, TypeError) as error:
+        raise UnknownValueError from error
     return value

@@ -1,4 +1,4 @@
-"""Walks a workflow as the engine does, with the worst case in place of each outcome."""
+"""Traverses a workflow as the engine does, assuming the worst case for every outcome."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -6,192 +6,276 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import groupby
 from operator import or_
+from typing import assert_never
 
 from runner.errors import InvalidError
-from runner.language.checks.control_flow import Flow
-from runner.language.nodes import AskNode, Block, ForEachNode, LoopNode, Node, PromptNode, ToolNode, WorkflowNode
+from runner.language.checks.control_flow import ControlFlow
+from runner.language.nodes import (
+    AnyNode,
+    AskNode,
+    Block,
+    FailNode,
+    ForEachNode,
+    InvalidNode,
+    LoopNode,
+    PromptNode,
+    ToolNode,
+    ValueNode,
+    WorkflowNode,
+)
 from runner.language.risk import Risk
 from runner.language.settings import limits_of
 from runner.language.templates import Template, Tree
 from runner.language.tools import McpTool, WorkflowTool
 from runner.language.workflow import Workflow
 from runner.models.endpoints import Endpoints
-from runner.plan.bounds import CHAIN, SPEND, Amount, CostBounds, NoBound, largest, plus, smaller, times
-from runner.plan.conditions import Known
-from runner.plan.model_cost import dearest_token, endpoints_of, one_reply
-from runner.plan.sizes import Sizes
-from runner.plan.worst_path import Passage, Ways
-from runner.plan.write_tools import can_run, gated
+from runner.plan.bounds import (
+    LONGEST_CHAIN,
+    SPEND_METRICS,
+    Bound,
+    CostBounds,
+    Unbounded,
+    add,
+    max_of_bounds,
+    min_bound,
+    multiply,
+)
+from runner.plan.conditions import KnownValues
+from runner.plan.model_cost import bound_token_price, build_endpoints, estimate_reply
+from runner.plan.sizes import SizeEstimator
+from runner.plan.worst_path import BlockCost, WorstPathFinder
+from runner.plan.write_tools import can_run, find_write_tools
 from runner.tools.toolbox import Toolbox
 
-MOST_NODES = 20_000
-MOST_ROUNDS = 1000
-"""Of a loop with more, no round is told from another."""
+MAX_NODES = 20_000
+MAX_DISTINGUISHED_ROUNDS = 1000
+"""In a longer loop, all rounds are estimated alike, with `round` unknown."""
 
 
 class CautiousToolbox(Toolbox):
     def needs_order(self, name: str) -> bool:
-        """An MCP server may raise its tools' risks, and so keep them from overlapping."""
+        """Treat MCP tools as sequential, because a server may raise their risk so that they cannot run in parallel."""
         return isinstance(self.workflow.tool(name), McpTool) or super().needs_order(name)
 
 
 @dataclass(frozen=True, order=True)
 class NodeEstimate:
-    """A node at one place. A file that is run from two places has two rows for each of its nodes."""
+    """Identifies one row of the plan. A file that is called from two nodes has two rows for each of its own nodes."""
 
     order: tuple[int, ...] = ()
+    """The positions of the enclosing nodes and of this one, which sort the rows."""
     path: str = ""
     kind: str = ""
+
+    def join_path(self, child_name: str) -> str:
+        return f"{self.path}/{child_name}".removeprefix("/")
 
 
 @dataclass(frozen=True)
 class EstimateContext:
-    sizes: Sizes
+    """What is known at one point in the workflow."""
+
+    sizes: SizeEstimator
     endpoints: Endpoints
     toolbox: Toolbox
     row: NodeEstimate = field(default_factory=NodeEstimate)
-    counts_tokens: bool = False
-    """Whether a `usd` or `tokens` budget covers it."""
-    tool_calls: float = math.inf
-    """The lowest `tool_calls` budget that covers it."""
-    after: tuple[str, ...] = ()
-    """The gates that have been passed."""
+    has_token_budget: bool = False
+    """Whether a `usd` or `tokens` budget applies."""
+    max_tool_calls: float = math.inf
+    """The lowest `tool_calls` budget that applies."""
+    passed_gates: tuple[str, ...] = ()
     round: int | None = None
-    """It stands for all the rounds whose conditions read alike, so only conditions may read it."""
+    """This represents all the rounds whose conditions have the same outcomes, so only conditions may use it."""
 
-    def under(self, limits: Mapping[str, float]) -> "EstimateContext":
-        counts = self.counts_tokens or "usd" in limits or "tokens" in limits
-        return replace(self, counts_tokens=counts, tool_calls=min(self.tool_calls, limits.get("tool_calls", math.inf)))
-
-    def at(self, position: int, name: str, kind: str) -> "EstimateContext":
+    def with_budget(self, limits: Mapping[str, float]) -> "EstimateContext":
         return replace(
-            self, row=NodeEstimate((*self.row.order, position), f"{self.row.path}/{name}".removeprefix("/"), kind)
+            self,
+            has_token_budget=self.has_token_budget or "usd" in limits or "tokens" in limits,
+            max_tool_calls=min(self.max_tool_calls, limits.get("tool_calls", math.inf)),
         )
+
+    def enter(self, position: int, name: str, kind: str) -> "EstimateContext":
+        """Return the context for a node or a tool inside the current row."""
+        return replace(self, row=NodeEstimate((*self.row.order, position), self.row.join_path(name), kind))
 
 
 class Estimator:
     def __init__(self, approve: Risk | None) -> None:
-        self.approve, self.visited = approve, 0
-        self.prices: list[Amount] = []
-        """The dearest token of each model, in the order in which they are met."""
+        self._approve = approve
+        self._node_count = 0
+        self._token_prices: list[Bound] = []
+        """The highest token price of each model, in the order in which the models were visited."""
 
-    def block(self, block: Block, place: EstimateContext) -> Passage:
-        gates = [node for node in block.order if isinstance(node, AskNode) and not (node.choices or node.returns)]
-        before = Flow(block).before if gates else {}
+    def estimate_block(self, block: Block, context: EstimateContext) -> BlockCost:
+        gates = [node.name for node in block.order if isinstance(node, AskNode) and not (node.choices or node.returns)]
+        available_before = ControlFlow(block).before if gates else {}
 
-        def visit(node: Node) -> CostBounds:
-            index = block.position[node.name]
-            passed = (g for g in gates if index in before and before[index].always >> block.position[g.name] & 1)
-            after = (*place.after, *(place.at(0, gate.name, "").row.path for gate in passed))
-            return self.node(node, replace(place.at(index, node.name, node.kind), after=after))
+        def estimate_node_at(position: int) -> CostBounds:
+            node = block.order[position]
+            passed_gates = context.passed_gates
+            if available := available_before.get(position):
+                passed = [gate for gate in gates if available.always_has(block.position[gate])]
+                passed_gates += tuple(context.row.join_path(gate) for gate in passed)
+            node_context = context.enter(position, node.name, node.kind)
+            return self._estimate_node(node, replace(node_context, passed_gates=passed_gates))
 
-        return Ways(block, place.sizes, Known(place.sizes.known.inputs, place.round), place.toolbox, visit).passage()
+        known = KnownValues(context.sizes.known.inputs, context.round)
+        return WorstPathFinder(block, context.sizes, known, context.toolbox, estimate_node_at).estimate()
 
-    def node(self, node: Node, place: EstimateContext) -> CostBounds:
-        self.visited += 1
-        if self.visited > MOST_NODES:
+    def apply_budget(self, cost: CostBounds, limits: Mapping[str, float], first_price_index: int = 0) -> CostBounds:
+        """Cap a cost by a budget.
+
+        A `tokens` limit also caps dollars, at the highest price among the models visited since `first_price_index`.
+        """
+        max_tokens = limits.get("tokens", Unbounded())
+        highest_price = max_of_bounds(self._token_prices[first_price_index:])
+        max_usd = min_bound(limits.get("usd", Unbounded()), multiply(max_tokens, highest_price))
+        return cost.cap({**limits, "output_tokens": max_tokens, "output_usd": max_usd, "usd": max_usd})
+
+    def _estimate_node(self, node: AnyNode, context: EstimateContext) -> CostBounds:
+        """Bound a node's cost within its own budget, and add the node's row to the result."""
+        self._node_count += 1
+        if self._node_count > MAX_NODES:
             raise InvalidError(
-                f"with the files that it runs, this has over {MOST_NODES:,} nodes; plan those one by one"
+                f"this workflow and the files that it calls have over {MAX_NODES:,} nodes; plan those files one by one"
             )
-        limits, first = limits_of(node.budget), len(self.prices)
-        tally = self.capped(self.work(node, place.under(limits)), limits, first)
-        return tally + CostBounds.of(place.row, runs=1, **{measure: tally.get(measure) for measure in SPEND})
+        limits = limits_of(node.budget)
+        first_price_index = len(self._token_prices)
+        cost = self._estimate_by_kind(node, context.with_budget(limits))
+        cost = self.apply_budget(cost, limits, first_price_index)
+        spend = {metric: cost.get(metric) for metric in SPEND_METRICS}
+        return cost + CostBounds.of(context.row, runs=1, **spend)
 
-    def capped(self, tally: CostBounds, limits: Mapping[str, float], first_price: int) -> CostBounds:
-        tokens = limits.get("tokens", NoBound())
-        usd = smaller(limits.get("usd", NoBound()), times(tokens, largest(*self.prices[first_price:])))
-        ceilings = {**limits, "output_tokens": tokens, "output_usd": usd, "usd": usd}
-        return tally.capped({key: most for key, most in ceilings.items() if not isinstance(most, NoBound)})
-
-    def work(self, node: Node, place: EstimateContext) -> CostBounds:
+    def _estimate_by_kind(self, node: AnyNode, context: EstimateContext) -> CostBounds:
         match node:
             case PromptNode():
-                return self.prompt(node, place)
+                return self._estimate_prompt(node, context)
             case ToolNode():
-                return self.tool(node.tool, place, node.args or Tree({}))
+                return self._estimate_tool_call(node.tool, node.args or Tree({}), context)
             case LoopNode():
-                return self.loop(node, place)
+                return self._estimate_loop(node, context)
             case ForEachNode():
-                return self.for_each(node, place)
+                return self._estimate_for_each(node, context)
             case WorkflowNode():
-                return self.file(node.workflow.workflow, place, node.with_ or Tree({}), {})
-        return CostBounds()
+                return self._estimate_workflow(node.workflow.workflow, node.with_ or Tree({}), {}, context)
+            case ValueNode() | AskNode() | FailNode() | InvalidNode():
+                return CostBounds()  # These call no model and no tool.
+            case _:
+                assert_never(node)
 
-    def prompt(self, node: PromptNode, place: EstimateContext) -> CostBounds:
-        steps = place.sizes.count(node.max_steps, f"the `max_steps` of `{node.name}`") if node.tools else 1
-        chain = place.endpoints.chain(node.model)
-        self.prices += map(dearest_token, chain)
-        replies = plus(steps, node.repairs if node.returns or node.check else 0)
-        own = one_reply(chain, counts_tokens=place.counts_tokens) * replies
-        if steps == 1:  # the last reply is asked for with tools switched off
-            return own
-        call = reduce(or_, (self.tool(name, place, None) for name in node.tools))
-        calls: Amount = place.tool_calls
+    def _estimate_prompt(self, node: PromptNode, context: EstimateContext) -> CostBounds:
+        steps = context.sizes.bound_count(node.max_steps, f"the `max_steps` of `{node.name}`") if node.tools else 1
+        repairs = node.repairs if node.returns or node.check else 0
+        endpoints = context.endpoints.chain(node.model)
+        self._token_prices += [bound_token_price(endpoint) for endpoint in endpoints]
+        cost = estimate_reply(endpoints, has_token_budget=context.has_token_budget) * add(steps, repairs)
+        if steps == 1:  # Tools are switched off for the last reply.
+            return cost
+        return cost + self._estimate_agent_tool_calls(node, steps, context)
+
+    def _estimate_agent_tool_calls(self, node: PromptNode, steps: Bound, context: EstimateContext) -> CostBounds:
+        worst_call = reduce(or_, (self._estimate_tool_call(name, None, context) for name in node.tools))
+        calls: Bound = context.max_tool_calls
         if calls == math.inf:
-            calls = NoBound.since(
-                f"one reply of `{node.name}` may hold any number of tool calls, which only a budget limits"
+            calls = Unbounded.because(
+                f"one reply of `{node.name}` may contain any number of tool calls, which only a budget limits"
             )
-        in_a_row = calls if any(map(place.toolbox.needs_order, node.tools)) else smaller(calls, plus(steps, -1))
-        return own + (call * calls).with_chain(times(call.get(CHAIN), in_a_row))
+        if any(context.toolbox.needs_order(name) for name in node.tools):
+            sequential_calls = calls
+        else:  # The calls of one step run in parallel, and the last step makes none.
+            sequential_calls = min_bound(calls, add(steps, -1))
+        return (worst_call * calls).with_longest_chain(multiply(worst_call.get(LONGEST_CHAIN), sequential_calls))
 
-    def tool(self, name: str, place: EstimateContext, args: Tree | None) -> CostBounds:
-        """One call, and its fallbacks. `args` is None where they are not the file's to say."""
-        workflow, policy = place.toolbox.workflow, place.toolbox.policy
-        tool, tally = workflow.tools[name.partition(".")[0]], CostBounds()
-        for one in gated(place.row.path, name, tool, policy, self.approve, place.after):
-            tally += CostBounds.of(one, tool_calls=int(can_run(tool, one.risk, policy)))
+    def _estimate_tool_call(self, name: str, args: Tree | None, context: EstimateContext) -> CostBounds:
+        """Bound one tool call and its fallbacks. `args` is None if the workflow file does not determine them."""
+        workflow = context.toolbox.workflow
+        policy = context.toolbox.policy
+        tool = workflow.tools[name.partition(".")[0]]
+
+        cost = CostBounds()
+        for entry in find_write_tools(context.row.path, name, tool, policy, self._approve, context.passed_gates):
+            cost += CostBounds.of(entry, tool_calls=1 if can_run(tool, entry.risk, policy) else 0)
         if not any(can_run(tool, risk, policy) for risk in tool.risks_of(name)):
-            return tally
-        tally += CostBounds.of(tool_calls=1)
+            return cost
+
+        cost += CostBounds.of(tool_calls=1)
         if isinstance(tool, WorkflowTool):
-            fixed = None if tool.params or policy.needs_order(tool, "safe") else args  # a person may edit them
-            inner = place.at(list(workflow.tools).index(name), name, "tool")
-            tally += self.file(tool.workflow.workflow, inner, fixed, tool.bound)
-        return tally + self.tool(tool.fallback, place, None) if tool.fallback else tally
+            # The tool's own `params` may change the arguments, and a person may edit them at an approval.
+            if tool.params or policy.needs_order(tool, "safe"):
+                args = None
+            tool_context = context.enter(list(workflow.tools).index(name), name, "tool")
+            cost += self._estimate_workflow(tool.workflow.workflow, args, tool.bound, tool_context)
+        if tool.fallback:
+            cost += self._estimate_tool_call(tool.fallback, None, context)
+        return cost
 
-    def file(
-        self, file: Workflow, place: EstimateContext, given: Tree | None, bound: Mapping[str, object]
+    def _estimate_workflow(
+        self, workflow: Workflow, args: Tree | None, bound_args: Mapping[str, object], context: EstimateContext
     ) -> CostBounds:
-        named = given.root if given and isinstance(given.root, dict) else None
-        sizes = place.sizes.in_file(file, {**(named or {}), **bound}, complete=named is not None)
-        endpoints = endpoints_of(file, sizes.known.inputs, place.endpoints.choice, place.endpoints)
-        toolbox = CautiousToolbox.unopened(file, place.toolbox.policy)
-        limits, first = limits_of(file.budget), len(self.prices)
-        inside = replace(place, sizes=sizes, endpoints=endpoints, toolbox=toolbox, round=None).under(limits)
-        return self.capped(self.block(file, inside).most, limits, first)
+        """Bound one call of another workflow. `bound_args` are those that a tool's `bind` sets."""
+        if args and isinstance(args.root, dict):
+            sizes = context.sizes.enter_workflow(workflow, {**args.root, **bound_args}, is_complete=True)
+        else:
+            sizes = context.sizes.enter_workflow(workflow, bound_args, is_complete=False)
+        endpoints = build_endpoints(workflow, sizes.known.inputs, context.endpoints.choice, context.endpoints)
+        toolbox = CautiousToolbox.unopened(workflow, context.toolbox.policy)
+        inner_context = replace(context, sizes=sizes, endpoints=endpoints, toolbox=toolbox, round=None)
 
-    def loop(self, node: LoopNode, place: EstimateContext) -> CostBounds:
-        """Only the last round can be one that breaks or fails."""
-        most = before = CostBounds()
-        for number, rounds in _alike_rounds(node, place.sizes):
-            one = self.block(node.loop, replace(place, round=number))
-            most |= before + (one.to_the_end or CostBounds()) * plus(rounds, -1) + one.most
-            if one.to_the_end is None:
-                break
-            before += one.to_the_end * rounds
-        return most
+        limits = limits_of(workflow.budget)
+        first_price_index = len(self._token_prices)
+        cost = self.estimate_block(workflow, inner_context.with_budget(limits)).worst
+        return self.apply_budget(cost, limits, first_price_index)
 
-    def for_each(self, node: ForEachNode, place: EstimateContext) -> CostBounds:
-        each, sizes = node.for_each, place.sizes
-        items, lanes = sizes.items(each, node.name), sizes.exactly(each.concurrency) or 1
-        one = self.block(each, replace(place, round=None) if each.as_ == "round" else place).most
-        waves = items if isinstance(items, NoBound) else -(-items // lanes)
-        return (one * items).with_chain(times(one.get(CHAIN), waves))
+    def _estimate_loop(self, node: LoopNode, context: EstimateContext) -> CostBounds:
+        """Bound a loop. Any round may be the last, and only the last round can break or fail."""
+        worst = CostBounds()
+        earlier_rounds = CostBounds()
+        for first_round, round_count in _group_similar_rounds(node, context.sizes):
+            one_round = self.estimate_block(node.loop, replace(context, round=first_round))
+            if one_round.to_end is None:  # The loop cannot get past this round.
+                return worst | (earlier_rounds + one_round.worst)
+            all_but_last = one_round.to_end * add(round_count, -1)
+            worst |= earlier_rounds + all_but_last + one_round.worst
+            earlier_rounds += one_round.to_end * round_count
+        return worst
+
+    def _estimate_for_each(self, node: ForEachNode, context: EstimateContext) -> CostBounds:
+        for_each = node.for_each
+        items = context.sizes.bound_items(for_each, node.name)
+        concurrency = context.sizes.resolve_count(for_each.concurrency) or 1
+        if for_each.as_ == "round":  # The item hides the round number of an enclosing loop.
+            context = replace(context, round=None)
+        one_item = self.estimate_block(for_each, context).worst
+        batches = items if isinstance(items, Unbounded) else _divide_rounding_up(items, concurrency)
+        return (one_item * items).with_longest_chain(multiply(one_item.get(LONGEST_CHAIN), batches))
 
 
-def _alike_rounds(node: LoopNode, sizes: Sizes) -> Iterator[tuple[int | None, Amount]]:
-    """Each run of rounds in which the conditions read alike: its first round, and its length."""
-    rounds = sizes.count(node.loop.max, f"the `max` of `{node.name}`")
-    conditions = [condition for condition in _conditions(node.loop) if "round" in condition.names]
-    if not conditions or isinstance(rounds, NoBound) or rounds > MOST_ROUNDS:
-        yield None, rounds
+def _divide_rounding_up(dividend: float, divisor: int) -> float:
+    quotient, remainder = divmod(dividend, divisor)  # Unlike `math.ceil(a / b)`, this is exact for huge integers.
+    return quotient + 1 if remainder else quotient
+
+
+def _group_similar_rounds(node: LoopNode, sizes: SizeEstimator) -> Iterator[tuple[int | None, Bound]]:
+    """Group consecutive rounds whose conditions have the same outcomes. Yield each group's first round and size."""
+    max_rounds = sizes.bound_count(node.loop.max, f"the `max` of `{node.name}`")
+    conditions = [condition for condition in _find_conditions(node.loop) if "round" in condition.names]
+    if not conditions or isinstance(max_rounds, Unbounded) or max_rounds > MAX_DISTINGUISHED_ROUNDS:
+        yield None, max_rounds
         return
-    verdicts = ([Known(sizes.known.inputs, n).verdict(one) for one in conditions] for n in range(1, int(rounds) + 1))
-    first = 1
-    for length in (len(list(alike)) for _, alike in groupby(verdicts)):
-        yield first, length
-        first += length
+
+    def evaluate_conditions(round_number: int) -> list[bool | None]:
+        known = KnownValues(sizes.known.inputs, round_number)
+        return [known.evaluate_condition(condition) for condition in conditions]
+
+    for _, group in groupby(range(1, int(max_rounds) + 1), key=evaluate_conditions):
+        round_numbers = list(group)
+        yield round_numbers[0], len(round_numbers)
 
 
-def _conditions(block: Block) -> list[Template]:
-    return [one for node in block.walk() for one in (node.if_, *(route.when for route in node.next)) if one]
+def _find_conditions(block: Block) -> Iterator[Template]:
+    for node in block.walk():
+        if node.if_:
+            yield node.if_
+        for route in node.next:
+            if route.when:
+                yield route.when

@@ -1,4 +1,4 @@
-"""The most that one reply of a model can cost, with the attempts and the fallbacks before it."""
+"""The worst-case cost of one model reply, including the retries and fallbacks that can precede it."""
 
 import os
 from collections.abc import Mapping
@@ -7,39 +7,62 @@ from dataclasses import replace
 from runner.errors import NodeError
 from runner.json_data import Json
 from runner.language.settings import ModelSpec
-from runner.language.templates import Template
+from runner.language.templates import Template, Tree
 from runner.language.workflow import Workflow
 from runner.models.endpoints import Endpoint, Endpoints, ModelSelection
 from runner.models.prices import output_limit
 from runner.models.protocol import LENGTH_KEYS
-from runner.plan.bounds import Amount, CostBounds, NoBound, plus, times
-from runner.plan.conditions import Known
+from runner.plan.bounds import Bound, CostBounds, Unbounded, add, multiply
+from runner.plan.conditions import KnownValues
 
-_LENGTH_KEYS = (*LENGTH_KEYS, "n")
-_INPUT = NoBound.since("what is sent to a model may have any size, which only a `usd` or `tokens` budget limits")
+_TOKENS_PER_PRICE_UNIT = 1e6
+_OUTPUT_LENGTH_PARAMS = (*LENGTH_KEYS, "n")
+_INPUT_COST = Unbounded.because(
+    "what is sent to a model may have any size, which only a `usd` or `tokens` budget limits"
+)
 
 
-def endpoints_of(
-    workflow: Workflow, inputs: Mapping[str, Json], choice: ModelSelection, caller: Endpoints | None
+def build_endpoints(
+    workflow: Workflow, inputs: Mapping[str, Json], selection: ModelSelection, caller: Endpoints | None
 ) -> Endpoints:
-    """Without keys and addresses, which change no figure, so that a plan needs none of them set."""
-    models = {alias: _for_plan(spec, Known(inputs)) for alias, spec in workflow.models.items()}
-    choice = replace(choice, default=choice.default or "a model that is not chosen yet")
-    return Endpoints(workflow.model_copy(update={"models": models}), inputs, choice, caller)
+    """Return a workflow's endpoints without API keys and URLs. They affect no figure, so a plan does not need them."""
+    known = KnownValues(inputs)
+    models = {alias: _simplify_model(spec, known) for alias, spec in workflow.models.items()}
+    selection = replace(selection, default=selection.default or "a model that is not chosen yet")
+    return Endpoints(workflow.model_copy(update={"models": models}), inputs, selection, caller)
 
 
-def _for_plan(spec: ModelSpec, known: Known) -> ModelSpec:
-    name, params = spec.name, spec.params
+def estimate_reply(endpoints: list[Endpoint], *, has_token_budget: bool) -> CostBounds:
+    """Bound the cost of one reply from a model and its fallbacks.
+
+    Only one request returns the reply, but each request before it may be billed for an empty reply.
+    """
+    cost = CostBounds.of(model_calls=1, longest_chain=1)
+    for endpoint in endpoints:
+        cost += _estimate_request(endpoint, has_token_budget) * endpoint.retry.attempts
+    return cost
+
+
+def bound_token_price(endpoint: Endpoint) -> Bound:
+    """Return the price in dollars of the model's most expensive kind of token."""
+    price = endpoint.price
+    if price is None:
+        return Unbounded()
+    return max(price.max_input_rate, price.output) / _TOKENS_PER_PRICE_UNIT
+
+
+def _simplify_model(spec: ModelSpec, known: KnownValues) -> ModelSpec:
+    """Return a copy of a model's settings that can be resolved without running the workflow."""
+    name = spec.name
     if name and not _can_render(name, known):
-        reads = ", ".join(sorted(".".join(map(str, chain[:2])) for chain in name.chains))
-        name = Template(f"the model named by {reads}".replace("{", ""), name.location)
-    if params:
-        keys = params.root if isinstance(params.root, dict) else _LENGTH_KEYS
-        params = replace(params, root=dict.fromkeys(key for key in keys if key in _LENGTH_KEYS))
+        references = ", ".join(sorted(".".join(map(str, chain[:2])) for chain in name.chains))
+        placeholder = f"the model named by {references}".replace("{", "")  # It must not be parsed as a template.
+        name = Template(placeholder, name.location)
+    params = _keep_length_params(spec.params) if spec.params else None
     return spec.model_copy(update={"name": name, "params": params, "api_key": None, "base_url": None})
 
 
-def _can_render(name: Template, known: Known) -> bool:
+def _can_render(name: Template, known: KnownValues) -> bool:
     try:
         name.render({"inputs": known.inputs, "env": os.environ})
     except NodeError:
@@ -47,39 +70,36 @@ def _can_render(name: Template, known: Known) -> bool:
     return all(known.has(chain) for chain in name.chains if chain[0] == "inputs")
 
 
-def one_reply(chain: list[Endpoint], *, counts_tokens: bool) -> CostBounds:
-    """Only one request gives the reply, but each before it may be billed for an empty one."""
-    requests = (_one_request(endpoint, counts_tokens) * endpoint.retry.attempts for endpoint in chain)
-    return sum(requests, CostBounds.of(model_calls=1, longest_chain=1))
+def _keep_length_params(params: Tree) -> Tree:
+    """Keep only the keys that can change the length of the output. A template could produce any of them."""
+    keys = params.root if isinstance(params.root, dict) else _OUTPUT_LENGTH_PARAMS
+    return Tree({key: None for key in keys if key in _OUTPUT_LENGTH_PARAMS})
 
 
-def _one_request(endpoint: Endpoint, counts_tokens: bool) -> CostBounds:
-    tokens, price = _longest(endpoint, counts_tokens), endpoint.price
+def _estimate_request(endpoint: Endpoint, has_token_budget: bool) -> CostBounds:
+    tokens = _bound_output_tokens(endpoint, has_token_budget)
+    price = endpoint.price
     if price is None:
-        unknown = NoBound.since(
+        unknown_cost = Unbounded.because(
             f"the price of {endpoint.model.name} is unknown; give the model `{endpoint.alias}` a `price`, "
-            "without which a `usd` budget refuses the run"
+            "or a run with a `usd` budget will be rejected"
         )
-        return CostBounds.of(output_tokens=tokens, output_usd=unknown, usd=unknown)
-    made = times(tokens, price.output / 1e6)
-    return CostBounds.of(
-        output_tokens=tokens, output_usd=made, usd=plus(made, _INPUT if price.input or price.cached else 0)
-    )
+        return CostBounds.of(output_tokens=tokens, output_usd=unknown_cost, usd=unknown_cost)
+    output_cost = multiply(tokens, price.output / _TOKENS_PER_PRICE_UNIT)
+    input_cost = _INPUT_COST if price.input or price.cached else 0
+    return CostBounds.of(output_tokens=tokens, output_usd=output_cost, usd=add(output_cost, input_cost))
 
 
-def _longest(endpoint: Endpoint, counts_tokens: bool) -> Amount:
-    if endpoint.model.params:
-        reason = f"the `params` of the model `{endpoint.alias}` can change how much it writes, whatever a budget says"
-        return NoBound.since(reason, despite_budgets=True)
+def _bound_output_tokens(endpoint: Endpoint, has_token_budget: bool) -> Bound:
+    if endpoint.model.params:  # `_keep_length_params` has removed all the others.
+        reason = f"the `params` of the model `{endpoint.alias}` can change its output length, regardless of any budget"
+        return Unbounded.because(reason, ignores_budgets=True)
     if endpoint.spec.max_tokens:
         return endpoint.spec.max_tokens
-    if counts_tokens:
+    if has_token_budget:
         return endpoint.usual_length
-    return output_limit(endpoint.model.name) or NoBound.since(
-        f"the longest reply of {endpoint.model.name} is unknown; give the model `{endpoint.alias}` a `max_tokens`"
+    if limit := output_limit(endpoint.model.name):
+        return limit
+    return Unbounded.because(
+        f"the output limit of {endpoint.model.name} is unknown; give the model `{endpoint.alias}` a `max_tokens`"
     )
-
-
-def dearest_token(endpoint: Endpoint) -> Amount:
-    price = endpoint.price
-    return max(price.max_input_rate, price.output) / 1e6 if price else NoBound()

@@ -1,135 +1,203 @@
-"""The dearest way through one block."""
+"""Finds the most expensive path through one block."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial, reduce
-from operator import or_
+from functools import cache, partial
+from typing import NamedTuple
 
 from runner.engine.concurrency import dependencies_of, must_run_alone, parallel_group_at
-from runner.language.nodes import Block, FailNode, Handler, Node
-from runner.plan.bounds import CHAIN, Amount, CostBounds, NoBound, largest, plus
-from runner.plan.conditions import Known
-from runner.plan.sizes import Sizes
+from runner.language.checks.control_flow import can_continue
+from runner.language.nodes import Block, Handler, Node
+from runner.plan.bounds import LONGEST_CHAIN, Bound, CostBounds, Unbounded, add, max_of_bounds
+from runner.plan.conditions import KnownValues
+from runner.plan.sizes import SizeEstimator
 from runner.tools.toolbox import Toolbox
 
-MOST_WORK = 30_000
-"""States times nodes. Past it, routes are not followed one by one."""
-
-Taken = tuple[int, ...]
-"""How often each route with a `max` has been taken."""
-State = tuple[int, Taken]
-Way = tuple[bool, State]
-"""Whether the node runs on this way, and what follows."""
+MAX_SEARCH_SIZE = 30_000
+"""The limit on states times nodes. A larger block gets a rough estimate, which does not follow each path."""
 
 
 @dataclass(frozen=True)
-class Passage:
-    most: CostBounds
-    """However the block ends, by a failure too."""
-    to_the_end: CostBounds | None
-    """On the ways after which a loop goes on, if there is one."""
+class BlockCost:
+    worst: CostBounds
+    """The worst case however the block ends, including by `break` or by failing."""
+    to_end: CostBounds | None
+    """The worst case over the paths after which a loop continues. None if there is no such path."""
 
 
-class Ways:
+class _PathState(NamedTuple):
+    position: int
+    route_counts: tuple[int, ...] | None
+    """How often each route with a `max` has been taken. None if not tracked: any route may or may not be used up."""
+
+    def move_to(self, position: int) -> "_PathState":
+        return _PathState(position, self.route_counts)
+
+
+class _Transition(NamedTuple):
+    target: _PathState
+    runs_node: bool = True
+    """False if the node's `if` skips it."""
+
+
+class WorstPathFinder:
+    """Searches the states that a run of a block can reach. A position past the last node is `end` or `break`."""
+
     def __init__(
-        self, block: Block, sizes: Sizes, known: Known, toolbox: Toolbox, visit: Callable[[Node], CostBounds]
+        self,
+        block: Block,
+        sizes: SizeEstimator,
+        known: KnownValues,
+        toolbox: Toolbox,
+        estimate_node_at: Callable[[int], CostBounds],
     ) -> None:
-        self.block, self.sizes, self.known = block, sizes, known
-        self.is_alone = partial(must_run_alone, toolbox=toolbox)
-        self.visit = cache(lambda name: visit(block.nodes[name]))
-        self.end = len(block.order)
-        self.locations = block.position | {"end": self.end, "break": self.end + 1}
-        self.limits = {
-            (index, number): sizes.count(route.max, f"the `max` of a route of `{node.name}`")
-            for index, node in enumerate(block.order)
-            for number, route in enumerate(node.next)
+        self._block = block
+        self._sizes = sizes
+        self._known = known
+        self._runs_alone = partial(must_run_alone, toolbox=toolbox)
+        self._estimate_node_at = cache(estimate_node_at)
+        self._get_group = cache(lambda position: parallel_group_at(block, position, self._runs_alone))
+        self._end = len(block.order)
+        self._positions = block.position | {"end": self._end, "break": self._end + 1}
+
+        # A route is identified by its node's position and its index in that node's `next`.
+        self._route_limits = {
+            (position, index): sizes.bound_count(route.max, f"the `max` of a route of `{node.name}`")
+            for position, node in enumerate(block.order)
+            for index, route in enumerate(node.next)
             if route.max
         }
-        self.counters = {key: counter for counter, key in enumerate(self.limits)}
-        self.stretch = cache(lambda index: parallel_group_at(block, index, self.is_alone))
+        self._counter_indexes = {route_key: index for index, route_key in enumerate(self._route_limits)}
 
-    def passage(self) -> Passage:
-        """A route's count only grows, so the states form no circle, and the last of them can be settled first."""
-        start = (0, (0,) * len(self.limits))
-        if (states := self._explored(start)) is None:
-            return Passage(rough := self._roughly(), rough)
-        cost, found = cache(self._together), dict[State, Passage]()
-        for state in sorted(states, key=lambda state: (sum(state[1]), state[0]), reverse=True):
-            if state[0] >= self.end:
-                found[state] = Passage(CostBounds(), CostBounds() if state[0] == self.end else None)
+    def estimate(self) -> BlockCost:
+        start = _PathState(0, (0,) * len(self._route_limits))
+        graph = self._explore(start, max_states=max(self._end + 2, MAX_SEARCH_SIZE // self._end))
+        if graph is None:
+            rough = self._estimate_roughly()
+            return BlockCost(rough, rough)
+
+        # Each transition moves forward or raises a route's count, so this order visits a state after its successors.
+        states = sorted(graph, key=lambda state: (sum(state.route_counts or ()), state.position), reverse=True)
+        estimate_group = cache(self._estimate_group)
+        costs: dict[_PathState, BlockCost] = {}
+        for state in states:
+            if state.position == self._end:
+                costs[state] = BlockCost(CostBounds(), to_end=CostBounds())
+            elif state.position > self._end:
+                costs[state] = BlockCost(CostBounds(), to_end=None)
+            else:
+                costs[state] = _combine_transitions(estimate_group(state.position), graph[state], costs)
+        return costs[start]
+
+    def _explore(self, start: _PathState, max_states: int) -> dict[_PathState, list[_Transition]] | None:
+        """Return the transitions out of every reachable state, or None if there are too many states."""
+        graph: dict[_PathState, list[_Transition]] = {}
+        queue = deque([start])
+        while queue:
+            state = queue.popleft()
+            if state in graph:
                 continue
-            ways = [(cost(state[0]) if runs else CostBounds(), found[target]) for runs, target in states[state]]
-            ends = [own + rest.to_the_end for own, rest in ways if rest.to_the_end]
-            most = reduce(or_, (own + rest.most for own, rest in ways), cost(state[0]))
-            found[state] = Passage(most, reduce(or_, ends) if ends else None)
-        return found[start]
-
-    def _explored(self, start: State) -> dict[State, list[Way]] | None:
-        states: dict[State, list[Way]] = {}
-        for state in (queue := [start]):
-            if state not in states:
-                states[state] = list(self._ways(*state))
-                queue += (target for _, target in states[state])
-            if len(states) > max(self.end + 2, MOST_WORK // self.end):
+            graph[state] = list(self._find_transitions(state))
+            if len(graph) > max_states:
                 return None
-        return states
+            queue.extend(transition.target for transition in graph[state])
+        return graph
 
-    def _runs(self, node: Node) -> bool | None:
-        """An `if` that cannot be tested fails its node, which then need not go where a skipped one does."""
-        return self.known.verdict(node.if_, in_part=node.on_error == "fail")
+    def _will_run(self, node: Node) -> bool | None:
+        """Return whether a node's `if` holds, or None if only a run can tell."""
+        # An error in the `if` fails the node. With `on_error`, that may lead somewhere other than a skip does.
+        return self._known.evaluate_condition(node.if_, allow_partial=node.on_error == "fail")
 
-    def _ways(self, index: int, taken: Taken | None) -> Iterator[Way]:
-        """Without `taken`, any route may or may not be used up."""
-        if index >= self.end:
+    def _find_transitions(self, state: _PathState) -> Iterator[_Transition]:
+        position = state.position
+        if position >= self._end:
             return
-        node, same = self.block.order[index], taken or ()
-        if not self.is_alone(node):
-            yield True, (index + len(self.stretch(index)), same)
+        node = self._block.order[position]
+        if not self._runs_alone(node):
+            yield _Transition(state.move_to(position + len(self._get_group(position))))
             return
-        if (runs := self._runs(node)) is not True:
-            yield False, (index + 1, same)
-        if runs is not False and isinstance(node.on_error, Handler):
-            yield True, (self.locations[node.on_error.to], same)
-        if runs is not False and (not isinstance(node, FailNode) or node.on_error == "continue"):
-            yield from ((True, state) for state in self._routes(node, index, taken))
+        will_run = self._will_run(node)
+        if will_run is not True:
+            yield _Transition(state.move_to(position + 1), runs_node=False)
+        if will_run is False:
+            return
+        if isinstance(node.on_error, Handler):
+            yield _Transition(state.move_to(self._positions[node.on_error.to]))
+        if can_continue(node):
+            for target in self._follow_routes(node, state):
+                yield _Transition(target)
 
-    def _routes(self, node: Node, index: int, taken: Taken | None) -> Iterator[State]:
-        for number, route in enumerate(node.next):
-            holds, after = self.known.verdict(route.when), taken or ()
-            if route.max and taken is not None:
-                limit, counter = self.limits[index, number], self.counters[index, number]
-                if not isinstance(limit, NoBound) and taken[counter] >= limit:
+    def _follow_routes(self, node: Node, state: _PathState) -> Iterator[_PathState]:
+        """Yield the state after each route that can be taken, including the default one to the next node."""
+        for index, route in enumerate(node.next):
+            holds = self._known.evaluate_condition(route.when)
+            counts = state.route_counts
+            if route.max and counts is not None:
+                limit = self._route_limits[state.position, index]
+                counter = self._counter_indexes[state.position, index]
+                if not isinstance(limit, Unbounded) and counts[counter] >= limit:
                     continue
-                after = (*taken[:counter], taken[counter] + 1, *taken[counter + 1 :])
-            if holds is not False:
-                yield self.locations[route.to], after
-            if holds and not (route.max and (taken is None or self.sizes.exactly(route.max) is None)):
+                counts = (*counts[:counter], counts[counter] + 1, *counts[counter + 1 :])
+            if holds is False:
+                continue
+            yield _PathState(self._positions[route.to], counts)
+            may_be_used_up = route.max and (counts is None or self._sizes.resolve_count(route.max) is None)
+            if holds and not may_be_used_up:
                 return
-        yield index + 1, taken or ()
+        yield state.move_to(state.position + 1)
 
-    def _together(self, index: int) -> CostBounds:
-        stretch, total, chains = self.stretch(index), CostBounds(), dict[str, Amount]()
-        for node, waits in zip(stretch, dependencies_of(stretch), strict=True):
-            own = CostBounds() if self._runs(node) is False else self.visit(node.name)
-            total, chains[node.name] = total + own, plus(largest(*(chains[name] for name in waits)), own.get(CHAIN))
-        return total.with_chain(largest(*chains.values()))
+    def _estimate_group(self, start: int) -> CostBounds:
+        """Bound the cost of the nodes that run in parallel from position `start`."""
+        group = self._get_group(start)
+        total = CostBounds()
+        chain_lengths: dict[str, Bound] = {}
+        for node, dependencies in zip(group, dependencies_of(group), strict=True):
+            cost = CostBounds()
+            if self._will_run(node) is not False:
+                cost = self._estimate_node_at(self._block.position[node.name])
+            total += cost
+            longest_wait = max_of_bounds(chain_lengths[name] for name in dependencies)
+            chain_lengths[node.name] = add(longest_wait, cost.get(LONGEST_CHAIN))
+        return total.with_longest_chain(max_of_bounds(chain_lengths.values()))
 
-    def _roughly(self) -> CostBounds:
-        """A node runs once, and once more for each time that a route can lead back over it."""
-        reached: set[int] = set()
-        for index in (queue := [0]):
-            if index not in reached:
-                reached.add(index)
-                queue += (target for _, (target, _) in self._ways(index, None))
-        spans: list[tuple[int, int, Amount]] = []
-        for (index, number), limit in self.limits.items():
-            route = self.block.order[index].next[number]
-            if index in reached and self.known.verdict(route.when) is not False:
-                spans.append((self.locations[route.to], index, limit))
-        total, running = CostBounds(), {self.locations[node.name] for index in reached for node in self.stretch(index)}
-        for index, node in enumerate(self.block.order):
-            if index in running and self._runs(node) is not False:
-                total += self.visit(node.name) * reduce(
-                    plus, [1, *(n for first, last, n in spans if first <= index <= last)]
-                )
+    def _estimate_roughly(self) -> CostBounds:
+        """Count each reachable node once, plus once for each time that a route can jump back over it."""
+        # Without route counts there is at most one state for each position, so the search cannot exceed its limit.
+        graph = self._explore(_PathState(0, route_counts=None), max_states=self._end + 2)
+        assert graph is not None
+        group_starts = {state.position for state in graph}
+        reachable = {node.name for start in group_starts for node in self._get_group(start)}
+
+        jumps: list[tuple[range, Bound]] = []
+        for (position, index), limit in self._route_limits.items():
+            route = self._block.order[position].next[index]
+            if position in group_starts and self._known.evaluate_condition(route.when) is not False:
+                jumps.append((range(self._positions[route.to], position + 1), limit))
+
+        total = CostBounds()
+        for position, node in enumerate(self._block.order):
+            if node.name not in reachable or self._will_run(node) is False:
+                continue
+            runs: Bound = 1
+            for repeated_positions, limit in jumps:
+                if position in repeated_positions:
+                    runs = add(runs, limit)
+            total += self._estimate_node_at(position) * runs
         return total
+
+
+def _combine_transitions(
+    group_cost: CostBounds, transitions: list[_Transition], costs: dict[_PathState, BlockCost]
+) -> BlockCost:
+    """Return the cost from a state onwards, given the cost of its own nodes and that of each state after it."""
+    worst = group_cost  # The block may fail here.
+    to_end = None
+    for transition in transitions:
+        step = group_cost if transition.runs_node else CostBounds()
+        rest = costs[transition.target]
+        worst |= step + rest.worst
+        if rest.to_end is not None:
+            path_cost = step + rest.to_end
+            to_end = path_cost if to_end is None else to_end | path_cost
+    return BlockCost(worst, to_end)

@@ -1,4 +1,4 @@
-"""The tools that can change the world, and what stands before each."""
+"""The tools that can have side effects, and the gates that a call to each must pass."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,45 +10,53 @@ from runner.language.tools import McpTool, Tool
 
 @dataclass(frozen=True)
 class Gated:
+    """One entry of the plan's `tools` list. The field names are its JSON keys."""
+
     node: str
     tool: str
     risk: Risk
     approval: Approval
-    """With `--approve` applied."""
+    """The policy's answer, with `--approve` applied."""
     ask_if: str | None
     only_if: str | None
     after: tuple[str, ...]
-    """The plain `ask` nodes that a person has approved on every way here."""
+    """The approval gates that a person has passed on every path to the node."""
     may_rise: bool
     """Whether an MCP server's own hints may raise the risk."""
 
 
-def gated(
-    node: str, name: str, tool: Tool, policy: Policy, approve: Risk | None, after: tuple[str, ...]
+def find_write_tools(
+    node_path: str, name: str, tool: Tool, policy: Policy, approve: Risk | None, passed_gates: tuple[str, ...]
 ) -> Iterator[Gated]:
-    ask_if, only_if = (condition.text.strip() if condition else None for condition in (tool.ask_if, tool.only_if))
-    for part, risk in _parts(name, tool).items():
-        answer, may_rise = policy.answer(tool, risk), len(_risks(tool, risk)) > 1
-        if has_side_effects(risk) or may_rise:
-            approval = "allow" if answer == "ask" and covered_by_flag(risk, approve) else answer
-            yield Gated(node, part, risk, approval, ask_if, only_if, after, may_rise)
+    """Yield an entry for each tool behind `name` that has, or may turn out to have, side effects."""
+    ask_if = tool.ask_if.text.strip() if tool.ask_if else None
+    only_if = tool.only_if.text.strip() if tool.only_if else None
+    risks = {full_name: risk for full_name in _expand_name(name, tool) for risk in tool.risks_of(full_name)}
+    for full_name, risk in risks.items():
+        may_rise = len(_list_possible_risks(tool, risk)) > 1
+        if not has_side_effects(risk) and not may_rise:
+            continue
+        approval = policy.answer(tool, risk)
+        if approval == "ask" and covered_by_flag(risk, approve):
+            approval = "allow"
+        yield Gated(node_path, full_name, risk, approval, ask_if, only_if, passed_gates, may_rise)
 
 
 def can_run(tool: Tool, risk: Risk, policy: Policy) -> bool:
-    return any(policy.answer(tool, one) != "deny" for one in _risks(tool, risk))
+    """Return whether the policy can allow a call, at the declared risk or at one that a server raises it to."""
+    return any(policy.answer(tool, possible) != "deny" for possible in _list_possible_risks(tool, risk))
 
 
-def _risks(tool: Tool, risk: Risk) -> set[Risk]:
-    """A server can call its tool `destructive`, but not `critical`."""
-    return {risk, *(RISKS[RISKS.index(risk) : -1] if isinstance(tool, McpTool) else ())}
+def _list_possible_risks(tool: Tool, declared: Risk) -> tuple[Risk, ...]:
+    """Return the risks that a tool may have. An MCP server can raise one to `destructive`, but not to `critical`."""
+    if isinstance(tool, McpTool) and declared != "critical":
+        return RISKS[RISKS.index(declared) : RISKS.index("critical")]
+    return (declared,)
 
 
-def _parts(name: str, tool: Tool) -> dict[str, Risk]:
-    """`SERVER.*` stands for the tools of a server that the file does not name."""
-    whole = isinstance(tool, McpTool) and "." not in name
-    parts = (
-        [f"{name}.{part}" for part in tool.only or [*tool.risks, "*"]]
-        if isinstance(tool, McpTool) and whole
-        else [name]
-    )
-    return {part: risk for part in parts for risk in tool.risks_of(part)}
+def _expand_name(name: str, tool: Tool) -> list[str]:
+    """Expand the name of an MCP server into its tools. `SERVER.*` stands for those that the file does not name."""
+    if not isinstance(tool, McpTool) or "." in name:
+        return [name]
+    members = tool.only or [*tool.risks, "*"]
+    return [f"{name}.{member}" for member in members]

@@ -1,4 +1,4 @@
-"""The pictures of the bundled patterns. `python -m tests.diagram.patterns` writes them again."""
+"""The diagrams of the bundled patterns. `python -m tests.diagram.patterns` writes them again."""
 
 from runner.diagram.svg import svg
 from runner.language.loader import load
@@ -8,7 +8,7 @@ from tests.project import ROOT
 FOLDER = ROOT / "docs" / "pictures" / "patterns"
 
 
-def pictures():
+def render_diagrams():
     return {f"{name}.svg": svg(load(LIBRARY / name).workflow) for name in patterns()}
 
 
@@ -16,5 +16,5 @@ if __name__ == "__main__":
     FOLDER.mkdir(parents=True, exist_ok=True)
     for old in FOLDER.glob("*.svg"):
         old.unlink()
-    for name, picture in pictures().items():
-        (FOLDER / name).write_text(picture, encoding="utf-8")
+    for name, diagram in render_diagrams().items():
+        (FOLDER / name).write_text(diagram, encoding="utf-8")

@@ -4,13 +4,13 @@ from xml.etree import ElementTree
 
 import pytest
 
-from runner.diagram.elements import diagram_of
+from runner.diagram.elements import build_diagram
+from runner.diagram.labels import measure_width, wrap_text
 from runner.diagram.svg import svg
-from runner.diagram.text import cells, wrapped
 from runner.language.loader import load
 from tests.cli.command import cli
-from tests.diagram.patterns import FOLDER, pictures
-from tests.plan.adversary import Dear
+from tests.diagram.patterns import FOLDER, render_diagrams
+from tests.plan.adversary import CostlyGenerator
 from tests.project import KEY, ROOT
 
 NASTY = """inputs.글 == "</text><script>a & b</script> `x` #1; %%{init}%%" """.strip()
@@ -29,12 +29,12 @@ def arrows(diagram):
     return {(shapes[a.source].name, shapes[a.target].name, *filter(None, [a.caption])) for a in diagram.arrows}
 
 
-def drawn(project, workflow):
-    return diagram_of(load(project.write("flow.yaml", workflow)).workflow)
+def draw(project, workflow):
+    return build_diagram(load(project.write("flow.yaml", workflow)).workflow)
 
 
 def test_only_nodes_that_wait_for_each_other_are_joined(project):
-    diagram = drawn(
+    diagram = draw(
         project,
         """
         tools: {pay: {python: ./shop.py:pay}}
@@ -53,7 +53,7 @@ def test_only_nodes_that_wait_for_each_other_are_joined(project):
 
 
 def test_routes_errors_and_rounds_carry_their_conditions(project):
-    diagram = drawn(
+    diagram = draw(
         project,
         """
         nodes:
@@ -125,8 +125,8 @@ def test_mermaid_is_the_default_and_keeps_users_text_inside_its_quotes(project):
 
 @pytest.mark.parametrize("text", ["가나다라마바사아자차카타", "one two three four five", "x" * 500, "가" * 500])
 def test_text_is_wrapped_by_its_width(text):
-    lines = wrapped(text, 10)
-    assert cells("가a") == 3 and max(map(cells, lines)) <= 10
+    lines = wrap_text(text, 10)
+    assert measure_width("가a") == 3 and max(map(measure_width, lines)) <= 10
     assert "".join(lines).replace(" ", "") == text.replace(" ", "") or (len(lines), lines[-1][-1]) == (4, "…")
 
 
@@ -143,7 +143,7 @@ def rectangles(element, x=0.0, y=0.0, around=()):
 
 def test_in_random_workflows_every_node_is_drawn_and_nothing_covers_anything(project):
     for seed in range(30):
-        generator = Dear(seed)
+        generator = CostlyGenerator(seed)
         for name, file in generator.files.items():
             project.write(name, file)
         workflow = load(project.write("flow.yaml", generator.file(depth=0, size=7))).workflow
@@ -158,15 +158,15 @@ def test_in_random_workflows_every_node_is_drawn_and_nothing_covers_anything(pro
                 assert a[2] < b[0] or b[2] < a[0] or a[3] < b[1] or b[3] < a[1], seed
 
 
-def test_files_that_each_call_the_next_twice_still_give_a_picture(project):
+def test_files_that_each_call_the_next_twice_still_give_a_diagram(project):
     project.write("f15.yaml", {"nodes": {"last": {"value": 1}}})
     for depth in range(15):
         project.write(f"f{depth}.yaml", {"nodes": {name: {"workflow": f"./f{depth + 1}.yaml"} for name in "ab"}})
     assert 500 <= cli("graph", "f0.yaml", "--format", "svg").out.count("data-node") < 600
 
 
-def test_the_pictures_in_the_docs_are_current():
+def test_the_diagrams_in_the_docs_are_current():
     saved = {file.name: file.read_text(encoding="utf-8") for file in FOLDER.iterdir()}
-    assert saved == pictures(), "run: python -m tests.diagram.patterns"
+    assert saved == render_diagrams(), "run: python -m tests.diagram.patterns"
     page = (ROOT / "docs" / "patterns.md").read_text(encoding="utf-8")
     assert set(re.findall(r"\(pictures/patterns/(.*)\)", page)) == set(saved)

@@ -1,4 +1,4 @@
-"""Random workflows with all that repeats, and a model that makes each as dear as it can."""
+"""Random workflows with every kind of repetition, and a model that makes each as expensive as possible."""
 
 import itertools
 import json
@@ -29,12 +29,12 @@ def models(*, flaky):
     return {"default": empty | {"fallback": "good"}, "good": good} if flaky else {"default": good}
 
 
-class Dear(Generator):
+class CostlyGenerator(Generator):
     """`files` has the files that the workflow runs."""
 
     def __init__(self, seed, *, called=False):
         super().__init__(seed, failures=seed % 2 == 0)
-        self.files = {} if called else {"inner.yaml": Dear(seed + 1000, called=True).file(depth=2, size=2)}
+        self.files = {} if called else {"inner.yaml": CostlyGenerator(seed + 1000, called=True).file(depth=2, size=2)}
 
     def file(self, depth=1, size=4):
         tools = TOOLS | {"expert": {"workflow": "./inner.yaml"}} if self.files else TOOLS
@@ -89,7 +89,7 @@ class Dear(Generator):
 
 
 def adversary(seed):
-    """Uses every token, step and repair, and then answers, so that the run goes on."""
+    """Uses every token, step and repair, and then answers, so that the run continues."""
     coins, numbers = random.Random(seed), itertools.count()
 
     def reply(body):

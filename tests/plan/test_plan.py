@@ -87,7 +87,7 @@ def test_a_count_comes_from_the_input_its_default_or_its_type(plan, project, dec
     assert ("inputs.m + 1" in str(found["unbounded"].get("model_calls"))) == (calls is None)
 
 
-def test_an_input_that_is_missing_settles_no_condition(plan):
+def test_an_input_that_is_missing_decides_no_condition(plan):
     nodes, inputs = {"a": ASK | {"if": "inputs.deep | default(false)"}}, {"deep": "boolean"}
     counts = [plan(nodes, *words, inputs=inputs)["worst_case"]["model_calls"] for words in ([], ["-i", "deep=false"])]
     assert counts == [1, 0]
@@ -120,7 +120,7 @@ def test_tokens_and_dollars_count_every_attempt_and_need_no_key(plan):
     assert plan({"a": loop(3)}, "--budget", "tokens=5000", models=models)["ceiling"]["usd"] == 0.05
 
 
-def test_what_is_not_known_of_a_model_is_said(plan):
+def test_unknown_limits_and_prices_of_a_model_are_explained(plan):
     found = plan({"a": ASK})
     assert "`max_tokens`" in found["unbounded"]["output_tokens"][0] and "`price`" in found["unbounded"]["usd"][0]
     assert plan({"a": ASK}, "--budget", "tokens=1000000")["worst_case"]["output_tokens"] == 3 * 4096
@@ -207,7 +207,7 @@ def test_nothing_is_run_called_or_recorded(project, model, command):
         (["--approve", "critical"], "always ask"),
     ],
 )
-def test_what_a_run_would_refuse_is_refused(project, words, message):
+def test_what_a_run_would_reject_is_rejected(project, words, message):
     project.write("flow.yaml", {"inputs": {"n": "integer"}, "nodes": {"a": loop("{{ inputs.n }}")}})
     finished = cli("plan", "flow.yaml", *words)
     assert finished.code == 2 and message in finished.err

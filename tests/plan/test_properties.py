@@ -2,13 +2,13 @@ import re
 from collections import Counter
 
 from tests.cli.command import cli
-from tests.plan.adversary import Dear, adversary, models
+from tests.plan.adversary import CostlyGenerator, adversary, models
 
 FIGURES = ("model_calls", "tool_calls", "output_tokens", "usd")
 SEEDS = range(30)
 
 
-def plan_of(*words):
+def get_plan(*words):
     finished = cli("plan", "flow.yaml", "--json", *words)
     assert finished.code == 0, finished.err
     return finished.json
@@ -23,8 +23,8 @@ def calls_by_node(project):
     return calls
 
 
-def prepared(project, model, seed):
-    generator = Dear(seed)
+def prepare_workflow(project, model, seed):
+    generator = CostlyGenerator(seed)
     for name, file in generator.files.items():
         project.write(name, file)
     model.answers(adversary(seed))
@@ -36,11 +36,11 @@ def prepared(project, model, seed):
 def test_no_generated_run_exceeds_its_plan_and_many_reach_it(project, model, monkeypatch):
     tight = Counter()
     for seed in SEEDS:
-        workflow, n = prepared(project, model, seed), 1 + seed // 2 % 2
-        given, open_ended = plan_of("-i", f"n={n}"), plan_of()
+        workflow, n = prepare_workflow(project, model, seed), 1 + seed // 2 % 2
+        given, open_ended = get_plan("-i", f"n={n}"), get_plan()
         with monkeypatch.context() as patch:
-            patch.setattr("runner.plan.worst_path.MOST_WORK", 0)
-            rough = plan_of("-i", f"n={n}")
+            patch.setattr("runner.plan.worst_path.MAX_SEARCH_SIZE", 0)
+            rough = get_plan("-i", f"n={n}")
         result = project.run(workflow, {"n": n}, approve="write")
         assert result.status == "done", seed
         usage = result.to_dict()["usage"]
@@ -56,8 +56,8 @@ def test_no_generated_run_exceeds_its_ceiling_and_only_a_budget_that_can_bind_st
     stopped = 0
     for seed in SEEDS[:16]:
         key, limit = [("model_calls", 8), ("tool_calls", 2), ("usd", 0.001), ("tokens", 900)][seed % 4]
-        workflow = prepared(project, model, seed)
-        plan = plan_of("-i", "n=2", "--budget", f"{key}={limit}")
+        workflow = prepare_workflow(project, model, seed)
+        plan = get_plan("-i", "n=2", "--budget", f"{key}={limit}")
         result = project.run(workflow, {"n": 2}, budget={key: limit}, approve="write")
         usage = result.to_dict()["usage"]
         assert [figure for figure in FIGURES if usage[figure] > plan["ceiling"][figure]] == [], seed

@@ -1,4 +1,4 @@
-"""What `runner validate` finds beyond a file's shape. No user code runs here."""
+"""The static checks that `runner validate` applies to a parsed workflow. No user code runs here."""
 
 from collections.abc import Iterator
 
@@ -13,5 +13,9 @@ __all__ = ["StaticType", "check_file", "check_run"]
 
 
 def check_file(workflow: Workflow, outputs: dict[int, StaticType]) -> Iterator[Diagnostic]:
+    """Yield the errors and warnings of one file.
+
+    `outputs` holds the output type of each workflow checked so far, keyed by `id()`. This one's is added to it.
+    """
     yield from check_names(workflow)
     yield from check_references(workflow, outputs)

@@ -1,221 +1,315 @@
-"""Follows a template through the shapes in scope, and reports what it would trip over."""
+"""Type-checks one template against the names in scope."""
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from jinja2 import nodes
 
 from runner.errors import closest_match, suggest
-from runner.language.checks.narrowing import NONE, Guards, guarding, proved
-from runner.language.checks.static_types import ANY, SCALAR, TEXT, StaticType, list_of
+from runner.language.checks.narrowing import NO_GUARDS, Guards, guard_operand, narrow_expression
+from runner.language.checks.static_types import ANY, SCALAR, TEXT, UNTYPED_REPLY, StaticType, list_type, record_type
 from runner.language.diagnostics import Diagnostic
 from runner.language.jinja_ast import DEFAULT, INSERT, TURNS, chain_of
 from runner.language.jinja_env import ENVIRONMENT
 from runner.language.templates import Template
 
-_GUARD = r"[\w.\[\]]*\s*(\|\s*default|is\s+(not\s+)?defined)"
-_BY_FIELD = ("selectattr", "rejectattr", "groupby")
-_SAME_ITEMS = ("list", "sort", "reverse", "unique", "select", "reject", "selectattr", "rejectattr")
-_GIVE_TEXT = ("string", "trim", "lower", "upper", "join", "tojson", "replace", "truncate", INSERT)
+_TypeScope = ChainMap[str, StaticType]
+
+_GUARD_PATTERN = r"[\w.\[\]]*\s*(\|\s*default|is\s+(not\s+)?defined)"
+"""Matches the source that follows a guarded name, so that an error points at an unguarded use instead."""
+_MACRO_NAMES = ("caller", "varargs", "kwargs")
+"""The names that Jinja defines inside a macro."""
+_FILTERS_TAKING_A_FIELD = ("selectattr", "rejectattr", "groupby")
+_FILTERS_KEEPING_ITEMS = ("list", "sort", "reverse", "unique", "select", "reject", "selectattr", "rejectattr", TURNS)
+_FILTERS_RETURNING_TEXT = ("string", "trim", "lower", "upper", "join", "tojson", "replace", "truncate", INSERT)
 
 
-class Inspection:
+class TemplateChecker:
+    """Infers the type of a template, and appends each error that it finds to `diagnostics`."""
+
     def __init__(
         self,
         template: Template,
-        faults: list[Diagnostic],
-        unknown: Callable[[str], str | None] = lambda name: None,
+        diagnostics: list[Diagnostic],
+        explain_unknown_name: Callable[[str], str | None] = lambda name: None,
         prompts: Mapping[str, Template] | None = None,
     ) -> None:
-        """`unknown` may explain a name that is not in scope."""
-        self.template, self.faults, self.unknown, self.prompts = template, faults, unknown, prompts or {}
-        found = template.tree.find_all((nodes.Name, nodes.Macro)) if template.tree else ()
+        self._template = template
+        self._diagnostics = diagnostics
+        self._explain_unknown_name = explain_unknown_name
+        self._prompts = prompts or {}
+        self._local_names = _find_local_names(template)
         self.unguarded: set[str] = set()
-        self.own = {"caller", "varargs", "kwargs"} if not template.is_expression else set()
-        self.own |= {node.name for node in found if getattr(node, "ctx", None) != "load"}  # type: ignore[attr-defined]
+        """The references that may be undefined and are read without a guard."""
 
-    def shape(self, scope: Mapping[str, StaticType], guards: Guards = NONE) -> StaticType:
-        if self.template.tree is None:
-            return replace(TEXT, is_sound_path=True)
-        shape = self.visit(self.template.tree, ChainMap({}, scope), guards)  # type: ignore[arg-type]
-        return replace(shape, absent="", null="") if self.template.is_expression else TEXT
+    def check(self, scope: Mapping[str, StaticType], guards: Guards = NO_GUARDS) -> StaticType:
+        """Check the template and return the type of its value."""
+        if self._template.tree is None:
+            return replace(TEXT, is_safe_path=True)
+        local_scope: _TypeScope = ChainMap({}, scope)  # type: ignore[arg-type]  # Only the first map is written to.
+        result = self._visit(self._template.tree, local_scope, guards)
+        if not self._template.is_expression:
+            return TEXT
+        return replace(result, undefined_reason="", null_reason="")
 
-    def report(self, node: nodes.Node, word: object, message: str) -> StaticType:
-        self.faults.append(Diagnostic(self.template.place_of(str(word), node.lineno), message))
-        return ANY
+    def _report(self, node: nodes.Node, word: str, message: str) -> None:
+        """Add an error that points at `word` in the template's source."""
+        self._diagnostics.append(Diagnostic(self._template.place_of(word, node.lineno), message))
 
-    def visit(self, node: nodes.Node, scope: ChainMap[str, StaticType], guards: Guards) -> StaticType:
-        method: Any = getattr(self, f"on_{type(node).__name__.lower()}", self.on_any)
-        shape: StaticType = method(node, scope, guards)
-        if shape.absent and (chain := chain_of(node)) and chain not in guards:
+    def _visit(self, node: nodes.Node, scope: _TypeScope, guards: Guards) -> StaticType:
+        """Return a syntax node's type, and report the node if it may be undefined and has no guard."""
+        result = self._dispatch(node, scope, guards)
+        if not result.undefined_reason:
+            return result
+        chain = chain_of(node)
+        if chain and chain not in guards:
             name = ".".join(map(str, chain))
-            mend = f"guard it, as in `{name} | default(...)` or `{name} is defined`"
             self.unguarded.add(name)
-            place = self.template.place_of(str(chain[-1]), node.lineno, unless_before=_GUARD)
-            self.faults.append(Diagnostic(place, f"`{name}` may have no result here: {shape.absent}; {mend}"))
-        return shape
+            location = self._template.place_of(str(chain[-1]), node.lineno, unless_before=_GUARD_PATTERN)
+            hint = f"guard it, as in `{name} | default(...)` or `{name} is defined`"
+            message = f"`{name}` may have no result here: {result.undefined_reason}; {hint}"
+            self._diagnostics.append(Diagnostic(location, message))
+        return result
 
-    def on_any(self, node: nodes.Node, scope: ChainMap[str, StaticType], guards: Guards) -> StaticType:
+    def _dispatch(self, node: nodes.Node, scope: _TypeScope, guards: Guards) -> StaticType:
+        match node:
+            case nodes.Name():
+                return self._visit_name(node, scope)
+            case nodes.Getitem():
+                return self._visit_getitem(node, scope, guards)
+            case nodes.Filter():
+                return self._visit_filter(node, scope, guards)
+            case nodes.Test():
+                return self._visit_test(node, scope, guards)
+            case nodes.Compare():
+                return self._visit_compare(node, scope, guards)
+            case nodes.Call():
+                return self._visit_call(node, scope, guards)
+            case nodes.And() | nodes.Or():
+                return self._visit_and_or(node, scope, guards)
+            case nodes.CondExpr():
+                return self._visit_conditional(node, scope, guards)
+            case nodes.If():
+                return self._visit_if(node, scope, guards)
+            case nodes.For():
+                return self._visit_for(node, scope, guards)
+            case nodes.Assign():
+                self._visit(node.node, scope, guards)
+                return self._visit(node.target, scope, guards)
+            case _:
+                return self._visit_children(node, scope, guards)
+
+    def _visit_children(self, node: nodes.Node, scope: _TypeScope, guards: Guards) -> StaticType:
         for child in node.iter_child_nodes():
-            self.visit(child, scope, guards)
-        if isinstance(node, nodes.Concat) or (isinstance(node, nodes.Const) and isinstance(node.value, str)):
+            self._visit(child, scope, guards)
+        if isinstance(node, nodes.Concat) or isinstance(_get_constant(node), str):
             return TEXT
         return SCALAR if isinstance(node, nodes.Not) else ANY
 
-    def on_compare(self, node: nodes.Compare, scope: ChainMap[str, StaticType], guards: Guards) -> StaticType:
-        left, name = self.visit(node.expr, scope, guards), self.name_of(node.expr)
-        for operand in node.ops:
-            self.visit(operand.expr, scope, guards)
-        operator, value = node.ops[0].op, getattr(node.ops[0].expr, "value", None)
-        if left.kind == "text" and type(value) in (int, float) and operator not in ("eq", "ne"):
-            mend = left.hint.replace("this field", "a number") or "convert it with `| float`"
-            self.report(node.expr, name.rpartition(".")[2], f"`{name}` is text, and is compared with a number; {mend}")
-        elif left.choices and isinstance(value, str) and operator in ("eq", "ne") and value not in left.choices:
-            self.report(node.expr, value, f"`{name}` is never `{value}`; {suggest(value, left.choices)}")
-        return SCALAR
-
-    def on_name(self, node: nodes.Name, scope: ChainMap[str, StaticType], guards: Guards) -> StaticType:
+    def _visit_name(self, node: nodes.Name, scope: _TypeScope) -> StaticType:
         name = node.name
         if node.ctx != "load":
             scope[name] = ANY
         if name in scope:
             return scope[name]
-        if name in self.own or name in ENVIRONMENT.globals:
+        if name in self._local_names or name in ENVIRONMENT.globals:
             return ANY
-        if why := self.unknown(name):
-            return self.report(node, name, why)
-        if name in scope.get("inputs", ANY).fields:
-            return self.report(node, name, f"unknown name `{name}`; did you mean `inputs.{name}`?")
-        return self.report(node, name, f"unknown name `{name}`; {suggest(name, scope)}")
+        if explanation := self._explain_unknown_name(name):
+            self._report(node, name, explanation)
+        elif name in scope.get("inputs", ANY).fields:
+            self._report(node, name, f"unknown name `{name}`; did you mean `inputs.{name}`?")
+        else:
+            self._report(node, name, f"unknown name `{name}`; {suggest(name, scope)}")
+        return ANY
 
-    def on_getitem(self, node: nodes.Getitem, scope: ChainMap[str, StaticType], guards: Guards) -> StaticType:
-        owner = self.visit(node.node, scope, guards)
-        self.visit(node.arg, scope, guards)
+    def _visit_getitem(self, node: nodes.Getitem, scope: _TypeScope, guards: Guards) -> StaticType:
+        owner = self._visit(node.node, scope, guards)
+        self._visit(node.arg, scope, guards)
         if isinstance(node.arg, nodes.Slice):
-            return replace(owner, absent="")
-        key = node.arg.value if isinstance(node.arg, nodes.Const) else None
+            return owner.always_defined()
+        key = _get_constant(node.arg)
         if not isinstance(key, str):
             return owner.item or ANY
-        if owner.null and chain_of(node.node) not in guards:
-            mend = (
-                f"guard it, as in `{self.name_of(node)} | default(...)` or `... if {self.name_of(node.node)} else ...`"
-            )
-            self.report(node, key, f"`{self.name_of(node.node)}` {owner.null}; {mend}")
-        if not owner.declared and chain_of(node) in guards and key not in owner.fields:
+        owner_name = _format_reference(node.node)
+        if owner.null_reason and chain_of(node.node) not in guards:
+            hint = f"guard it, as in `{_format_reference(node)} | default(...)` or `... if {owner_name} else ...`"
+            self._report(node, key, f"`{owner_name}` {owner.null_reason}; {hint}")
+        if not owner.is_declared and chain_of(node) in guards and key not in owner.fields:
             return ANY
-        return self.field(node, owner, key, self.name_of(node.node))
+        return self._read_field(node, owner, owner_name, key)
 
-    def field(self, node: nodes.Node, owner: StaticType, key: str, name: str) -> StaticType:
-        if owner.kind == "any" or key in owner.fields:
-            return owner.fields.get(key, ANY)
-        if owner.kind == "record":
-            mend = owner.hint if owner.hint and not closest_match(key, owner.fields) else suggest(key, owner.fields)
-            return self.report(node, key, f"`{name}` has no field `{key}`; {mend}")
-        what = {"text": "text", "scalar": "a number or a boolean", "list": "a list"}[owner.kind]
-        mend = "take one item with `[0]`, or all with `| map(attribute=...)`" if owner.kind == "list" else owner.hint
-        mend = "count with `| length`" if key in ("length", "size", "count") else mend
-        return self.report(node, key, f"`{name}` is {what} and has no field `{key}`" + (f"; {mend}" if mend else ""))
+    def _read_field(self, node: nodes.Node, owner: StaticType, owner_name: str, key: str) -> StaticType:
+        if key in owner.fields:
+            return owner.fields[key]
+        if owner.kind != "any":
+            self._report(node, key, _describe_missing_field(owner, owner_name, key))
+        return ANY
 
-    @staticmethod
-    def name_of(node: nodes.Node) -> str:
-        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in chain_of(node))
-        return "".join(steps).removeprefix(".") or "this value"
-
-    def on_filter(self, node: nodes.Filter, scope: ChainMap[str, StaticType], guards: Guards) -> StaticType:
-        guarded = guarding(node.node) if node.name in DEFAULT else NONE
-        subject = self.visit(node.node, scope, guards | guarded) if node.node else ANY
+    def _visit_filter(self, node: nodes.Filter, scope: _TypeScope, guards: Guards) -> StaticType:
+        operand = ANY
+        if node.node:  # A `{% filter %}` block has no operand.
+            operand_guards = guards | guard_operand(node.node) if node.name in DEFAULT else guards
+            operand = self._visit(node.node, scope, operand_guards)
         for argument in node.iter_child_nodes(exclude=("node",)):
-            self.visit(argument, scope, guards)
-        item = subject.item or ANY
-        named = [keyword.value for keyword in node.kwargs if keyword.key == "attribute"]
-        for argument in named or node.args[: node.name in _BY_FIELD]:
-            if isinstance(key := getattr(argument, "value", None), str):
-                known = key.isidentifier() and item.declared
-                read = self.field(node, item, key, f"an item of {self.name_of(node.node or node)}") if known else ANY
-                if node.name == "map":
-                    return list_of(read.unless(""))
-        if subject.kind == "list" and node.name in (*_SAME_ITEMS, TURNS, "first", "last"):
-            return item if node.name in ("first", "last") else list_of(item)
-        return TEXT if node.name in _GIVE_TEXT else ANY
+            self._visit(argument, scope, guards)
 
-    def on_test(self, node: nodes.Test, scope: ChainMap[str, StaticType], guards: Guards) -> StaticType:
-        guarded = guarding(node.node) if node.name in ("defined", "undefined") else NONE
-        self.on_any(node, scope, guards | guarded)
+        item = operand.item or ANY
+        for key in _find_field_arguments(node):
+            field = ANY
+            if key.isidentifier() and item.is_declared:
+                field = self._read_field(node, item, f"an item of {_format_reference(node.node or node)}", key)
+            if node.name == "map":
+                return list_type(field.always_defined())
+        if operand.kind == "list" and node.name in ("first", "last"):
+            return item
+        if operand.kind == "list" and node.name in _FILTERS_KEEPING_ITEMS:
+            return list_type(item)
+        return TEXT if node.name in _FILTERS_RETURNING_TEXT else ANY
+
+    def _visit_test(self, node: nodes.Test, scope: _TypeScope, guards: Guards) -> StaticType:
+        if node.name in ("defined", "undefined"):
+            guards |= guard_operand(node.node)
+        self._visit_children(node, scope, guards)
         return SCALAR
 
-    def on_and(self, node: nodes.And | nodes.Or, scope: ChainMap[str, StaticType], guards: Guards) -> StaticType:
-        self.visit(node.left, scope, guards)
-        self.visit(node.right, scope, guards | proved(node.left, isinstance(node, nodes.And)))
-        return ANY
+    def _visit_compare(self, node: nodes.Compare, scope: _TypeScope, guards: Guards) -> StaticType:
+        left = self._visit(node.expr, scope, guards)
+        for operand in node.ops:
+            self._visit(operand.expr, scope, guards)
 
-    on_or = on_and
+        name = _format_reference(node.expr)
+        value = _get_constant(node.ops[0].expr)
+        is_equality = node.ops[0].op in ("eq", "ne")
+        if left.kind == "text" and type(value) in (int, float) and not is_equality:
+            is_reply = left.hint == UNTYPED_REPLY.hint
+            hint = "declare a number in that node's `returns`" if is_reply else "convert it with `| float`"
+            last_field = name.rpartition(".")[2]
+            self._report(node.expr, last_field, f"`{name}` is text, but is compared with a number; {hint}")
+        elif left.choices and isinstance(value, str) and is_equality and value not in left.choices:
+            self._report(node.expr, value, f"`{name}` is never `{value}`; {suggest(value, left.choices)}")
+        return SCALAR
 
-    def on_condexpr(self, node: nodes.CondExpr, scope: ChainMap[str, StaticType], guards: Guards) -> StaticType:
-        self.visit(node.test, scope, guards)
-        for branch, outcome in ((node.expr1, True), (node.expr2, False)):
-            if branch:
-                self.visit(branch, scope, guards | proved(node.test, outcome))
-        return ANY
-
-    def on_if(self, node: nodes.If, scope: ChainMap[str, StaticType], guards: Guards) -> StaticType:
-        for branch in (node, *node.elif_):
-            self.visit(branch.test, scope, guards)
-            for part in branch.body:
-                self.visit(part, scope, guards | proved(branch.test, True))
-            guards |= proved(branch.test, False)
-        for part in node.else_:
-            self.visit(part, scope, guards)
-        return ANY
-
-    def on_for(self, node: nodes.For, scope: ChainMap[str, StaticType], guards: Guards) -> StaticType:
-        items, inner = self.visit(node.iter, scope, guards), scope.new_child({"loop": ANY})
-        self.visit(node.target, inner, guards)
-        if isinstance(node.target, nodes.Name):
-            inner[node.target.name] = items.item or ANY
-        if node.test:
-            self.visit(node.test, inner, guards)
-            guards |= proved(node.test, True)
-        for part in (*node.body, *node.else_):
-            self.visit(part, inner, guards)
-        return ANY
-
-    def on_assign(self, node: nodes.Assign, scope: ChainMap[str, StaticType], guards: Guards) -> StaticType:
-        self.visit(node.node, scope, guards)
-        return self.visit(node.target, scope, guards)
-
-    def on_call(self, node: nodes.Call, scope: ChainMap[str, StaticType], guards: Guards) -> StaticType:
-        self.on_any(node, scope, guards)
+    def _visit_call(self, node: nodes.Call, scope: _TypeScope, guards: Guards) -> StaticType:
+        self._visit_children(node, scope, guards)
         match chain_of(node.node):
-            case ("prompts", str(name)) if name in self.prompts and not node.dyn_kwargs:
-                passed = {keyword.key for keyword in node.kwargs}
-                if node.args:
-                    self.report(node, name, f"`prompts.{name}` takes its arguments by name, as in `(step=...)`")
-                for missing in sorted(arguments_of(self.prompts[name]) - passed) if not node.args else ():
-                    self.report(node, name, f"`prompts.{name}` reads `{missing}`; pass it, as in `({missing}=...)`")
-                for unread in sorted(passed - (read := self.prompts[name].names)):
-                    if near := closest_match(unread, read - passed - arguments_of(self.prompts[name])):
-                        self.report(node, unread, f"`prompts.{name}` reads no `{unread}`; did you mean `{near}`?")
+            case ("prompts", str(name)) if name in self._prompts and not node.dyn_kwargs:
+                self._check_prompt_arguments(node, name)
                 return TEXT
+            case _:
+                return ANY
+
+    def _check_prompt_arguments(self, call: nodes.Call, name: str) -> None:
+        prompt = self._prompts[name]
+        passed = {keyword.key for keyword in call.kwargs}
+        required = _find_required_arguments(prompt)
+        if call.args:
+            self._report(call, name, f"`prompts.{name}` takes its arguments by name, as in `(step=...)`")
+        else:
+            for missing in sorted(required - passed):
+                self._report(call, name, f"`prompts.{name}` reads `{missing}`; pass it, as in `({missing}=...)`")
+        optional_and_omitted = prompt.names - passed - required
+        for unused in sorted(passed - prompt.names):
+            if intended := closest_match(unused, optional_and_omitted):
+                self._report(call, unused, f"`prompts.{name}` does not use `{unused}`; did you mean `{intended}`?")
+
+    def _visit_and_or(self, node: nodes.And | nodes.Or, scope: _TypeScope, guards: Guards) -> StaticType:
+        self._visit(node.left, scope, guards)
+        left_outcome = isinstance(node, nodes.And)  # With the other outcome, the right side is not evaluated.
+        self._visit(node.right, scope, guards | narrow_expression(node.left, left_outcome))
         return ANY
 
+    def _visit_conditional(self, node: nodes.CondExpr, scope: _TypeScope, guards: Guards) -> StaticType:
+        self._visit(node.test, scope, guards)
+        self._visit(node.expr1, scope, guards | narrow_expression(node.test, True))
+        if node.expr2:
+            self._visit(node.expr2, scope, guards | narrow_expression(node.test, False))
+        return ANY
 
-def _unguarded(template: Template, scope: Mapping[str, StaticType]) -> set[str]:
-    """Which of the shapes that `scope` marks as absent are read with no guard."""
-    inspection = Inspection(template, [])
-    inspection.shape(dict.fromkeys(template.names, ANY) | dict(scope))
-    return inspection.unguarded
+    def _visit_if(self, node: nodes.If, scope: _TypeScope, guards: Guards) -> StaticType:
+        for branch in (node, *node.elif_):
+            self._visit(branch.test, scope, guards)
+            for statement in branch.body:
+                self._visit(statement, scope, guards | narrow_expression(branch.test, True))
+            guards |= narrow_expression(branch.test, False)
+        for statement in node.else_:
+            self._visit(statement, scope, guards)
+        return ANY
 
-
-def arguments_of(prompt: Template) -> set[str]:
-    """What a shared prompt cannot do without."""
-    free = prompt.free_names - Inspection(prompt, []).own - {"inputs", "run", "prompts"}
-    return _unguarded(prompt, dict.fromkeys(free, ANY.unless("it is not passed")))
+    def _visit_for(self, node: nodes.For, scope: _TypeScope, guards: Guards) -> StaticType:
+        items = self._visit(node.iter, scope, guards)
+        body_scope = scope.new_child({"loop": ANY})
+        self._visit(node.target, body_scope, guards)
+        if isinstance(node.target, nodes.Name):
+            body_scope[node.target.name] = items.item or ANY
+        if node.test:
+            self._visit(node.test, body_scope, guards)
+            guards |= narrow_expression(node.test, True)
+        for statement in (*node.body, *node.else_):
+            self._visit(statement, body_scope, guards)
+        return ANY
 
 
 def variables_of(template: Template) -> set[str]:
-    """The environment variables that a template cannot do without."""
+    """Return the environment variables that a template reads without a guard."""
     names = {str(chain[1]) for chain in template.chains if chain[0] == "env" and len(chain) > 1}
-    scope = {"env": StaticType("record", dict.fromkeys(names, ANY.unless("it is not set")))}
-    return {name.removeprefix("env.") for name in _unguarded(template, scope)}
+    env = record_type(dict.fromkeys(names, ANY.maybe_undefined("it is not set")))
+    return {reference.removeprefix("env.") for reference in _find_unguarded(template, {"env": env})}
+
+
+def _find_required_arguments(prompt: Template) -> set[str]:
+    """Return the arguments that a shared prompt reads without a guard."""
+    arguments = prompt.free_names - _find_local_names(prompt) - {"inputs", "run", "prompts"}
+    return _find_unguarded(prompt, dict.fromkeys(arguments, ANY.maybe_undefined("it is not passed")))
+
+
+def _find_unguarded(template: Template, scope: dict[str, StaticType]) -> set[str]:
+    """Return the references that `scope` marks as possibly undefined and that the template reads without a guard."""
+    checker = TemplateChecker(template, diagnostics=[])
+    checker.check(dict.fromkeys(template.names, ANY) | scope)
+    return checker.unguarded
+
+
+def _find_local_names(template: Template) -> set[str]:
+    """Return the names that a template defines itself: variables, macros and their parameters."""
+    names = set() if template.is_expression else set(_MACRO_NAMES)
+    if template.tree:
+        names.update(name.name for name in template.tree.find_all(nodes.Name) if name.ctx != "load")
+        names.update(macro.name for macro in template.tree.find_all(nodes.Macro))
+    return names
+
+
+def _find_field_arguments(node: nodes.Filter) -> list[str]:
+    """Return the fields that a filter reads from each item, as in `map(attribute="score")`."""
+    arguments = [keyword.value for keyword in node.kwargs if keyword.key == "attribute"]
+    if not arguments and node.name in _FILTERS_TAKING_A_FIELD:
+        arguments = node.args[:1]
+    values = [_get_constant(argument) for argument in arguments]
+    return [value for value in values if isinstance(value, str)]
+
+
+def _get_constant(node: nodes.Node) -> object:
+    """Return the value of a literal, or None for any other expression."""
+    return node.value if isinstance(node, nodes.Const) else None
+
+
+def _format_reference(node: nodes.Node) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in chain_of(node))
+    return "".join(steps).removeprefix(".") or "this value"
+
+
+def _describe_missing_field(owner: StaticType, owner_name: str, key: str) -> str:
+    if owner.kind == "record":
+        is_misspelt = closest_match(key, owner.fields)
+        hint = owner.hint if owner.hint and not is_misspelt else suggest(key, owner.fields)
+        return f"`{owner_name}` has no field `{key}`; {hint}"
+
+    if key in ("length", "size", "count"):
+        hint = "count with `| length`"
+    elif owner.kind == "list":
+        hint = "take one item with `[0]`, or the field of every item with `| map(attribute=...)`"
+    else:
+        hint = owner.hint
+    kind = {"text": "text", "scalar": "a number or a boolean", "list": "a list"}[owner.kind]
+    message = f"`{owner_name}` is {kind} and has no field `{key}`"
+    return f"{message}; {hint}" if hint else message

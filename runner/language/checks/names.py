@@ -1,172 +1,236 @@
-"""The names that a file gives and uses outside its templates: nodes, routes, models, tools and arguments."""
+"""Checks the names that a file defines and uses outside templates: nodes, routes, models, tools and arguments."""
 
 from collections.abc import Iterator, Mapping
 
 from runner.errors import format_names, suggest
-from runner.language.checks.route_warnings import check_paths
+from runner.json_data import Json
+from runner.language.checks.route_warnings import check_route_warnings
 from runner.language.diagnostics import Diagnostic, SourceLocation
-from runner.language.nodes import Block, ForEach, Handler, Loop, Node, PromptNode, ToolNode, WorkflowNode
+from runner.language.nodes import Block, ForEach, Handler, Loop, Node, PromptNode, Route, ToolNode, WorkflowNode
 from runner.language.templates import Tree, templates_in
 from runner.language.tools import McpTool, Tool
 from runner.language.validation import Schema
 from runner.language.workflow import Workflow
 
-RESERVED = frozenset(
+RESERVED_NAMES = frozenset(
     {"inputs", "run", "meta", "prompts", "env", "end", "break", "self"}
     | {"true", "false", "null", "none", "True", "False", "None", "and", "or", "not", "in", "is", "if", "else"}
 )
 
 
 def check_names(workflow: Workflow) -> Iterator[Diagnostic]:
-    seen: dict[str, Node] = {}
+    first_by_name: dict[str, Node] = {}
     for node in workflow.walk():
-        if (first := seen.setdefault(node.name, node)) is not node:
-            yield Diagnostic(
-                node.location, f"duplicate node `{node.name}`, first on line {first.location.line + 1}; rename one"
-            )
-        yield from _uses(node, workflow)
-    yield from _block(workflow, RESERVED, {})
+        first = first_by_name.setdefault(node.name, node)
+        if first is not node:
+            message = f"duplicate node `{node.name}`, first on line {first.location.line + 1}; rename one"
+            yield Diagnostic(node.location, message)
+        yield from _check_node_references(node, workflow)
+    yield from _check_block(workflow, RESERVED_NAMES, outer_nodes={})
     for model in workflow.models.values():
-        for index, other in enumerate(model.fallback):
-            yield from _model(other, model.at("fallback", index), workflow)
+        for index, alias in enumerate(model.fallback):
+            yield from _check_model_alias(alias, model.at("fallback", index), workflow)
     for name, tool in workflow.tools.items():
-        yield from _definition(name, tool, workflow)
+        yield from _check_bound_arguments(name, tool)
+        yield from _check_tool_fallback(name, tool, workflow)
 
 
-def _name(name: str, place: SourceLocation, taken: frozenset[str]) -> Iterator[Diagnostic]:
-    if not name.isidentifier():
-        mend = f"did you mean `{fixed}`?" if (fixed := "_".join(name.replace("-", " ").split())).isidentifier() else ""
-        yield Diagnostic(
-            place, f"a template could not read `{name}`; {mend or 'start with a letter, and use no signs'}"
-        )
-    elif name in taken:
-        yield Diagnostic(place, f"`{name}` already has a meaning here; choose another name")
+def _check_block(block: Block, reserved: frozenset[str], outer_nodes: Mapping[str, Node]) -> Iterator[Diagnostic]:
+    """Check a block's node names and routes. `outer_nodes` are the earlier nodes of the enclosing blocks."""
+    block_variables: set[str] = set()
+    if isinstance(block, Loop):
+        block_variables = {"round", "rounds", "previous"}
+    elif isinstance(block, ForEach):
+        block_variables = {"index"}
+        yield from _check_new_name(block.as_, block.at("as"), RESERVED_NAMES | {"index", *outer_nodes})
+        reserved |= {block.as_}
+    reserved |= block_variables
+    for name in block_variables & outer_nodes.keys():
+        yield from _check_shadowed_node(outer_nodes[name], block)
 
-
-def _block(block: Block, taken: frozenset[str], around: Mapping[str, Node]) -> Iterator[Diagnostic]:
-    own = {"round", "rounds", "previous"} if isinstance(block, Loop) else set()
-    if isinstance(block, ForEach):
-        yield from _name(block.as_, block.at("as"), RESERVED | {"index", *around})
-        taken, own = taken | {block.as_}, {"index"}
-    for name in own & around.keys():
-        if any(name in part.names for part in block.templates()) or any(name in node.reads for node in block.order):
-            hidden = f"inside the block on line {block.at().line + 1}, `{name}` is that block's own and not this node"
-            yield Diagnostic(around[name].location, f"{hidden}; choose another name", warning=True)
-    taken |= own
-    above = dict(around)
+    earlier_nodes = dict(outer_nodes)
     for node in block.order:
-        yield from _name(node.name, node.location, taken)
-        for index, name in enumerate(node.after):
-            if name not in above:
-                mend = "move that node above this one" if name in block.nodes else suggest(name, above)
-                yield Diagnostic(node.at("after", index), f"no node `{name}` comes before this one; {mend}")
-        yield from _routes(node, block)
+        yield from _check_new_name(node.name, node.location, reserved)
+        yield from _check_after(node, block, earlier_nodes)
+        for route in node.next:
+            yield from _check_route(route, node, block)
+        if isinstance(node.on_error, Handler):
+            yield from _check_route(node.on_error, node, block)
         if node.block:
-            yield from _block(node.block, taken, above)
-        above[node.name] = node
-    yield from check_paths(block)
+            yield from _check_block(node.block, reserved, earlier_nodes)
+        earlier_nodes[node.name] = node
+    yield from check_route_warnings(block)
 
 
-def _routes(node: Node, block: Block) -> Iterator[Diagnostic]:
-    here = block.position[node.name]
+def _check_new_name(name: str, location: SourceLocation, reserved: frozenset[str]) -> Iterator[Diagnostic]:
+    if not name.isidentifier():
+        fixed = "_".join(name.replace("-", " ").split())
+        hint = "start with a letter, and use only letters, digits and `_`"
+        if fixed.isidentifier():
+            hint = f"did you mean `{fixed}`?"
+        yield Diagnostic(location, f"`{name}` is not a valid name, so a template could not read it; {hint}")
+    elif name in reserved:
+        yield Diagnostic(location, f"`{name}` already has a meaning here; choose another name")
+
+
+def _check_shadowed_node(outer_node: Node, block: Block) -> Iterator[Diagnostic]:
+    """Warn if a block reads one of its variables, such as `round`, that has the same name as an outer node."""
+    name = outer_node.name
+    is_read_by_block = any(name in template.names for template in block.templates())
+    if is_read_by_block or any(name in node.reads for node in block.order):
+        message = f"inside the block on line {block.at().line + 1}, the block's own `{name}` hides this node"
+        yield Diagnostic(outer_node.location, f"{message}; choose another name", warning=True)
+
+
+def _check_after(node: Node, block: Block, earlier_nodes: Mapping[str, Node]) -> Iterator[Diagnostic]:
+    for index, name in enumerate(node.after):
+        if name not in earlier_nodes:
+            hint = "move that node above this one" if name in block.nodes else suggest(name, earlier_nodes)
+            yield Diagnostic(node.at("after", index), f"there is no node `{name}` before this one; {hint}")
+
+
+def _check_route(route: Route | Handler, node: Node, block: Block) -> Iterator[Diagnostic]:
+    location = route.at("to")
     exits = ["end", "break"] if isinstance(block, Loop) else ["end"]
-    handlers = [node.on_error] if isinstance(node.on_error, Handler) else []
-    for route in node.next + handlers:
-        place = route.at("to")
-        if route.to == "break" and route.to not in exits:
-            yield Diagnostic(place, "`break` ends a loop, and this node is not directly inside one; use `end`")
-        elif route.to not in (*block.nodes, *exits):
-            yield Diagnostic(
-                place, f"no node `{route.to}` is in this block; {suggest(route.to, [*block.nodes, *exits])}"
-            )
-        elif block.position.get(route.to, here + 1) > here:
-            continue
-        elif isinstance(route, Handler):
-            yield Diagnostic(place, "`on_error` leads to a later node; to try again, route back from there with `max`")
-        elif not route.has("max"):
-            yield Diagnostic(
-                place, f"a route that points backwards needs `max`, as in `next: [{{to: {route.to}, max: 3}}]`"
-            )
+    points_backwards = route.to in block.position and block.position[route.to] <= block.position[node.name]
+    if route.to == "break" and not isinstance(block, Loop):
+        yield Diagnostic(location, "`break` ends a loop, but this node is not directly inside one; use `end`")
+    elif route.to not in block.nodes and route.to not in exits:
+        hint = suggest(route.to, [*block.nodes, *exits])
+        yield Diagnostic(location, f"there is no node `{route.to}` in this block; {hint}")
+    elif points_backwards and isinstance(route, Handler):
+        yield Diagnostic(location, "`on_error` must point to a later node; to retry, route back from there with `max`")
+    elif points_backwards and not route.has("max"):
+        example = f"next: [{{to: {route.to}, max: 3}}]"
+        yield Diagnostic(location, f"a route that points backwards needs `max`, as in `{example}`")
 
 
-def _uses(node: Node, workflow: Workflow) -> Iterator[Diagnostic]:
+def _check_node_references(node: Node, workflow: Workflow) -> Iterator[Diagnostic]:
+    """Check the model and the tools that a node names, and the arguments that it passes."""
     if isinstance(node, PromptNode):
-        yield from _model(node.model, node.at("model"), workflow)
-        for key in ("explain", "max_steps") if not node.has("tools") and not node.faulty else ():
-            if node.has(key):
-                yield Diagnostic(node.at(key, key=True), f"`{key}` has no effect without `tools`", warning=True)
+        yield from _check_model_alias(node.model, node.at("model"), workflow)
+        yield from _check_agent_settings(node)
         for index, name in enumerate(node.tools):
-            yield from _tool(name, node.at("tools", index), workflow, single=False)
+            yield from _check_tool_name(name, node.at("tools", index), workflow, allow_server=True)
     elif isinstance(node, ToolNode):
-        yield from _tool(node.tool, node.at("tool"), workflow, single=True)
-        if (tool := workflow.tool(node.tool)) and tool.known_params and not node.faulty:
-            yield from _arguments(node, "args", node.args, tool.known_params, tool.bound)
+        yield from _check_tool_name(node.tool, node.at("tool"), workflow, allow_server=False)
+        tool = workflow.tool(node.tool)
+        if tool and tool.known_params and not node.faulty:
+            yield from _check_arguments(node, "args", node.args, tool.known_params, tool.bound)
     elif isinstance(node, WorkflowNode) and not node.faulty and not node.workflow.workflow.faulty:
-        yield from _arguments(node, "with", node.with_, node.workflow.workflow.inputs, {})
+        yield from _check_arguments(node, "with", node.with_, node.workflow.workflow.inputs, bound={})
 
 
-def _model(alias: str, place: SourceLocation, workflow: Workflow) -> Iterator[Diagnostic]:
-    readable = "models" in workflow.model_fields_set or not workflow.has("models")
-    if readable and alias not in (aliases := {"default": None, **workflow.models}):
-        mend = f"give it an alias under `models`, as in `fast: {alias}`" if "/" in alias else suggest(alias, aliases)
-        yield Diagnostic(place, f"unknown model alias `{alias}`; {mend}")
+def _check_agent_settings(node: PromptNode) -> Iterator[Diagnostic]:
+    if node.has("tools") or node.faulty:
+        return
+    for key in ("explain", "max_steps"):
+        if node.has(key):
+            yield Diagnostic(node.at(key, key=True), f"`{key}` has no effect without `tools`", warning=True)
 
 
-def _tool(name: str, place: SourceLocation, workflow: Workflow, *, single: bool) -> Iterator[Diagnostic]:
-    tool, part = workflow.tool(name), name.partition(".")[2]
-    if tool is None or (part and tool.kind not in ("mcp", "")):
-        mend = suggest(name, workflow.tools) if workflow.tools else "declare it under `tools`"
-        yield Diagnostic(place, f"unknown tool `{name}`; {mend}")
-    elif isinstance(tool, McpTool) and single and not part:
-        yield Diagnostic(place, f"`{name}` is an MCP server; name one of its tools, as in `{name}.TOOL`")
-    elif isinstance(tool, McpTool) and part and tool.only and part not in tool.only:
-        yield Diagnostic(place, f"`{part}` is not in the `only` of `{name}`; {suggest(part, tool.only)}")
+def _check_model_alias(alias: str, location: SourceLocation, workflow: Workflow) -> Iterator[Diagnostic]:
+    models_failed_to_parse = workflow.has("models") and "models" not in workflow.model_fields_set
+    if models_failed_to_parse or alias == "default" or alias in workflow.models:
+        return
+    if "/" in alias:
+        hint = f"give it an alias under `models`, as in `fast: {alias}`"
+    else:
+        hint = suggest(alias, dict.fromkeys(["default", *workflow.models]))
+    yield Diagnostic(location, f"unknown model alias `{alias}`; {hint}")
 
 
-def _definition(name: str, tool: Tool, workflow: Workflow) -> Iterator[Diagnostic]:
+def _check_tool_name(
+    name: str, location: SourceLocation, workflow: Workflow, *, allow_server: bool
+) -> Iterator[Diagnostic]:
+    """Check a reference to `TOOL` or `SERVER.TOOL`. With `allow_server`, it may name a whole MCP server."""
+    tool = workflow.tool(name)
+    server, _, member = name.partition(".")
+    # A tool that failed to parse has an empty kind. It may have been meant as an MCP server.
+    if tool is None or (member and tool.kind not in ("mcp", "")):
+        hint = suggest(name, workflow.tools) if workflow.tools else "declare it under `tools`"
+        yield Diagnostic(location, f"unknown tool `{name}`; {hint}")
+    elif isinstance(tool, McpTool) and not member and not allow_server:
+        yield Diagnostic(location, f"`{name}` is an MCP server; name one of its tools, as in `{name}.TOOL`")
+    elif isinstance(tool, McpTool) and member and tool.only and member not in tool.only:
+        yield Diagnostic(location, f"`{member}` is not in the `only` list of `{server}`; {suggest(member, tool.only)}")
+
+
+def _check_bound_arguments(name: str, tool: Tool) -> Iterator[Diagnostic]:
+    """Check `bind` against the parameters that a tool takes from its Python function or its workflow."""
     params = tool.known_params
-    if tool.kind in ("python", "workflow") and params and not params.json.get("additionalProperties"):
-        for key in tool.bound.keys() - params.fields.keys() if not tool.params else ():
-            yield Diagnostic(
-                tool.at("bind", key, key=True), f"`{name}` takes no `{key}`; {suggest(key, params.fields)}"
-            )
+    if tool.kind not in ("python", "workflow") or tool.params or not params or params.json.get("additionalProperties"):
+        return
+    for key in tool.bound.keys() - params.fields.keys():
+        message = f"`{name}` has no parameter `{key}`; {suggest(key, params.fields)}"
+        yield Diagnostic(tool.at("bind", key, key=True), message)
+
+
+def _check_tool_fallback(name: str, tool: Tool, workflow: Workflow) -> Iterator[Diagnostic]:
     if not tool.fallback:
         return
-    place, chain = tool.at("fallback"), [name]
-    yield from _tool(tool.fallback, place, workflow, single=True)
-    while (link := workflow.tool(chain[-1])) and link.fallback and link.fallback not in chain[1:]:
-        chain.append(link.fallback)
-    if name in chain[1:]:
-        yield Diagnostic(place, f"these fallbacks go round in a circle: {format_names(chain)}; delete one")
-    elif params and (other := workflow.tool(tool.fallback)) and other.known_params:
-        own, theirs = params.without(tool.bound), other.known_params.without(other.bound)
-        unfit = set(theirs.json["required"]) - set(own.fields) - set(tool.bound)
-        unfit |= set() if theirs.json.get("additionalProperties") else set(own.fields) - set(theirs.fields)
-        if unfit:
-            yield Diagnostic(
-                place,
-                f"a fallback takes the same params, but `{tool.fallback}` differs in {format_names(sorted(unfit))}",
-            )
+    location = tool.at("fallback")
+    yield from _check_tool_name(tool.fallback, location, workflow, allow_server=False)
+
+    fallbacks = _follow_fallbacks(name, workflow)
+    if name in fallbacks:
+        yield Diagnostic(location, f"these fallbacks form a cycle: {format_names([name, *fallbacks])}; delete one")
+    elif mismatched := _find_mismatched_params(tool, workflow.tool(tool.fallback)):
+        message = f"a fallback must take the same params, but `{tool.fallback}` differs in {format_names(mismatched)}"
+        yield Diagnostic(location, message)
 
 
-def _arguments(
-    node: Node, key: str, given: Tree | None, params: Schema, bound: Mapping[str, object]
+def _follow_fallbacks(name: str, workflow: Workflow) -> list[str]:
+    """Return a tool's fallback, then that tool's fallback, and so on until the chain ends or repeats."""
+    fallbacks: list[str] = []
+    tool = workflow.tool(name)
+    while tool and tool.fallback and tool.fallback not in fallbacks:
+        fallbacks.append(tool.fallback)
+        tool = workflow.tool(tool.fallback)
+    return fallbacks
+
+
+def _find_mismatched_params(tool: Tool, fallback: Tool | None) -> list[str]:
+    """Return the parameters that the fallback requires but would not get, or would get but does not accept."""
+    if not tool.known_params or not fallback or not fallback.known_params:
+        return []
+    params = tool.known_params.without(tool.bound)
+    fallback_params = fallback.known_params.without(fallback.bound)
+    mismatched = set(fallback_params.json["required"]) - set(params.fields) - set(tool.bound)
+    if not fallback_params.json.get("additionalProperties"):
+        mismatched |= set(params.fields) - set(fallback_params.fields)
+    return sorted(mismatched)
+
+
+def _check_arguments(
+    node: Node, key: str, passed: Tree | None, params: Schema, bound: Mapping[str, object]
 ) -> Iterator[Diagnostic]:
-    arguments = given.root if given else {}
+    """Check the arguments that a node passes under `key`, which is `args` or `with`."""
+    arguments = passed.root if passed else {}
     if not isinstance(arguments, dict):
         return
-    params, misspelt = params.without(bound), False
+    params = params.without(bound)
+    has_unknown_argument = False
     for name, value in arguments.items():
         if name in bound:
-            yield Diagnostic(node.at(key, name, key=True), f"`{name}` is fixed by the tool's `bind`; delete it here")
-        elif name not in params.fields and not params.json.get("additionalProperties"):
-            misspelt = True
+            yield Diagnostic(node.at(key, name, key=True), f"`{name}` is set by the tool's `bind`; delete it here")
+        elif name in params.fields:
+            yield from _check_literal_argument(name, value, params.fields[name], node.at(key, name))
+        elif not params.json.get("additionalProperties"):
+            has_unknown_argument = True
             yield Diagnostic(node.at(key, name, key=True), f"unknown argument `{name}`; {suggest(name, params.fields)}")
-        elif name in params.fields and all(template.tree is None for template in templates_in(value)):
-            for fault in Schema(params.fields[name]).conform(Tree(value).value({}))[1]:
-                mend = "; quote it" if params.fields[name] == {"type": "string"} and value is not None else ""
-                yield Diagnostic(node.at(key, name), f"`{name}` does not fit: {fault}{mend}")
-    if not misspelt and (missing := [name for name in params.json["required"] if name not in arguments]):
-        yield Diagnostic(
-            node.at(key if given else node.kind, key=True), f"{format_names(missing)} has to be given under `{key}`"
-        )
+    if has_unknown_argument:
+        return  # It is probably a misspelling of the missing argument, which needs no second error.
+    if missing := [name for name in params.json["required"] if name not in arguments]:
+        location = node.at(key if passed else node.kind, key=True)
+        yield Diagnostic(location, f"missing required {format_names(missing)} under `{key}`")
+
+
+def _check_literal_argument(name: str, value: Json, schema: Json, location: SourceLocation) -> Iterator[Diagnostic]:
+    """Validate an argument against its parameter's schema, unless its value is known only at run time."""
+    if any(template.tree is not None for template in templates_in(value)):
+        return
+    _, errors = Schema(schema).conform(Tree(value).value({}))
+    hint = "; quote it" if schema == {"type": "string"} and value is not None else ""
+    for error in errors:
+        yield Diagnostic(location, f"invalid value for `{name}`: {error}{hint}")

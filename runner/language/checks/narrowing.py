@@ -1,4 +1,4 @@
-"""What a condition proves to be there."""
+"""Works out which values a condition proves to be defined, much as a type checker narrows an optional type."""
 
 from jinja2 import nodes
 
@@ -6,51 +6,70 @@ from runner.language.jinja_ast import DEFAULT, Chain, chain_of, chains_in, guard
 from runner.language.templates import Template
 
 Guards = frozenset[Chain]
-NONE: Guards = frozenset()
+"""The references, such as `review.score`, that are safe to read at some point in a workflow."""
+
+NO_GUARDS: Guards = frozenset()
+_PREVIOUS_ROUND: Guards = frozenset([("previous",)])
 
 
-def whole(chain: Chain) -> Guards:
-    """`a.b` is there only if `a` is."""
-    return frozenset(chain[: end + 1] for end in range(len(chain)))
+def narrow(condition: Template | None, outcome: bool) -> Guards:
+    """Return what is defined when a condition evaluates to `outcome`."""
+    if condition is None or condition.tree is None:
+        return NO_GUARDS
+    return narrow_expression(condition.tree, outcome)
 
 
-def guarding(subject: nodes.Node | None) -> Guards:
-    return NONE.union(*map(whole, guarded_by(subject)))
-
-
-def given(condition: Template | None, outcome: bool) -> Guards:
-    return proved(condition.tree, outcome) if condition and condition.tree else NONE
-
-
-def proved(test: nodes.Node, outcome: bool) -> Guards:
+def narrow_expression(test: nodes.Node, outcome: bool) -> Guards:
+    """Return what is defined when a Jinja expression evaluates to `outcome`."""
     match test:
         case nodes.Not():
-            return proved(test.node, not outcome)
+            return narrow_expression(test.node, not outcome)
         case nodes.And() | nodes.Or():
-            left, right = proved(test.left, outcome), proved(test.right, outcome)
-            return left | right if outcome == isinstance(test, nodes.And) else left & right
-        case nodes.Test(name="defined" | "undefined", node=nodes.Name(name="previous")):  # null is defined too
-            return NONE
+            left = narrow_expression(test.left, outcome)
+            right = narrow_expression(test.right, outcome)
+            applies_to_both_sides = outcome if isinstance(test, nodes.And) else not outcome
+            return left | right if applies_to_both_sides else left & right
+        case nodes.Test(name="defined" | "undefined", node=nodes.Name(name="previous")):
+            return NO_GUARDS  # In round 1, `previous` is null, which counts as defined.
         case nodes.Test(name="defined" | "undefined"):
-            return guarding(test.node) if outcome == (test.name == "defined") else NONE
+            is_defined = outcome if test.name == "defined" else not outcome
+            return guard_operand(test.node) if is_defined else NO_GUARDS
         case nodes.Name(name="previous" | "rounds"):
-            return whole(("previous",)) if outcome else NONE
-        case nodes.Compare(ops=[nodes.Operand(op="eq" | "ne" as op, expr=nodes.Const(value=status))]):
-            if chain_of(test.expr)[-1:] == ("status",) and ((status == "ok") == (op == "eq")) != outcome:
-                return NONE
-    return _mentioned(test)
+            return _PREVIOUS_ROUND if outcome else NO_GUARDS
+        case nodes.Compare(ops=[nodes.Operand(op="eq" | "ne" as operator, expr=nodes.Const(value=status))]) if chain_of(
+            test.expr
+        )[-1:] == ("status",):
+            has_status = outcome if operator == "eq" else not outcome
+            suggests_success = has_status if status == "ok" else not has_status
+            return _assume_guards(test) if suggests_success else NO_GUARDS
+        case _:
+            return _assume_guards(test)
 
 
-def _mentioned(test: nodes.Node) -> Guards:
-    """Any other test of a node's `meta`, of the round or of a default is taken on trust."""
-    guards: set[Chain] = set()
+def guard_operand(operand: nodes.Node | None) -> Guards:
+    """Return the references that `| default` or `is defined` protects in its operand."""
+    guards = NO_GUARDS
+    for chain in guarded_by(operand):
+        guards |= _expand_prefixes(chain)
+    return guards
+
+
+def _assume_guards(test: nodes.Node) -> Guards:
+    """Trust any other test that mentions the round, a node's `meta` or a default to guard what it mentions."""
+    guards = NO_GUARDS
     for chain in chains_in(test):
         if chain[0] in ("previous", "round", "rounds"):
-            guards.add(("previous",))
-        if "meta" in chain[:-1]:
-            at = chain.index("meta")
-            guards |= whole((*chain[:at], chain[at + 1]))
+            guards |= _PREVIOUS_ROUND
+        if "meta" in chain[:-1]:  # `previous.meta.draft.status` guards `previous.draft`.
+            meta_index = chain.index("meta")
+            node_name = chain[meta_index + 1]
+            guards |= _expand_prefixes((*chain[:meta_index], node_name))
     for part in (test, *test.find_all(nodes.Filter)):
         if isinstance(part, nodes.Filter) and part.name in DEFAULT:
-            guards |= guarding(part.node)
-    return frozenset(guards)
+            guards |= guard_operand(part.node)
+    return guards
+
+
+def _expand_prefixes(chain: Chain) -> Guards:
+    """Return a chain with all its prefixes, because `a.b` is defined only if `a` is."""
+    return frozenset(chain[:length] for length in range(1, len(chain) + 1))

@@ -1,25 +1,36 @@
-"""Every name and field that a file's templates read."""
+"""Checks every template in a file, with the names that are in scope where it appears."""
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import assert_never
 
-from runner.language.checks.control_flow import Flow, Known
-from runner.language.checks.expressions import Inspection
-from runner.language.checks.narrowing import NONE, Guards, given
-from runner.language.checks.static_types import ANY, META, RUN, SCALAR, TEXT, StaticType, list_of, record, shape_of
-from runner.language.diagnostics import Diagnostic
+from runner.language.checks.control_flow import Availability, ControlFlow
+from runner.language.checks.expressions import TemplateChecker
+from runner.language.checks.narrowing import NO_GUARDS, Guards, narrow
+from runner.language.checks.static_types import (
+    ANY,
+    META,
+    RUN,
+    SCALAR,
+    UNTYPED_REPLY,
+    StaticType,
+    convert_schema,
+    list_type,
+    record_type,
+)
+from runner.language.diagnostics import Diagnostic, SourceLocation
 from runner.language.jinja_ast import operands_of
 from runner.language.nodes import (
+    AnyNode,
     AskNode,
     Block,
     FailNode,
     ForEach,
     ForEachNode,
+    InvalidNode,
     Loop,
     LoopNode,
-    Node,
     PromptNode,
     ToolNode,
     ValueNode,
@@ -29,215 +40,281 @@ from runner.language.templates import Count, Template, Tree, templates_in
 from runner.language.tools import Tool
 from runner.language.workflow import Workflow
 
-_ONLY_IN = {
+_AVAILABLE_ONLY_INSIDE = {
     "env": "`models` and `tools`, so that a secret cannot reach a prompt",
     "args": "a tool",
     "prompts": "nodes, so a shared prompt cannot call another",
     "loop": "a `{% for %}`; in a `loop` node use `round`, and in a `for_each` use `index`",
     "result": "a `check`",
-    **dict.fromkeys(("round", "rounds", "previous"), "a `loop`"),
-    **dict.fromkeys(("item", "index"), "a `for_each`"),
+    "round": "a `loop`",
+    "rounds": "a `loop`",
+    "previous": "a `loop`",
+    "item": "a `for_each`",
+    "index": "a `for_each`",
 }
-_UNTYPED = replace(TEXT, hint="give that node `returns` with this field")
-
-
-@dataclass(frozen=True)
-class View:
-    """What is in scope at one place, and what the conditions around it prove."""
-
-    shapes: Mapping[str, StaticType]
-    guards: Guards = NONE
-
-    def plus(self, shapes: Mapping[str, StaticType] | None = None, guards: Guards = NONE) -> "View":
-        return View(ChainMap(shapes, self.shapes) if shapes else self.shapes, self.guards | guards)  # type: ignore[arg-type]
-
-
-class _Results(Mapping[str, StaticType]):
-    """A block's nodes, as seen from one place on its paths."""
-
-    def __init__(self, flow: Flow, shapes: Mapping[str, StaticType], known: Known | None, reader: int) -> None:
-        self.flow, self.shapes, self.known, self.reader = flow, shapes, known, reader
-
-    def __getitem__(self, name: str) -> StaticType:
-        block = self.flow.block
-        bit = 1 << block.position[name]
-        if self.known is None or self.known.always & bit:
-            return self.shapes[name]
-        if self.known.sometimes & bit:
-            return self.shapes[name].unless(self.flow.why_absent(block.nodes[name], self.reader))
-        if block.position[name] < self.reader:
-            return self.shapes[name].unless("no path runs it before this")
-        mend = f"the last round's is `previous.{name}`" if isinstance(block, Loop) else "move it up"
-        return self.shapes[name].unless(f"it has not run yet ({mend})")
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.shapes)
-
-    def __len__(self) -> int:
-        return len(self.shapes)
 
 
 def check_references(workflow: Workflow, outputs: dict[int, StaticType]) -> list[Diagnostic]:
-    """`outputs` has those of the files that it runs, by their `id`, and gets its own."""
-    references = _References(workflow, outputs)
-    outputs[id(workflow)] = references.check_all()
-    return references.faults
+    """Check a file's templates. `outputs` has the output types of the files that it calls, and receives its own."""
+    checker = _ReferenceChecker(workflow, outputs)
+    outputs[id(workflow)] = checker.check_workflow()
+    return checker.diagnostics
 
 
-class _References:
+@dataclass(frozen=True)
+class _StaticScope:
+    """The names that a template can read, and the guards that the conditions around it provide."""
+
+    types: Mapping[str, StaticType]
+    guards: Guards = NO_GUARDS
+
+    def with_names(self, types: Mapping[str, StaticType]) -> "_StaticScope":
+        return _StaticScope(ChainMap(types, self.types), self.guards)  # type: ignore[arg-type]  # Never written to.
+
+    def with_guards(self, guards: Guards) -> "_StaticScope":
+        return _StaticScope(self.types, self.guards | guards)
+
+
+class _NodeResults(Mapping[str, StaticType]):
+    """The result types of a block's nodes as seen from one position, where some of them may be undefined."""
+
+    def __init__(
+        self, flow: ControlFlow, types: Mapping[str, StaticType], available: Availability | None, reader_position: int
+    ) -> None:
+        self._flow = flow
+        self._types = types
+        self._available = available  # None if no path reaches the reader.
+        self._reader_position = reader_position
+
+    def __getitem__(self, name: str) -> StaticType:
+        block = self._flow.block
+        position = block.position[name]
+        if self._available is None or self._available.always_has(position):
+            return self._types[name]
+        if self._available.sometimes_has(position):
+            reason = self._flow.explain_missing_result(block.nodes[name], self._reader_position)
+        elif position < self._reader_position:
+            reason = "it does not run on any path to this point"
+        elif isinstance(block, Loop):
+            reason = f"it has not run yet (its result from the previous round is `previous.{name}`)"
+        else:
+            reason = "it has not run yet (move it up)"
+        return self._types[name].maybe_undefined(reason)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._types)
+
+    def __len__(self) -> int:
+        return len(self._types)
+
+
+class _ReferenceChecker:
+    """Visits each part of a workflow. A `check` method that returns a type returns that of the part's result."""
+
     def __init__(self, workflow: Workflow, outputs: Mapping[int, StaticType]) -> None:
-        self.workflow, self.outputs = workflow, outputs
-        self.faults: list[Diagnostic] = []
-        self.holder = {inner: node.name for node in workflow.walk() if node.block for inner in node.block.nodes}
-        unreadable = workflow.has("inputs") and "inputs" not in workflow.model_fields_set
-        inputs = shape_of(workflow.inputs.json, of_inputs=True)
-        self.inputs = ANY if unreadable else replace(inputs, hint="declare it under `inputs`")
+        self.diagnostics: list[Diagnostic] = []
+        self._workflow = workflow
+        self._outputs = outputs
+        self._parent_names = {child: node.name for node in workflow.walk() if node.block for child in node.block.nodes}
+        inputs_failed_to_parse = workflow.has("inputs") and "inputs" not in workflow.model_fields_set
+        inputs = convert_schema(workflow.inputs.json, is_input=True)
+        self._inputs = ANY if inputs_failed_to_parse else replace(inputs, hint="declare it under `inputs`")
 
-    def check_all(self) -> StaticType:
-        workflow, settings = self.workflow, View({"inputs": self.inputs, "env": ANY})
+    def check_workflow(self) -> StaticType:
+        workflow = self._workflow
         for prompt in workflow.prompts.values():
             arguments = dict.fromkeys(prompt.names - {"env", "prompts"}, ANY)
-            self.shape(prompt, View(arguments | {"inputs": self.inputs, "run": RUN}))
+            self._check_value(prompt, _StaticScope(arguments | {"inputs": self._inputs, "run": RUN}))
+
+        settings_scope = _StaticScope({"inputs": self._inputs, "env": ANY})
         for model in workflow.models.values():
-            self.shape(list(model.templates()), settings)
+            self._check_value(list(model.templates()), settings_scope)
         for tool in workflow.tools.values():
-            self.tool(tool, settings)
-        prompts = record(dict.fromkeys(workflow.prompts, ANY), "declare it under `prompts`")
-        view = View({"inputs": self.inputs, "run": RUN, "prompts": prompts, "meta": record({})})
-        return self.block(workflow, Flow(workflow), view)
+            self._check_tool(tool, settings_scope)
 
-    def unknown(self, name: str) -> str | None:
-        if name in self.holder:
-            return f"`{name}` is inside `{self.holder[name]}`; read `{self.holder[name]}`, and give it an `output`"
-        return f"`{name}` exists only inside {_ONLY_IN[name]}" if name in _ONLY_IN else None
+        prompts = record_type(dict.fromkeys(workflow.prompts, ANY), hint="declare it under `prompts`")
+        scope = _StaticScope({"inputs": self._inputs, "run": RUN, "prompts": prompts, "meta": record_type({})})
+        return self._check_block(workflow, ControlFlow(workflow), scope)
 
-    def shape(self, part: Any, view: View) -> StaticType:
-        """Checks the templates in `part`, and gives the shape of its value."""
-        if isinstance(part, Template):
-            return Inspection(part, self.faults, self.unknown, self.workflow.prompts).shape(view.shapes, view.guards)
-        if isinstance(part, Count):
-            return self.shape(part.root, View({"inputs": self.inputs}))
-        if isinstance(part, Tree):
-            return self.shape(part.root, view)
-        if isinstance(part, dict):
-            return StaticType("record", {key: self.shape(item, view) for key, item in part.items()}, declared=False)
-        if isinstance(part, list):
-            for item in part:
-                self.shape(item, view)
-            return list_of(ANY)
-        return ANY
+    def _report(self, location: SourceLocation, message: str, *, warning: bool = False) -> None:
+        self.diagnostics.append(Diagnostic(location, message, warning=warning))
 
-    def condition(self, condition: Template | None, view: View) -> None:
-        if condition and self.shape(condition, view).kind == "text":
-            message = 'this condition gives text, and even "false" would count as true'
-            self.faults.append(Diagnostic(condition.location, f"{message}; compare it, or use a `boolean`"))
-        elif condition:
-            for name in operands_of(condition.tree):
-                if view.shapes.get(name) == _UNTYPED:
-                    message = f'`{name}` is a reply\'s text, which always counts as true, even "false"'
-                    mend = "give that node `returns: boolean`"
-                    self.faults.append(Diagnostic(condition.place_of(name, 1), f"{message}; {mend}", warning=True))
+    def _explain_unknown_name(self, name: str) -> str | None:
+        """Return a message for a name that exists elsewhere, but is not in scope here."""
+        if name in self._parent_names:
+            parent = self._parent_names[name]
+            return f"`{name}` is visible only inside `{parent}`; give that block an `output`, and read `{parent}`"
+        if name in _AVAILABLE_ONLY_INSIDE:
+            return f"`{name}` exists only inside {_AVAILABLE_ONLY_INSIDE[name]}"
+        return None
 
-    def attached(self, path: Template, view: View) -> None:
-        shape = self.shape(path, view)
-        shape = shape.item or shape
-        if path.is_expression and shape.kind == "text" and not (shape.is_sound_path or shape.choices):
-            message = "whoever writes this text can have any image or PDF on the disk sent to the model"
-            self.faults.append(Diagnostic(path.location, f"{message}; use a `file` input, or an `enum`", warning=True))
+    def _check_value(self, value: object, scope: _StaticScope) -> StaticType:
+        """Check the templates at any depth in `value`."""
+        match value:
+            case Template():
+                checker = TemplateChecker(value, self.diagnostics, self._explain_unknown_name, self._workflow.prompts)
+                return checker.check(scope.types, scope.guards)
+            case Count():
+                return self._check_value(value.root, _StaticScope({"inputs": self._inputs}))
+            case Tree():
+                return self._check_value(value.root, scope)
+            case dict():
+                fields = {key: self._check_value(item, scope) for key, item in value.items()}
+                return StaticType("record", fields, is_declared=False)
+            case list():
+                for item in value:
+                    self._check_value(item, scope)
+                return list_type(ANY)
+            case _:
+                return ANY
 
-    def tool(self, tool: Tool, settings: View) -> None:
-        params = tool.known_params
-        args = replace(shape_of(params.json), hint="declare it under `params`") if params else ANY
+    def _check_condition(self, condition: Template | None, scope: _StaticScope) -> None:
+        if condition is None:
+            return
+        if self._check_value(condition, scope).kind == "text":
+            message = 'this condition returns text, and even "false" would count as true'
+            self._report(condition.location, f"{message}; compare it with a value, or use a `boolean`")
+            return
+        for name in operands_of(condition.tree):
+            if scope.types.get(name) == UNTYPED_REPLY:
+                message = f'`{name}` is the text of a reply, which always counts as true, even if it is "false"'
+                self._report(condition.place_of(name, 1), f"{message}; give that node `returns: boolean`", warning=True)
+
+    def _check_tool(self, tool: Tool, settings_scope: _StaticScope) -> None:
+        args = ANY
+        if tool.known_params:
+            args = replace(convert_schema(tool.known_params.json), hint="declare it under `params`")
         if args.kind == "record":
             args = replace(args, fields=dict.fromkeys(tool.bound, ANY) | dict(args.fields))
-        view = settings.plus({"args": args})
-        self.shape(list(tool.templates()), view)
-        self.condition(tool.only_if, view)
-        self.condition(tool.ask_if, view)
+        scope = settings_scope.with_names({"args": args})
+        self._check_value(list(tool.templates()), scope)
+        self._check_condition(tool.only_if, scope)
+        self._check_condition(tool.ask_if, scope)
 
-    def block(self, block: Block, flow: Flow, outer: View) -> StaticType:
-        shapes = {name: self.declared(node) for name, node in block.nodes.items()}
-        metas = outer.shapes["meta"].fields
-        outer = outer.plus({"meta": record({**metas, **dict.fromkeys(block.nodes, META)})})
+    def _check_block(self, block: Block, flow: ControlFlow, outer_scope: _StaticScope) -> StaticType:
+        types = self._get_declared_types(block)  # Each is replaced by the inferred type once its node is checked.
+        meta = record_type({**outer_scope.types["meta"].fields, **dict.fromkeys(block.nodes, META)})
+        block_scope = outer_scope.with_names({"meta": meta})
 
-        def view(known: Known | None, reader: int = flow.end) -> View:
-            return outer.plus(_Results(flow, shapes, known, reader))
+        def build_scope(available: Availability | None, position: int) -> _StaticScope:
+            return block_scope.with_names(_NodeResults(flow, types, available, position))
 
-        for index, node in enumerate(block.order):
-            before = view(flow.before.get(index), index)
-            self.condition(node.if_, before)
-            guards = given(node.if_, True)
-            shapes[node.name] = self.node(node, before.plus(guards=guards))
+        for position, node in enumerate(block.order):
+            scope = build_scope(flow.before.get(position), position)
+            self._check_condition(node.if_, scope)
+            guards = narrow(node.if_, True)
+            types[node.name] = self._check_node(node, scope.with_guards(guards))
             for route in node.next:
-                self.condition(route.when, view(flow.after(index), index + 1).plus(guards=guards))
-                self.shape(route.max, before)
-                guards |= NONE if route.max else given(route.when, False)
+                route_scope = build_scope(flow.after(position), position + 1)
+                self._check_condition(route.when, route_scope.with_guards(guards))
+                self._check_value(route.max, scope)
+                if not route.max:
+                    guards |= narrow(route.when, False)
+
         if isinstance(block, Loop):
-            self.condition(block.until, view(flow.before.get(flow.end)))
-            if block.best and self.shape(block.best, view(flow.before.get(flow.end))).kind not in ("any", "scalar"):
-                self.faults.append(
-                    Diagnostic(block.best.location, "`best` has to give a number, such as `review.score`")
-                )
+            self._check_end_of_round(block, build_scope(flow.at_end, flow.end_position))
         if block.has("output"):
-            return self.shape(block.output, view(flow.at_exit()))
-        last, known = block.order[-1].name, flow.at_exit()
-        return shapes[last] if known and known.always >> (flow.end - 1) & 1 else ANY
+            return self._check_value(block.output, build_scope(flow.at_exit, flow.end_position))
+        last_node_always_runs = flow.at_exit is not None and flow.at_exit.always_has(flow.end_position - 1)
+        return types[block.order[-1].name] if last_node_always_runs else ANY
 
-    def node(self, node: Node, view: View) -> StaticType:
+    def _check_node(self, node: AnyNode, scope: _StaticScope) -> StaticType:
         match node:
-            case PromptNode():
-                examples = [[example.user, example.assistant] for example in node.examples]
-                self.shape([node.prompt, node.system, node.max_steps, examples], view)
-                for path in templates_in(node.attach):
-                    self.attached(path, view)
-                for check in node.check:
-                    self.condition(check.that, view.plus({"result": self.declared(node)}))
-                    self.shape(check.else_, view.plus({"result": self.declared(node)}))
             case ValueNode():
-                return self.shape(node.value, view)
+                return self._check_value(node.value, scope)
             case LoopNode():
-                return self.loop(node.loop, view)
+                return self._check_loop(node.loop, scope)
             case ForEachNode():
-                return self.for_each(node.for_each, view)
+                return self._check_for_each(node.for_each, scope)
+            case PromptNode():
+                self._check_prompt(node, scope)
             case ToolNode():
-                self.shape(node.args, view)
+                self._check_value(node.args, scope)
             case AskNode():
-                self.shape(node.ask, view)
-                if node.choices and (
-                    self.shape(node.choices, view).kind not in ("any", "list") or not node.choices.root
-                ):
-                    self.faults.append(
-                        Diagnostic(node.at("choices"), "`choices` has to give a list, such as `[red, blue]`")
-                    )
+                self._check_ask(node, scope)
             case FailNode():
-                self.shape(node.fail, view)
+                self._check_value(node.fail, scope)
             case WorkflowNode():
-                self.shape(node.with_, view)
-        return self.declared(node)
+                self._check_value(node.with_, scope)
+            case InvalidNode():
+                pass  # The parser has reported it.
+            case _:
+                assert_never(node)
+        return self._get_declared_type(node)
 
-    def loop(self, loop: Loop, view: View) -> StaticType:
-        self.shape(loop.max, view)
-        flow, declared = Flow(loop), {name: self.declared(node) for name, node in loop.nodes.items()}
-        results = dict(_Results(flow, declared, flow.before.get(flow.end), flow.end))
-        earlier = record(results | {"meta": record(dict.fromkeys(loop.nodes, META))})
-        names = {"round": SCALAR, "previous": replace(earlier, null="is null in round 1"), "rounds": list_of(earlier)}
-        inside = frozenset(chain for chain in view.guards if chain[0] not in names)
-        return self.block(loop, flow, View(view.plus(names).shapes, inside))
+    def _check_prompt(self, node: PromptNode, scope: _StaticScope) -> None:
+        examples = [[example.user, example.assistant] for example in node.examples]
+        self._check_value([node.prompt, node.system, node.max_steps, examples], scope)
+        for path in templates_in(node.attach):
+            self._check_attachment(path, scope)
+        for check in node.check:
+            check_scope = scope.with_names({"result": self._get_declared_type(node)})
+            self._check_condition(check.that, check_scope)
+            self._check_value(check.else_, check_scope)
 
-    def for_each(self, each: ForEach, view: View) -> StaticType:
-        self.shape([each.max, each.concurrency], view)
-        items = self.shape(each.over, view)
+    def _check_attachment(self, path: Template, scope: _StaticScope) -> None:
+        value_type = self._check_value(path, scope)
+        path_type = value_type.item or value_type
+        is_restricted = path_type.is_safe_path or path_type.choices
+        if path.is_expression and path_type.kind == "text" and not is_restricted:
+            message = "this path is free text, so whoever writes it can send any image or PDF on the disk to the model"
+            self._report(path.location, f"{message}; use a `file` input, or an `enum`", warning=True)
+
+    def _check_ask(self, node: AskNode, scope: _StaticScope) -> None:
+        self._check_value(node.ask, scope)
+        if node.choices:
+            choices = self._check_value(node.choices, scope)
+            if choices.kind not in ("any", "list") or not node.choices.root:
+                self._report(node.at("choices"), "`choices` must be a list of one or more items, such as `[red, blue]`")
+
+    def _check_loop(self, loop: Loop, scope: _StaticScope) -> StaticType:
+        self._check_value(loop.max, scope)
+        flow = ControlFlow(loop)
+        results = _NodeResults(flow, self._get_declared_types(loop), flow.at_end, flow.end_position)
+        finished_round = record_type({**results, "meta": record_type(dict.fromkeys(loop.nodes, META))})
+        loop_names = {
+            "round": SCALAR,
+            "previous": replace(finished_round, null_reason="is null in round 1"),
+            "rounds": list_type(finished_round),
+        }
+        # A guard on an outer loop's `previous` says nothing about this loop's.
+        guards = frozenset(chain for chain in scope.guards if chain[0] not in loop_names)
+        return self._check_block(loop, flow, _StaticScope(scope.types, guards).with_names(loop_names))
+
+    def _check_end_of_round(self, loop: Loop, scope: _StaticScope) -> None:
+        self._check_condition(loop.until, scope)
+        if loop.best and self._check_value(loop.best, scope).kind not in ("any", "scalar"):
+            self._report(loop.best.location, "`best` must be a number, such as `review.score`")
+
+    def _check_for_each(self, for_each: ForEach, scope: _StaticScope) -> StaticType:
+        self._check_value([for_each.max, for_each.concurrency], scope)
+        items = self._check_value(for_each.over, scope)
         if items.kind not in ("any", "list"):
-            lists = [name for name, part in items.fields.items() if part.kind == "list"]
-            mend = f"did you mean its field `{lists[0]}`?" if lists else 'a prompt gives one with `returns: "string[]"`'
-            self.faults.append(Diagnostic(each.at("over"), f"`over` has to give a list; {mend}"))
-        return list_of(self.block(each, Flow(each), view.plus({each.as_: items.item or ANY, "index": SCALAR})))
+            hint = 'a prompt returns one with `returns: "string[]"`'
+            if list_fields := [name for name, field in items.fields.items() if field.kind == "list"]:
+                hint = f"did you mean its field `{list_fields[0]}`?"
+            self._report(for_each.at("over"), f"`over` must be a list; {hint}")
+        item_scope = scope.with_names({for_each.as_: items.item or ANY, "index": SCALAR})
+        return list_type(self._check_block(for_each, ControlFlow(for_each), item_scope))
 
-    def declared(self, node: Node) -> StaticType:
-        if isinstance(node, ToolNode) and (tool := self.workflow.tool(node.tool)) and not tool.fallback:
-            return shape_of(tool.known_result)
-        if isinstance(node, WorkflowNode):
-            return self.outputs[id(node.workflow.workflow)]
-        if not isinstance(node, PromptNode | AskNode) or node.faulty:
-            return ANY
-        return shape_of(node.returns.json) if node.returns else _UNTYPED if isinstance(node, PromptNode) else ANY
+    def _get_declared_types(self, block: Block) -> dict[str, StaticType]:
+        return {node.name: self._get_declared_type(node) for node in block.order}
+
+    def _get_declared_type(self, node: AnyNode) -> StaticType:
+        """Return the type of a node's result, as far as it is known without looking at the node's templates."""
+        match node:
+            case PromptNode() | AskNode():
+                if node.faulty:
+                    return ANY
+                if node.returns:
+                    return convert_schema(node.returns.json)
+                return UNTYPED_REPLY if isinstance(node, PromptNode) else ANY
+            case ToolNode():
+                tool = self._workflow.tool(node.tool)
+                return convert_schema(tool.known_result) if tool and not tool.fallback else ANY
+            case WorkflowNode():
+                return self._outputs[id(node.workflow.workflow)]
+            case ValueNode() | LoopNode() | ForEachNode() | FailNode() | InvalidNode():
+                return ANY
+            case _:
+                assert_never(node)

@@ -1,42 +1,65 @@
-"""Ways through a block, and results of it, that its author is unlikely to mean."""
+"""Warnings about paths through a block, and results of a block, that its author probably did not intend."""
 
 from collections.abc import Iterator
 
-from runner.language.checks.control_flow import Flow, routes_of
+from runner.language.checks.control_flow import ControlFlow, list_routes
 from runner.language.diagnostics import Diagnostic
 from runner.language.nodes import Block, Loop
 
 
-def check_paths(block: Block) -> Iterator[Diagnostic]:
+def check_route_warnings(block: Block) -> Iterator[Diagnostic]:
     if any(node.faulty or not node.kind for node in block.order):
-        return
-    flow = Flow(block)
-    for index, node in enumerate(block.order):
-        if index not in flow.before:
+        return  # A node that failed to parse may have routes that are not known.
+    flow = ControlFlow(block)
+    for position, node in enumerate(block.order):
+        if position not in flow.before:
             yield Diagnostic(node.location, f"no path reaches `{node.name}`; route to it, or delete it", warning=True)
-        branches = sorted({at for name, _ in routes_of(node) if (at := block.position.get(name, -1)) > index})
-        for branch in branches[1:]:
-            last, into = block.order[branch - 1], block.order[branch]
-            if not last.next and branch in flow.successors(branch - 1):
-                message = f"`{last.name}` falls through into `{into.name}`, another branch of `{node.name}`"
-                yield Diagnostic(last.location, f"{message}; give it a `next`, such as `next: end`", warning=True)
+        yield from _check_fall_through(flow, position)
     if not block.has("output"):
-        yield from _stale_result(block)
-    if isinstance(block, Loop) and (block.until or block.best) and not block.has("output") and len(block.order) > 1:
-        last = block.order[-1]
-        if any(last.name in judge.names for judge in (block.until, block.best) if judge):
-            message = f"this loop's result is its verdict `{last.name}`"
-            mend = f'add `output: "{{{{ {block.order[0].name} }}}}"` to keep the work instead'
-            yield Diagnostic(block.at("until" if block.until else "best", key=True), f"{message}; {mend}", warning=True)
+        yield from _check_stale_result(block)
+        if isinstance(block, Loop):
+            yield from _check_loop_result(block)
 
 
-def _stale_result(block: Block) -> Iterator[Diagnostic]:
-    """A node that routes back has a result for good, which outranks that of any node above it that ends the block."""
-    for index, node in enumerate(block.order):
-        back = min((block.position.get(route.to, index) for route in node.next), default=index)
-        for other in block.order[back:index]:
-            if any(route.to in ("end", "break") for route in other.next):
-                message = f"once `{node.name}` has run, it gives this block's result even where `{other.name}` ends it"
-                mend = f'add an `output`, such as `output: "{{{{ {other.name} | default(null) }}}}"`'
-                yield Diagnostic(node.at("next", key=True), f"{message}; {mend}", warning=True)
+def _check_fall_through(flow: ControlFlow, position: int) -> Iterator[Diagnostic]:
+    """Warn where one branch of the node at `position` continues into the branch below it."""
+    block = flow.block
+    node = block.order[position]
+    targets = {block.position[target] for target, _ in list_routes(node) if target in block.position}
+    branch_starts = sorted(target for target in targets if target > position)
+    for start in branch_starts[1:]:
+        node_above = block.order[start - 1]
+        if not node_above.next and start in flow.find_successors(start - 1):
+            branch = block.order[start]
+            message = f"`{node_above.name}` falls through into `{branch.name}`, another branch of `{node.name}`"
+            yield Diagnostic(node_above.location, f"{message}; give it a `next`, such as `next: end`", warning=True)
+
+
+def _check_stale_result(block: Block) -> Iterator[Diagnostic]:
+    """Warn if a node routes back to an earlier node that can end the block.
+
+    The later node keeps its result, and a block without `output` returns that of the last node that has one.
+    """
+    for position, node in enumerate(block.order):
+        earliest_target = min((block.position.get(route.to, position) for route in node.next), default=position)
+        for earlier in block.order[earliest_target:position]:
+            if any(route.to in ("end", "break") for route in earlier.next):
+                message = (
+                    f"once `{node.name}` has run, it is the block's result, even if `{earlier.name}` ends the block"
+                )
+                example = 'output: "{{ ' + earlier.name + ' | default(null) }}"'
+                hint = f"add an `output`, such as `{example}`"
+                yield Diagnostic(node.at("next", key=True), f"{message}; {hint}", warning=True)
                 return
+
+
+def _check_loop_result(loop: Loop) -> Iterator[Diagnostic]:
+    """Warn if a loop without `output` returns the node that judges its work, and not the work itself."""
+    if len(loop.order) < 2:
+        return
+    last = loop.order[-1]
+    if any(last.name in criterion.names for criterion in (loop.until, loop.best) if criterion):
+        location = loop.at("until" if loop.until else "best", key=True)
+        example = 'output: "{{ ' + loop.order[0].name + ' }}"'
+        message = f"this loop returns its verdict `{last.name}`; to return the work instead, add `{example}`"
+        yield Diagnostic(location, message, warning=True)

@@ -1,4 +1,4 @@
-"""What is known of a value before the run."""
+"""What is known about a value before the workflow runs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,58 +11,80 @@ from runner.language.validation import FILE_FORMAT, non_null_schema
 @dataclass(frozen=True)
 class StaticType:
     kind: Literal["any", "text", "scalar", "list", "record"] = "any"
+    """A scalar is a number or a boolean."""
     fields: Mapping[str, "StaticType"] = field(default_factory=dict)
     """All the fields of a record."""
     item: "StaticType | None" = None
-    declared: bool = True
-    """Whether a type gave the fields. Where it did not, a guard may ask for one that is not there."""
-    absent: str = ""
-    """Why the value may be undefined."""
-    null: str = ""
-    """Why it may be null, so that its fields are undefined."""
+    """The type of a list's items."""
+    is_declared: bool = True
+    """Whether the fields come from a declared type. If they do not, a guard may test for a field that is missing."""
+    undefined_reason: str = ""
+    """Why the value may be undefined. Empty if it is always defined."""
+    null_reason: str = ""
+    """Why the value may be null, which makes its fields undefined."""
     choices: tuple[str, ...] = ()
-    """All the texts that it can be, where they are known."""
+    """All the strings that the value can be, if they are known."""
     hint: str = ""
-    """The mend for a field that it does not have."""
-    is_sound_path: bool = False
-    """Whether it stands in the file, or is a `file` input, which a server can confine."""
+    """The fix to suggest when a template reads a field that the value does not have."""
+    is_safe_path: bool = False
+    """Whether the value is a literal in the workflow, or a `file` input, which a server can restrict to a folder."""
 
-    def unless(self, why_absent: str) -> "StaticType":
-        return replace(self, absent=why_absent)
+    def maybe_undefined(self, reason: str) -> "StaticType":
+        return replace(self, undefined_reason=reason)
+
+    def always_defined(self) -> "StaticType":
+        return replace(self, undefined_reason="")
 
 
-ANY, TEXT, SCALAR = StaticType(), StaticType("text"), StaticType("scalar")
+ANY = StaticType()
+TEXT = StaticType("text")
+SCALAR = StaticType("scalar")
+UNTYPED_REPLY = StaticType("text", hint="declare this field in that node's `returns`")
+"""The result of a `prompt` node that has no `returns`."""
 
 
-def record(fields: Mapping[str, StaticType], hint: str = "") -> StaticType:
+def record_type(fields: Mapping[str, StaticType], hint: str = "") -> StaticType:
     return StaticType("record", fields, hint=hint)
 
 
-def list_of(item: StaticType) -> StaticType:
+def list_type(item: StaticType) -> StaticType:
     return StaticType("list", item=item)
 
 
-def shape_of(schema: Json, *, of_inputs: bool = False) -> StaticType:
+def convert_schema(schema: Json, *, is_input: bool = False) -> StaticType:
+    """Return the static type of the values that a JSON Schema allows."""
     inner = non_null_schema(schema)
-    if (choices := inner.get("enum")) and all(isinstance(choice, str) for choice in choices):
-        return StaticType("text" if inner is schema else "any", choices=tuple(choices))
+    # An optional string is not typed as text, because a condition may use it to test for null.
+    is_optional = inner is not schema
+    choices = inner.get("enum")
+    if choices and all(isinstance(choice, str) for choice in choices):
+        return StaticType("any" if is_optional else "text", choices=tuple(choices))
     match inner.get("type"):
-        case "string" if inner is schema:  # an optional text may be null, which a condition can test
-            return replace(TEXT, is_sound_path=of_inputs and inner.get("format") == FILE_FORMAT)
+        case "string" if not is_optional:
+            return replace(TEXT, is_safe_path=is_input and inner.get("format") == FILE_FORMAT)
         case "number" | "integer" | "boolean":
             return SCALAR
         case "array":
-            return list_of(shape_of(inner.get("items"), of_inputs=of_inputs))
+            return list_type(convert_schema(inner.get("items"), is_input=is_input))
         case "object" if "properties" in inner and not inner.get("additionalProperties"):
-            return record({name: shape_of(part, of_inputs=of_inputs) for name, part in inner["properties"].items()})
-    return ANY
+            properties = inner["properties"].items()
+            return record_type({name: convert_schema(part, is_input=is_input) for name, part in properties})
+        case _:
+            return ANY
 
 
-_STEP = record({"reason": ANY, "tool": TEXT, "args": ANY, "result": ANY, "error": ANY})
-_STATUS = StaticType("text", choices=("ok", "skipped", "failed"))
-_STOPPED = StaticType(choices=("until", "break", "max", "budget", "answer"))
-META = record(
-    {"status": _STATUS, "error": ANY, "errors": list_of(ANY), "stopped": _STOPPED, "rounds": ANY, "kept": ANY}
-    | {"steps": list_of(_STEP)}
+_AGENT_STEP = record_type({"reason": ANY, "tool": TEXT, "args": ANY, "result": ANY, "error": ANY})
+META = record_type(
+    {
+        "status": StaticType("text", choices=("ok", "skipped", "failed")),
+        "error": ANY,
+        "errors": list_type(ANY),
+        "stopped": StaticType(choices=("until", "break", "max", "budget", "answer")),
+        "rounds": ANY,
+        "kept": ANY,
+        "steps": list_type(_AGENT_STEP),
+    }
 )
-RUN = record({"id": TEXT, "thread": ANY, "started_at": TEXT})
+"""The type of `meta.NODE`."""
+RUN = record_type({"id": TEXT, "thread": ANY, "started_at": TEXT})
+"""The type of `run`."""
