@@ -1,4 +1,4 @@
-"""What comes back from a server or a program: bounded, made plain, and quoted in messages."""
+"""Limits and cleans the output of a server or a program, and shortens it for error messages."""
 
 import math
 import re
@@ -6,39 +6,56 @@ import re
 from runner.json_data import Json, replace_surrogates
 
 MAX_BYTES = 20_000_000
-"""What one call may read."""
+"""How much one call may read."""
 LIMIT = f"the limit of {MAX_BYTES // 1_000_000} MB"
+"""`MAX_BYTES` as it appears in messages."""
+READ_SIZE = 65536
+"""How many bytes to ask a pipe or a socket for at a time."""
 
-_QUOTED = 500
-_TOKEN = re.compile(r"[A-Za-z0-9_.+/=~%-]*")
+_MAX_QUOTE_LENGTH = 500
+_WORD = re.compile(r"[A-Za-z0-9_.+/=~%-]*")
+_ANSI_ESCAPE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
 
 def plain(value: Json) -> Json:
-    """Parsed JSON without what lenient parsers let through: lone surrogates, and NaN, which becomes null."""
+    """Replace what lenient JSON parsers let through: lone surrogates, and NaN and infinity, which become null."""
     if isinstance(value, str):
         return replace_surrogates(value)
     if isinstance(value, list):
         return [plain(item) for item in value]
     if isinstance(value, dict):
         return {replace_surrogates(key): plain(item) for key, item in value.items()}
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
 
 
 def start_of(text: str) -> str:
-    """One line to quote. It is cut between words, since half a secret would escape masking."""
-    line = _one_line(text)
-    return line if len(line) <= _QUOTED else _without_first_word(line[:_QUOTED][::-1])[::-1] + "…"
+    """Return the start of `text` as one line. It is cut between words, because half a secret would not be masked."""
+    line = _to_one_line(text)
+    if len(line) <= _MAX_QUOTE_LENGTH:
+        return line
+    return _drop_last_word(line[:_MAX_QUOTE_LENGTH]) + "…"
 
 
-def end_of(text: str) -> str:
-    line = _one_line(text)
-    return line if len(line) <= _QUOTED else "…" + _without_first_word(line[-_QUOTED:])
+def quote_end(text: str) -> str:
+    """Return the end of `text` as one line, cut between words for the same reason."""
+    line = _to_one_line(text)
+    if len(line) <= _MAX_QUOTE_LENGTH:
+        return line
+    return "…" + _drop_first_word(line[-_MAX_QUOTE_LENGTH:])
 
 
-def _without_first_word(text: str) -> str:
-    return _TOKEN.sub("", text, count=1)
+def _drop_first_word(text: str) -> str:
+    return _WORD.sub("", text, count=1)
 
 
-def _one_line(text: str) -> str:
-    colourless = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", replace_surrogates(text))
-    return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", colourless).strip()
+def _drop_last_word(text: str) -> str:
+    backwards = text[::-1]
+    return _drop_first_word(backwards)[::-1]
+
+
+def _to_one_line(text: str) -> str:
+    without_colors = _ANSI_ESCAPE.sub("", replace_surrogates(text))
+    return _SPACE_OR_CONTROL.sub(" ", without_colors).strip()

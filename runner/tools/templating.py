@@ -1,4 +1,4 @@
-"""Filling in a tool's templates, while knowing which text a model may have chosen."""
+"""Renders a tool's templates, and tracks which parts of the text a model may have chosen."""
 
 import re
 from collections.abc import Iterator
@@ -15,62 +15,90 @@ from runner.language.templates import Template, Tree
 from runner.tools.protocol import Scope, ToolError
 
 Origin = Literal["file", "inputs", "args"]
-"""`file` covers `env`, and `args` covers all that is not known to be trusted."""
+"""Where text comes from. `file` includes `env`, and `args` includes everything that is not known to be trusted."""
 
-# Lone surrogates occur in no well-formed text, so nothing that is inserted can forge these marks.
-_OPENINGS: dict[Origin, str] = {"file": "\ud800", "inputs": "\ud801", "args": "\ud802"}
-_ORIGINS = {mark: origin for origin, mark in _OPENINGS.items()}
-_MARK = re.compile("([\ud800-\ud802])")
+# While a template is rendered, a marker starts the text of each origin. Markers are lone surrogates, which no
+# well-formed text contains and which are removed from inserted values, so a value cannot forge one.
+_MARKER_BY_ORIGIN: dict[Origin, str] = {"file": "\ud800", "inputs": "\ud801", "args": "\ud802"}
+_ORIGIN_BY_MARKER = {marker: origin for origin, marker in _MARKER_BY_ORIGIN.items()}
+_MARKER = re.compile("([\ud800-\ud802])")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
-class Piece:
+class Fragment:
+    """A part of a rendered template."""
+
     text: str
     origin: Origin
 
 
 def rejection(message: str) -> ToolError:
-    """For a call that was not made, and would be refused again."""
+    """Return the error for a call that was not made, and that a retry would not fix."""
     return ToolError(message, started=False, transient=False)
 
 
 @contextmanager
-def preparing() -> Iterator[None]:
-    """Around the work before a call, where a template's failure means that nothing was started."""
+def reject_template_errors() -> Iterator[None]:
+    """Wrap the work before a call, where a failing template means that nothing was started."""
     try:
         yield
     except ToolError:
         raise
     except NodeError as error:
-        raise rejection(str(error)) from None
+        raise rejection(str(error)) from error
 
 
-def pieces_of(template: Template, scope: Scope, or_else: str = "") -> list[Piece]:
-    """The rendered text, split by where it comes from. `or_else` is a further mend for a null in it."""
-    pieces = _pieces(template, scope)
-    if any(piece.text == "null" and piece.origin != "file" for piece in pieces) and (null := _null_in(template, scope)):
-        raise rejection(
-            f"{template.location}: {null} is null, and would be sent as the word `null`; "
-            f"give it a value, or a `default` that is not null{or_else}"
-        )
-    return pieces
+def render_fragments(template: Template, scope: Scope, null_hint: str = "") -> list[Fragment]:
+    """Render `template`, split by origin. An inserted null is rejected, and `null_hint` ends that message."""
+    fragments = _split_by_origin(template, scope)
+    if any(fragment.text == "null" and fragment.origin != "file" for fragment in fragments):
+        null_names = _find_unintended_nulls(template, scope)
+        if null_names:
+            names = " or ".join(f"`{name}`" for name in null_names)
+            raise rejection(
+                f"{template.location}: {names} is null, and would be sent as the word `null`; "
+                f"give it a value, or a `default` that is not null{null_hint}"
+            )
+    return fragments
 
 
-def filters_in(template: Template, name: str) -> list[nodes.Filter]:
-    found = (template.tree, *template.tree.find_all(nodes.Filter)) if template.tree else ()
-    return [node for node in found if isinstance(node, nodes.Filter) and node.name == name]
+def join_fragments(fragments: list[Fragment]) -> str:
+    return "".join(fragment.text for fragment in fragments)
 
 
-def _null_in(template: Template, scope: Scope) -> str:
-    """Names the nulls that it reads, unless the word is meant: as a value's own text, or as JSON."""
-    read = {".".join(map(str, chain)): _value_at(chain, scope) for chain in template.chains}
-    if "null" in read.values() or filters_in(template, "tojson"):
-        return ""
-    return " or ".join(f"`{name}`" for name in sorted(read) if read[name] is None)
+def render_mapping(tree: Tree | None, scope: Scope, key: str) -> dict[str, Json]:
+    """Render the mapping under the YAML key `key`, and drop its nulls."""
+    values = tree.value(scope) if tree else {}
+    if not isinstance(values, dict):
+        raise rejection(f"`{key}` gives no mapping; make it give names with their values")
+    return {str(name): value for name, value in values.items() if value is not None}
 
 
-def _value_at(chain: Chain, value: Any) -> Any:
+def render_text_mapping(tree: Tree | None, scope: Scope, key: str) -> dict[str, str]:
+    """Like `render_mapping`, with each value converted to text."""
+    return {name: to_text(value) for name, value in render_mapping(tree, scope, key).items()}
+
+
+def find_filters(template: Template, name: str) -> list[nodes.Filter]:
+    """Return each use of the Jinja filter `name`."""
+    if template.tree is None:
+        return []
+    candidates = [template.tree, *template.tree.find_all(nodes.Filter)]
+    return [node for node in candidates if isinstance(node, nodes.Filter) and node.name == name]
+
+
+def _find_unintended_nulls(template: Template, scope: Scope) -> list[str]:
+    """Return the null variables that `template` reads, unless the word `null` is intended: as text, or as JSON."""
+    values = {".".join(map(str, chain)): _look_up(chain, scope) for chain in template.chains}
+    if "null" in values.values() or find_filters(template, "tojson"):
+        return []
+    return sorted(name for name, value in values.items() if value is None)
+
+
+def _look_up(chain: Chain, scope: Scope) -> Any:
+    """Return the value at a path such as `args.user.name`, or empty text if it is missing."""
+    value: Any = scope
     for key in chain:
         try:
             value = value[key]
@@ -79,34 +107,29 @@ def _value_at(chain: Chain, value: Any) -> Any:
     return value
 
 
-def _pieces(template: Template, scope: Scope) -> list[Piece]:
-    """An insertion counts also where it is empty."""
+def _split_by_origin(template: Template, scope: Scope) -> list[Fragment]:
+    """Render `template` into fragments. A value from `inputs` or `args` is a fragment even if it is empty."""
     if template.tree is None:
-        return [Piece(template.text, "file")]
-    rebound = {name.name for name in template.tree.find_all(nodes.Name) if name.ctx != "load"}
+        return [Fragment(template.text, "file")]
+    assigned_names = {name.name for name in template.tree.find_all(nodes.Name) if name.ctx != "load"}
+    trusted_names = {"env", "inputs"} - assigned_names
 
-    def origin_of(names: frozenset[str]) -> Origin:
-        if names & rebound or not names <= {"env", "inputs"}:
+    def classify(names: frozenset[str]) -> Origin:
+        if not names <= trusted_names:
             return "args"
         return "inputs" if "inputs" in names else "file"
 
-    def marked(text: str, names: frozenset[str]) -> str:
-        return _OPENINGS[origin_of(names)] + _SURROGATE.sub("", text) + _OPENINGS["file"]
+    def add_markers(text: str, names: frozenset[str]) -> str:
+        return _MARKER_BY_ORIGIN[classify(names)] + _SURROGATE.sub("", text) + _MARKER_BY_ORIGIN["file"]
 
     if template.is_expression:
-        return [Piece(template.render(scope), origin_of(template.names))]
-    parts = _MARK.split(_OPENINGS["file"] + template.value(scope, marked))
-    pieces = [Piece(text, _ORIGINS[mark]) for mark, text in zip(parts[1::2], parts[2::2], strict=True)]
-    return [piece for piece in pieces if piece.text or piece.origin != "file"]
+        return [Fragment(template.render(scope), classify(template.names))]
 
-
-def named_values(tree: Tree | None, scope: Scope, key: str) -> dict[str, Json]:
-    """The mapping under `key`, without its nulls."""
-    values = tree.value(scope) if tree else {}
-    if not isinstance(values, dict):
-        raise rejection(f"`{key}` gives no mapping; make it give names with their values")
-    return {str(name): value for name, value in values.items() if value is not None}
-
-
-def named_texts(tree: Tree | None, scope: Scope, key: str) -> dict[str, str]:
-    return {name: to_text(value) for name, value in named_values(tree, scope, key).items()}
+    marked_text = _MARKER_BY_ORIGIN["file"] + template.value(scope, add_markers)
+    parts = _MARKER.split(marked_text)  # ["", marker, text, marker, text, ...]
+    fragments = []
+    for marker, text in zip(parts[1::2], parts[2::2], strict=True):
+        origin = _ORIGIN_BY_MARKER[marker]
+        if text or origin != "file":
+            fragments.append(Fragment(text, origin))
+    return fragments

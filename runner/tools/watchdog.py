@@ -1,6 +1,6 @@
-"""A program that ends process groups when its standard input closes, as it does however the runner dies.
+"""A program that kills process groups when its standard input closes, which happens however the runner dies.
 
-A line `+ID` adds a group, and `-ID` drops one. It imports next to nothing, so that it starts at once.
+The line `+ID` adds a group, and `-ID` removes one. It imports almost nothing, so that it starts quickly.
 """
 
 import os
@@ -9,10 +9,14 @@ import sys
 _SIGKILL = 9
 
 
-def watch() -> None:
+def main() -> None:
     groups: set[int] = set()
     for line in sys.stdin.buffer:
-        (groups.add if line.startswith(b"+") else groups.discard)(int(line[1:]))
+        group = int(line[1:])
+        if line.startswith(b"+"):
+            groups.add(group)
+        else:
+            groups.discard(group)
     for group in groups:
         try:
             os.killpg(group, _SIGKILL)
@@ -21,4 +25,4 @@ def watch() -> None:
 
 
 if __name__ == "__main__":
-    watch()
+    main()

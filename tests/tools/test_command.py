@@ -21,7 +21,7 @@ from tests.tools.kinds import (
 )
 
 ECHO = [sys.executable, "-c", "import json, sys; print(json.dumps(sys.argv[1:]))"]
-FAMILY = "sleep 60 & echo $$ $! > pids; wait"
+WITH_CHILD = "sleep 60 & echo $$ $! > pids; wait"
 
 
 def shell(script, **more):
@@ -30,8 +30,8 @@ def shell(script, **more):
 
 def test_each_argument_is_one_word(tmp_path):
     tool = {"command": [*ECHO, "{{ args.a }}", "--to={{ args.b }}", "{{ args.c }}", "{{ args.d }}"]}
-    said = call(tmp_path, tool, a="a; b $HOME '한' *", b="-x y", c="", d=[1, True])
-    assert json.loads(said) == ["a; b $HOME '한' *", "--to=-x y", "", "[1, true]"]
+    text = call(tmp_path, tool, a="a; b $HOME '한' *", b="-x y", c="", d=[1, True])
+    assert json.loads(text) == ["a; b $HOME '한' *", "--to=-x y", "", "[1, true]"]
 
 
 @pytest.mark.parametrize(
@@ -53,8 +53,8 @@ def test_argument_cannot_become_an_option(tmp_path, word):
 
 def test_dash_passes_from_the_file_from_inputs_and_after_two_dashes(tmp_path):
     words = ["{% if args.a %}-v{% endif %}", "{{ inputs.flag }}", "--", "{{ args.a }}"]
-    said = call(tmp_path, {"command": [*ECHO, *words]}, a="-x", inputs={"flag": "-q"})
-    assert json.loads(said) == ["-v", "-q", "--", "-x"]
+    text = call(tmp_path, {"command": [*ECHO, *words]}, a="-x", inputs={"flag": "-q"})
+    assert json.loads(text) == ["-v", "-q", "--", "-x"]
 
 
 def test_what_cannot_start_says_so(tmp_path):
@@ -66,8 +66,8 @@ def test_what_cannot_start_says_so(tmp_path):
         failure(tmp_path, {"command": ["./plain"]}),
         failure(tmp_path, shell("true", cwd="nowhere")),
     ]
-    for error, said in zip(errors, ["NUL", "no field `b`", "not found", "Permission denied", "nowhere"], strict=True):
-        assert (flags(error), said in str(error)) == (REFUSED, True)
+    for error, text in zip(errors, ["NUL", "no field `b`", "not found", "Permission denied", "nowhere"], strict=True):
+        assert (flags(error), text in str(error)) == (REFUSED, True)
 
 
 def test_program_is_beside_the_file_wherever_it_runs(tmp_path):
@@ -110,7 +110,7 @@ def test_background_child_ends_with_the_command(tmp_path):
 
 def test_cancelling_ends_the_group(tmp_path):
     async def scenario():
-        async with opened(tmp_path, shell(f"trap '' TERM; {FAMILY}")) as it:
+        async with opened(tmp_path, shell(f"trap '' TERM; {WITH_CHILD}")) as it:
             task = asyncio.create_task(it())
             pids = await until(lambda: pids_in(tmp_path / "pids"))
             task.cancel()
@@ -122,7 +122,7 @@ def test_cancelling_ends_the_group(tmp_path):
 
 
 def test_no_child_outlives_a_killed_runner(tmp_path):
-    runner = start_runner(tmp_path, shell(FAMILY), start_new_session=True)
+    runner = start_runner(tmp_path, shell(WITH_CHILD), start_new_session=True)
     try:
         pids = wait_until(lambda: pids_in(tmp_path / "pids"))
     finally:
@@ -146,11 +146,11 @@ def test_null_is_no_word(tmp_path, word):
 
 
 @pytest.mark.parametrize(
-    ("line", "said"), [("/bin/sh\r", "CRLF"), ("/usr/bin/env sh\r", "CRLF"), ("/absent/sh -e", "needs `/absent/sh`")]
+    ("line", "text"), [("/bin/sh\r", "CRLF"), ("/usr/bin/env sh\r", "CRLF"), ("/absent/sh -e", "needs `/absent/sh`")]
 )
-def test_script_with_a_broken_first_line_says_so(tmp_path, line, said):
+def test_script_with_a_broken_first_line_says_so(tmp_path, line, text):
     (tmp_path / "script").write_bytes(f"#!{line}\necho hi\n".encode())
     (tmp_path / "script").chmod(0o755)
     for tool in ({"command": ["./script"]}, {"mcp": {"command": ["./script"]}}):
         error = failure(tmp_path, tool)
-        assert (flags(error), said in str(error)) == (REFUSED, True)
+        assert (flags(error), text in str(error)) == (REFUSED, True)

@@ -9,7 +9,7 @@ import pytest
 
 from runner.language.diagnostics import Source, SourceLocation
 from runner.language.templates import Template
-from runner.tools.kinds.http_request import url_of
+from runner.tools.kinds.http_request import render_url
 from runner.tools.protocol import ToolError
 from tests.tools.kinds import IN_DOUBT, NOT_STARTED, REFUSED, call, closed_port, failure, flags, opened
 from tests.tools.web import DROP, certificate, reply, serving
@@ -33,7 +33,7 @@ def writer(url, method="POST", **more):
 def built(text, value):
     """The URL alone: nothing is sent."""
     template = Template(text, SourceLocation(Source("flow.yaml", text)))
-    return str(url_of(template, {"args": {"a": value}, "inputs": {"a": value}, "env": {"A": value}}))
+    return str(render_url(template, {"args": {"a": value}, "inputs": {"a": value}, "env": {"A": value}}))
 
 
 def test_arguments_reach_the_server_escaped(tmp_path):
@@ -170,7 +170,7 @@ def test_reply_is_bounded_after_unpacking(tmp_path):
     assert ("20 MB" in str(error), error.in_doubt, error.transient) == (True, True, False)
 
 
-def test_read_follows_redirects_and_leaves_its_headers_at_home(tmp_path):
+def test_read_follows_redirects_and_sends_no_headers_to_another_origin(tmp_path):
     with (
         serving(reply(body=b"there")) as other,
         serving(reply(301, location="/b%2Fc?d"), reply(302, location=other.url)) as server,
@@ -188,8 +188,8 @@ def test_relative_redirect_keeps_the_path_escaped(tmp_path):
 
 def test_redirects_that_lead_nowhere(tmp_path):
     with serving(*[reply(302, location="/")] * 11, reply(302), reply(302, location="mailto:kim")) as server:
-        for said in ("more than 10", "no valid address", "no valid address"):
-            assert said in str(failure(tmp_path, reader(server.url)))
+        for expected in ("more than 10", "no valid address", "no valid address"):
+            assert expected in str(failure(tmp_path, reader(server.url)))
 
 
 def test_write_follows_no_redirect(tmp_path):
@@ -220,7 +220,7 @@ def test_proxies(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("rest", "value", "said"),
+    ("rest", "value", "expected"),
     [
         ("orders/{{ args.a }}", "", "an empty value"),
         ("orders/{{ inputs.a }}{{ args.a }}/items?all=1", "", "an empty value"),
@@ -229,10 +229,10 @@ def test_proxies(tmp_path, monkeypatch):
         ("?q={{ args.a | urlencode }}", "a b", "take out `| urlencode`"),
     ],
 )
-def test_a_value_that_would_be_sent_as_another_is_refused(rest, value, said):
+def test_a_value_that_would_be_sent_as_another_is_refused(rest, value, expected):
     with pytest.raises(ToolError) as caught:
         built(f"http://shop.test/{rest}", value)
-    assert (flags(caught.value), said in str(caught.value)) == (REFUSED, True)
+    assert (flags(caught.value), expected in str(caught.value)) == (REFUSED, True)
 
 
 @pytest.mark.parametrize(

@@ -117,10 +117,10 @@ def test_one_odd_part_leaves_the_rest_as_data(call):
         ("f = 1", "invalid", "not a function"),
         ("def f(loop: asyncio.Lock = None): ...", "invalid", "give the tool `params`"),
         ("class M(BaseModel):\n    loop: asyncio.Lock\ndef f(): ...", "invalid", "cannot load"),
-        ("def f(): return {'a': [object()]}", "failed", "type `object`, which is no JSON; return data"),
+        ("def f(): return {'a': [object()]}", "failed", "type `object`, which is not JSON; return data"),
         ("def f(): return Point(int(c) for c in 'a')", "failed", "its result cannot be read: ValueError"),
-        ("Tree = list['Tree']\ndef f(t: Tree = ()): ...", "invalid", "annotate it with plainer types"),
-        ("async def f(): return Point(f)", "failed", "type `function`, which is no JSON"),
+        ("Tree = list['Tree']\ndef f(t: Tree = ()): ...", "invalid", "annotate it with simpler types"),
+        ("async def f(): return Point(f)", "failed", "type `function`, which is not JSON"),
     ],
 )
 def test_failure(call, code, status, words):
@@ -138,14 +138,14 @@ def test_failure(call, code, status, words):
     ],
     ids=["google", "rest", "numpy"],
 )
-def test_offer_comes_from_signature_and_docstring(project, model, notes):
+def test_tool_definition_comes_from_signature_and_docstring(project, model, notes):
     signature = "name: str, mode: Literal['a', 'b'] = 'a', n: Annotated[int, Field(ge=1)] = 1"
     project.write("mine.py", f'{HEAD}def f({signature}):\n    """찾는다.\n\n    {notes}\n    """')
     model.says("ok")
     project.output({"tools": {"f": TOOL}, "nodes": {"a": {"prompt": "x", "tools": "f"}}})
-    offer = model.requests[0]["tools"][0]["function"]
-    assert (offer["description"], offer["parameters"]["required"]) == ("찾는다.", ["name"])
-    assert offer["parameters"]["properties"] == {
+    definition = model.requests[0]["tools"][0]["function"]
+    assert (definition["description"], definition["parameters"]["required"]) == ("찾는다.", ["name"])
+    assert definition["parameters"]["properties"] == {
         "name": {"type": "string", "description": "What to find."},
         "mode": {"type": "string", "enum": ["a", "b"], "default": "a"},
         "n": {"type": "integer", "minimum": 1, "default": 1},
@@ -158,7 +158,7 @@ def test_tool_cannot_change_a_result(project):
     assert project.output({"tools": {"f": TOOL}, "nodes": nodes, "output": "{{ rows }}"}) == [1]
 
 
-def test_each_file_imports_its_own_neighbour(project):
+def test_each_file_imports_its_own_sibling(project):
     for name in "ab":
         project.write(f"{name}/mine.py", "import beside\ndef f(): return beside.NAME")
         project.write(f"{name}/beside.py", f"NAME = '{name}'")
@@ -211,12 +211,12 @@ class TestAnnotations:
         assert result.status == "invalid"
         assert "need `Unseen`" in result.error
 
-    def test_typed_dict_names_a_mend_that_works(self, call, keys):
+    def test_typed_dict_names_a_fix_that_works(self, call, keys):
         code = "\nclass P(TypedDict):\n    a: int\ndef f(p: list[P]): return p[0]['a']"
-        mend = "from typing_extensions import TypedDict"
+        fix = "from typing_extensions import TypedDict"
         if sys.version_info < (3, 12):
-            assert mend in call("from typing import TypedDict" + code, {"p": [{"a": 1}]}, **keys).error
-        assert call(mend + code, {"p": [{"a": 1}]}, **keys).output == 1
+            assert fix in call("from typing import TypedDict" + code, {"p": [{"a": 1}]}, **keys).error
+        assert call(fix + code, {"p": [{"a": 1}]}, **keys).output == 1
 
 
 ROWS = """

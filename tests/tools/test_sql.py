@@ -168,7 +168,7 @@ def test_connection_lost_in_a_write_or_its_commit_is_in_doubt(tmp_path, pg, when
     assert flags(asyncio.run(scenario())) == IN_DOUBT
 
 
-def test_commit_that_is_turned_down_is_not_in_doubt(tmp_path, pg):
+def test_commit_that_is_rejected_is_not_in_doubt(tmp_path, pg):
     pg.connection.execute("alter table people add unique (name) initially deferred")
     assert flags(failure(tmp_path, pg.writer("update people set name = 'same'"))) == REFUSED
 
@@ -184,7 +184,7 @@ def test_failure_to_connect_shows_no_password(tmp_path, postgres):
 def test_databases_that_cannot_be_used(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with closed_port() as port:
-        for address, risk, said in [
+        for address, risk, expected in [
             ("./absent.db", "write", "no SQLite file"),
             ("sqlite:///absent.db", "write", "no SQLite file"),
             ("./{{ args.name }}.db", "read", "one word"),
@@ -192,7 +192,7 @@ def test_databases_that_cannot_be_used(tmp_path, monkeypatch):
             (f"postgresql://127.0.0.1:{port}/x", "read", "[postgres]"),
         ]:
             error = failure(tmp_path, {"sql": "select 1", "database": address, "risk": risk}, name="a/b")
-            assert (flags(error), said in str(error)) == (REFUSED, True)
+            assert (flags(error), expected in str(error)) == (REFUSED, True)
     assert not (tmp_path / "absent.db").exists()
 
 

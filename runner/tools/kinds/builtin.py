@@ -1,4 +1,4 @@
-"""A tool that comes with the runner."""
+"""`builtin` tools: those that come with the runner."""
 
 from importlib import import_module
 
@@ -6,6 +6,7 @@ from runner.language.builtins import BuiltinTool
 from runner.tools.protocol import Action, Scope, ToolContext
 
 
-async def open_tools(name: str, spec: BuiltinTool, host: ToolContext, scope: Scope) -> list[Action]:
-    call = await import_module(f"runner.tools.builtin.{spec.builtin}").open_call(spec, host, scope)
+async def open_tools(name: str, spec: BuiltinTool, context: ToolContext, scope: Scope) -> list[Action]:
+    module = import_module(f"runner.tools.builtin.{spec.builtin}")
+    call = await module.open_call(spec, context, scope)
     return [Action(name, call, spec.about, spec.takes, spec.gives)]

@@ -1,71 +1,125 @@
 """`command` tools: a program, run without a shell."""
 
 import os
+import re
+import shutil
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from runner.language.templates import Template
 from runner.language.tools import CommandTool
-from runner.tools.kinds.command_script import check_script
-from runner.tools.output_limits import LIMIT, MAX_BYTES, end_of
+from runner.tools.output_limits import LIMIT, MAX_BYTES, READ_SIZE, quote_end
 from runner.tools.protocol import Action, Scope, ToolContext, ToolError
 from runner.tools.subprocesses import Launcher
-from runner.tools.templating import Piece, pieces_of, preparing, rejection
+from runner.tools.templating import Fragment, join_fragments, reject_template_errors, rejection, render_fragments
+
+_MAX_SHEBANG_BYTES = 256
+_SHEBANG = re.compile(
+    rb"#![ \t]*"
+    rb"(?P<interpreter>\S+/env(?=[ \t])|\S+)"
+    rb"(?:(?<=/env)[ \t]+\S+)?"  # The program that `env` runs.
+    rb"(?P<crlf>\r)?"
+)
 
 
-async def open_tools(name: str, spec: CommandTool, host: ToolContext, scope: Scope) -> list[Action]:
-    launcher = Launcher(host)
-    return [Action(name, lambda scope: _run(spec, launcher, host.folder, scope))]
+async def open_tools(name: str, spec: CommandTool, context: ToolContext, scope: Scope) -> list[Action]:
+    launcher = Launcher(context)
+    return [Action(name, partial(_run_command, spec, launcher, context.folder))]
 
 
-async def _run(spec: CommandTool, launcher: Launcher, folder: Path, scope: Scope) -> str:
-    with preparing():
-        words = _words(spec.command, scope)
+async def _run_command(spec: CommandTool, launcher: Launcher, folder: Path, scope: Scope) -> str:
+    with reject_template_errors():
+        argv = _render_argv(spec.command, scope)
         stdin = spec.stdin.render(scope) if spec.stdin else None
         cwd = spec.cwd.render(scope) if spec.cwd else "."
-    check_script(words[0], folder)
+    program = argv[0]
+    check_shebang(program, folder)
+
     output = bytearray()
-    child = launcher.start(words, lambda pipe: _collect(pipe, output), cwd=cwd, takes_input=stdin is not None)
+    child = launcher.start(argv, partial(_read_into, output), cwd=cwd, takes_input=stdin is not None)
     try:
         child.send((stdin or "").encode())
         child.close_input()
         code = await child.wait()
     finally:
         await child.end()
+
     if child.overflowed:
-        message = f"`{words[0]}` printed more than {LIMIT} and was ended; make it print less"
+        message = f"`{program}` printed more than {LIMIT} and was killed; make it print less"
         raise ToolError(message, in_doubt=True, transient=False)
-    text = output.decode(errors="replace")
+    stdout = output.decode(errors="replace")
     if code in spec.ok_codes:
-        return text
-    said = f" ({end_of(text)})" if text.strip() and not child.last_words else ""
-    mend = "check what it had done by then" if code < 0 else "mend the call, or list the code in `ok_codes`"
-    raise ToolError(f"`{words[0]}` {child.ending}{said}; {mend}", in_doubt=code < 0)
+        return stdout
+
+    message = f"`{program}` {child.ending}"
+    if stdout.strip() and not child.stderr_note:
+        message += f" ({quote_end(stdout)})"
+    if code < 0:  # Killed by a signal.
+        raise ToolError(f"{message}; check what it had done by then", in_doubt=True)
+    raise ToolError(f"{message}; fix the call, or list the code in `ok_codes`")
 
 
-def _words(templates: list[Template], scope: Scope) -> list[str]:
-    words: list[str] = []
+def _render_argv(templates: list[Template], scope: Scope) -> list[str]:
+    """Render each word of the command. Before `--`, a tool argument cannot turn a word into an option."""
+    argv: list[str] = []
     options_ended = False
-    for template in templates:
-        pieces = pieces_of(template, scope)
-        word = "".join(piece.text for piece in pieces)
-        if word.startswith("-") and not options_ended and _argument_leads(pieces):
+    for position, template in enumerate(templates, start=1):
+        fragments = render_fragments(template, scope)
+        word = join_fragments(fragments)
+        if word.startswith("-") and not options_ended and _starts_with_argument(fragments):
             raise rejection(
-                f"an argument makes word {len(words) + 1} of the command start with `-`, like an option; "
+                f"an argument makes word {position} of the command start with `-`, like an option; "
                 "give another value, or put `--` before that word in `command`"
             )
-        options_ended |= template.text == "--"
-        words.append(word)
-    return words
+        if template.text == "--":
+            options_ended = True
+        argv.append(word)
+    return argv
 
 
-def _argument_leads(pieces: list[Piece]) -> bool:
-    """An empty argument leads too: it would make an option of `{{ args.name }}-{{ args.version }}`."""
-    return next(piece for piece in pieces if piece.text or piece.origin == "args").origin == "args"
+def _starts_with_argument(fragments: list[Fragment]) -> bool:
+    for fragment in fragments:
+        # An empty argument counts too: it would turn `{{ args.name }}-{{ args.version }}` into an option.
+        if fragment.origin == "args":
+            return True
+        if fragment.text:
+            return False
+    return False
 
 
-def _collect(pipe: IO[bytes], output: bytearray) -> None:
-    while block := os.read(pipe.fileno(), 65536):
+def _read_into(output: bytearray, pipe: IO[bytes]) -> None:
+    while block := os.read(pipe.fileno(), READ_SIZE):
         output += block
         if len(output) > MAX_BYTES:
             raise OverflowError
+
+
+def check_shebang(program: str, folder: Path) -> None:
+    """Reject a script with a broken `#!` line, for which the system would only say that a file was not found.
+
+    Any other problem is reported when the program is started.
+    """
+    shebang = _read_shebang(program, folder)
+    if shebang is None:
+        return
+    if shebang["crlf"]:
+        raise rejection(
+            f"the script `{program}` has Windows line endings (CRLF), which break its `#!` line; save it with LF"
+        )
+    interpreter = Path(os.fsdecode(shebang["interpreter"]))
+    if interpreter.is_absolute() and not shutil.which(interpreter):
+        raise rejection(
+            f"the script `{program}` needs `{interpreter}`, which is missing; install it, or fix the `#!` line"
+        )
+
+
+def _read_shebang(program: str, folder: Path) -> re.Match[bytes] | None:
+    try:
+        path = shutil.which(folder.absolute() / program if "/" in program else program)
+        if path is None:
+            return None
+        with Path(path).open("rb") as file:
+            return _SHEBANG.match(file.read(_MAX_SHEBANG_BYTES))
+    except (OSError, ValueError):
+        return None

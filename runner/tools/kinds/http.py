@@ -1,7 +1,7 @@
-"""`http` tools: one request an attempt, and an honest account of whether it may have taken effect."""
+"""`http` tools. Each attempt sends its request once, and a failure says whether it may have taken effect."""
 
 import ssl
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from urllib.parse import urljoin
 from weakref import WeakKeyDictionary
@@ -14,96 +14,120 @@ from runner.json_data import Json, replace_surrogates
 from runner.language.risk import has_side_effects
 from runner.language.tools import HttpTool
 from runner.tools.kinds.http_reply import dropped, reason_of, status_error, text_of, unreachable, untrusted, value_of
-from runner.tools.kinds.http_request import Request, as_sent, request_of, server_of
-from runner.tools.output_limits import LIMIT, MAX_BYTES
+from runner.tools.kinds.http_request import PreparedRequest, as_sent, build_request, server_of
+from runner.tools.output_limits import LIMIT, MAX_BYTES, READ_SIZE
 from runner.tools.protocol import Action, Scope, ToolContext, ToolError
-from runner.tools.templating import preparing, rejection
+from runner.tools.templating import reject_template_errors, rejection
 
 MAX_REDIRECTS = 10
 REDIRECTS = (301, 302, 303, 307, 308)
+_MAX_ERROR_BODY_BYTES = 16_000
+
 _SESSIONS: WeakKeyDictionary[AsyncExitStack, dict[bool, aiohttp.ClientSession]] = WeakKeyDictionary()
+"""The sessions of each run, keyed by the run's exit stack and then by whether they are for writes."""
 
 
 @dataclass(frozen=True)
-class _Reply:
+class _HttpResult:
     status: int
-    location: str | None
-    value: Json
+    location: str | None = None
+    value: Json = None
 
 
-async def open_tools(name: str, spec: HttpTool, host: ToolContext, scope: Scope) -> list[Action]:
-    writes = has_side_effects(spec.risk)
-    session = _session(host.exits, writes)
+async def open_tools(name: str, spec: HttpTool, context: ToolContext, scope: Scope) -> list[Action]:
+    is_write = has_side_effects(spec.risk)
+    session = _get_session(context.exits, is_write)
 
     async def call(scope: Scope) -> Json:
-        with preparing():
-            request = request_of(spec.http, scope)
-        return await (_write if writes else _read)(session, request)
+        with reject_template_errors():
+            request = build_request(spec.http, scope)
+        if is_write:
+            return await _send_write(session, request)
+        return await _send_read(session, request)
 
     return [Action(name, call)]
 
 
-def _session(exits: AsyncExitStack, writes: bool) -> aiohttp.ClientSession:
-    """Each write gets a new connection: one that the server had closed meanwhile would put it in doubt for nothing."""
+def _get_session(exits: AsyncExitStack, is_write: bool) -> aiohttp.ClientSession:
     sessions = _SESSIONS.setdefault(exits, {})
-    if writes not in sessions:
-        sessions[writes] = net.new_session(keep_alive=not writes)
-        exits.push_async_callback(sessions[writes].close)
-    return sessions[writes]
+    if is_write not in sessions:
+        # Each write gets a new connection. An idle one that the server has closed would needlessly put it in doubt.
+        sessions[is_write] = net.new_session(keep_alive=not is_write)
+        exits.push_async_callback(sessions[is_write].close)
+    return sessions[is_write]
 
 
-async def _write(session: aiohttp.ClientSession, request: Request) -> Json:
-    """302 and 303 point to the outcome. Other redirects ask for the request again, but some servers act first."""
-    reply = await _send(session, request)
-    if reply.status < 300:
-        return reply.value
-    if reply.status in (302, 303):
-        return {"status": reply.status, "location": reply.location and replace_surrogates(reply.location)}
+async def _send_write(session: aiohttp.ClientSession, request: PreparedRequest) -> Json:
+    """Send a request that has side effects, without following redirects."""
+    result = await _send(session, request)
+    if result.status < 300:
+        return result.value
+    if result.status in (302, 303):  # These point to the outcome.
+        location = replace_surrogates(result.location) if result.location is not None else None
+        return {"status": result.status, "location": location}
+    # Other redirects ask for the request to be sent again, but some servers act on it first.
     raise ToolError(
-        f"{server_of(request.url)} answered {reply.status}, and a write follows no redirect; "
+        f"{server_of(request.url)} answered {result.status}, and a write follows no redirect; "
         "check whether it took effect, and set `url` to the final address",
         in_doubt=True,
         transient=False,
     )
 
 
-async def _read(session: aiohttp.ClientSession, request: Request) -> Json:
+async def _send_read(session: aiohttp.ClientSession, request: PreparedRequest) -> Json:
+    """Send a request that has no side effects, and follow redirects."""
     for _ in range(MAX_REDIRECTS + 1):
-        reply = await _send(session, request)
-        if reply.status not in REDIRECTS:
-            return reply.value
-        request = _redirected(request, reply)
-    raise _astray(request, f"more than {MAX_REDIRECTS} times")
+        result = await _send(session, request)
+        if result.status not in REDIRECTS:
+            return result.value
+        request = _build_redirected_request(request, result)
+    raise _redirect_error(request, f"more than {MAX_REDIRECTS} times")
 
 
-def _redirected(request: Request, reply: _Reply) -> Request:
+def _build_redirected_request(request: PreparedRequest, redirect: _HttpResult) -> PreparedRequest:
+    """Return the request that follows a redirect. Headers and bodies never go to another origin."""
     try:
-        target = as_sent((reply.location or "").partition("#")[0])
-        url = URL(urljoin(str(request.url), target), encoded=True).with_user(None)  # yarl's join decodes the path
-        moved = (url.scheme, url.host, url.port) != (request.url.scheme, request.url.host, request.url.port)
+        target = as_sent((redirect.location or "").partition("#")[0])
+        absolute_target = urljoin(str(request.url), target)  # yarl's `join` would decode the path.
+        url = URL(absolute_target, encoded=True).with_user(None)
+        is_cross_origin = (url.scheme, url.host, url.port) != (request.url.scheme, request.url.host, request.url.port)
     except ValueError:
-        raise _astray(request, "to no valid address") from None
-    if not reply.location or not url.raw_host or url.scheme not in ("http", "https"):
-        raise _astray(request, "to no valid address")
-    if (reply.status == 303 and request.method != "HEAD") or (reply.status < 303 and request.method == "POST"):
+        raise _redirect_error(request, "to no valid address") from None  # The cause may quote a URL with a secret.
+    if not redirect.location or not url.raw_host or url.scheme not in ("http", "https"):
+        raise _redirect_error(request, "to no valid address")
+
+    if _changes_method_to_get(redirect.status, request.method):
         headers = {name: value for name, value in request.headers.items() if not name.lower().startswith("content-")}
-        request = Request("GET", url, headers, None)
-    if moved and request.body is not None:
-        raise _astray(request, f"the request's body to {server_of(url)}")
-    return replace(request, url=url, headers={} if moved else request.headers)
+        request = PreparedRequest("GET", url, headers, body=None)
+    if not is_cross_origin:
+        return replace(request, url=url)
+    if request.body is not None:
+        raise _redirect_error(request, f"the request's body to {server_of(url)}")
+    return replace(request, url=url, headers={})
 
 
-def _astray(request: Request, how: str) -> ToolError:
-    return ToolError(f"{server_of(request.url)} redirects {how}; set `url` to the final address", transient=False)
+def _changes_method_to_get(status: int, method: str) -> bool:
+    if status == 303:
+        return method != "HEAD"
+    return status in (301, 302) and method == "POST"
 
 
-async def _send(session: aiohttp.ClientSession, request: Request) -> _Reply:
+def _redirect_error(request: PreparedRequest, problem: str) -> ToolError:
+    return ToolError(f"{server_of(request.url)} redirects {problem}; set `url` to the final address", transient=False)
+
+
+async def _send(session: aiohttp.ClientSession, request: PreparedRequest) -> _HttpResult:
+    """Send the request once. aiohttp's errors are not chained, because they can contain the URL and the headers."""
     url = request.url
     proxy = net.proxy_for(url.scheme, url.host_port_subcomponent or "")
-    server = server_of(url) + (" (through a proxy)" if proxy else "")
+    server = server_of(url)
+    if proxy:
+        server += " (through a proxy)"
 
-    async def once(outgoing: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        """aiohttp sends a PUT or DELETE again where it sees a connection drop, so it must not see that."""
+    async def prevent_resend(
+        outgoing: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """Hide connection errors from aiohttp, which would send a PUT or DELETE again after one."""
         try:
             return await send(outgoing)
         except (aiohttp.ClientError, OSError) as error:
@@ -118,44 +142,57 @@ async def _send(session: aiohttp.ClientSession, request: Request) -> _Reply:
             proxy=proxy,
             ssl=tls_for(url.scheme, proxy),
             allow_redirects=False,
-            middlewares=(once,),
+            middlewares=(prevent_resend,),
         )
     except ValueError:
         raise rejection(f"no request to {server} can be made of this; check `url`, `headers` and the proxy") from None
     async with response:
-        return await _reply(response, server)
+        return await _read_response(response, server)
 
 
 def tls_for(scheme: str, proxy: str | None) -> ssl.SSLContext | bool:
+    """Return aiohttp's `ssl` argument for a request. Rejects a proxy that aiohttp cannot use."""
     if proxy and not proxy.lower().startswith(("http://", "https://")):
-        raise rejection("only HTTP proxies can be used; mend HTTP_PROXY, HTTPS_PROXY or ALL_PROXY, or set NO_PROXY")
+        raise rejection("only HTTP proxies can be used; fix HTTP_PROXY, HTTPS_PROXY or ALL_PROXY, or set NO_PROXY")
+    if scheme != "https" and not proxy:
+        return True
     try:
-        return net.tls_context() if scheme == "https" or proxy else True
+        return net.tls_context()
     except ValueError as error:
-        raise rejection(str(error)) from None
+        raise rejection(str(error)) from error
 
 
-async def _reply(response: aiohttp.ClientResponse, server: str) -> _Reply:
+async def _read_response(response: aiohttp.ClientResponse, server: str) -> _HttpResult:
     if response.status in REDIRECTS:
-        return _Reply(response.status, response.headers.get("Location"), None)
-    content, whole = bytearray(), False
-    with suppress(aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
-        most = MAX_BYTES if response.status < 400 else 16_000
-        while len(content) <= most and (block := await response.content.read(65536)):
-            content += block
-        whole = True
-    text = text_of(bytes(content), response.charset)
-    if response.status >= 400:
+        return _HttpResult(response.status, location=response.headers.get("Location"))
+    is_error = response.status >= 400
+    body, was_dropped = await _read_body(response, _MAX_ERROR_BODY_BYTES if is_error else MAX_BYTES)
+    text = text_of(body, response.charset)
+    if is_error:
         raise status_error(server, response.status, response.headers, text)
-    if len(content) > MAX_BYTES:
-        raise ToolError(f"the reply of {server} passes {LIMIT}; ask for less", in_doubt=True, transient=False)
-    if not whole:
+    if len(body) > MAX_BYTES:
+        raise ToolError(f"the reply of {server} exceeds {LIMIT}; ask for less", in_doubt=True, transient=False)
+    if was_dropped:
         raise dropped(server)
-    return _Reply(response.status, None, value_of(text, response.content_type))
+    return _HttpResult(response.status, value=value_of(text, response.content_type))
+
+
+async def _read_body(response: aiohttp.ClientResponse, max_bytes: int) -> tuple[bytes, bool]:
+    """Read until the body ends or exceeds `max_bytes`. Return it, and whether the connection failed first."""
+    body = bytearray()
+    try:
+        while len(body) <= max_bytes:
+            block = await response.content.read(READ_SIZE)
+            if not block:
+                break
+            body += block
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+        return bytes(body), True
+    return bytes(body), False
 
 
 def failure_of(error: Exception, server: str) -> ToolError:
-    """Only a failure to connect proves that nothing was sent."""
+    """Convert an aiohttp error. Only a failure to connect proves that nothing was sent."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         return untrusted(server, error.certificate_error)
     if isinstance(error, aiohttp.ClientSSLError):

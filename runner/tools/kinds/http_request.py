@@ -1,4 +1,4 @@
-"""Building a request in which arguments stay data."""
+"""Builds the request of an `http` tool, so that an argument cannot change its structure or its destination."""
 
 import re
 from base64 import b64encode
@@ -12,120 +12,167 @@ from runner.language.jinja_ast import names_in
 from runner.language.templates import Template, Tree
 from runner.language.tools import HttpRequest
 from runner.tools.protocol import Scope
-from runner.tools.templating import Piece, filters_in, named_texts, named_values, pieces_of, rejection
+from runner.tools.templating import (
+    Fragment,
+    find_filters,
+    rejection,
+    render_fragments,
+    render_mapping,
+    render_text_mapping,
+)
 
-_PARTS = re.compile(r"(?P<origin>https?://(?:[^/?#]*@)?(?P<host>[^/?#]*))(?P<path>[^?#]*)(?P<query>[^#]*)", re.I)
-_ARGUMENT, _INPUT = "\ud800", "\ud801"
-"""Stand for escaped text in a URL's shape. Such text holds no delimiter, so URL and shape split alike."""
-_SUBDOMAIN = re.compile(rf"[^:\[]*(\.[^.:{_ARGUMENT}]+)(\.(?![0-9])[^.:{_ARGUMENT}]+)(:[^{_ARGUMENT}]*)?")
-_LABEL = re.compile(r"[A-Za-z0-9-]{1,63}")
+_URL_PARTS = re.compile(
+    r"(?P<origin>https?://(?:[^/?#]*@)?(?P<host>[^/?#]*))(?P<path>[^?#]*)(?P<query>[^#]*)",
+    re.IGNORECASE,
+)
+
+# A URL's skeleton is the URL with a placeholder for each escaped value. Escaped text contains no delimiter, so the URL
+# and its skeleton split into the same parts, and the skeleton shows in which part each value ended up.
+_ARGUMENT_PLACEHOLDER = "\ud800"
+_INPUT_PLACEHOLDER = "\ud801"
+_PLACEHOLDERS = {"args": _ARGUMENT_PLACEHOLDER, "inputs": _INPUT_PLACEHOLDER}
+
+_HOST_WITH_FIXED_DOMAIN = re.compile(
+    r"[^:\[]*"  # Subdomains, which may contain arguments.
+    rf"(\.[^.:{_ARGUMENT_PLACEHOLDER}]+)"  # The domain.
+    rf"(\.(?![0-9])[^.:{_ARGUMENT_PLACEHOLDER}]+)"  # The top-level domain. A digit would mean an IP address.
+    rf"(:[^{_ARGUMENT_PLACEHOLDER}]*)?"  # The port.
+)
+_DNS_LABEL = re.compile(r"[A-Za-z0-9-]{1,63}")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_BARE_PERCENT_SIGN = re.compile("%(?![0-9A-Fa-f]{2})")
 
 
 @dataclass(frozen=True)
-class Request:
+class PreparedRequest:
+    """A request that is ready to send. Its `repr` omits the fields that may contain a secret."""
+
     method: str
     url: URL = field(repr=False)
     headers: dict[str, str] = field(repr=False)
     body: bytes | None = field(repr=False)
 
 
-def request_of(spec: HttpRequest, scope: Scope) -> Request:
-    url = url_of(spec.url, scope, _encoded(named_values(spec.query, scope, "query")))
-    body, content_type = _body(spec, scope)
-    implied = {"content-type": content_type} if content_type else {}
-    if url.user or url.password:
-        login = f"{url.user or ''}:{url.password or ''}"
-        implied["authorization"] = f"Basic {b64encode(login.encode()).decode()}"
-    headers = headers_of(spec.headers, scope)
-    given = {name.lower() for name in headers}
-    headers |= {name.title(): value for name, value in implied.items() if name not in given}
-    return Request(spec.method, url.with_user(None), headers, body)
+def build_request(spec: HttpRequest, scope: Scope) -> PreparedRequest:
+    query = _encode_form(render_mapping(spec.query, scope, "query"))
+    url = render_url(spec.url, scope, query)
+    body, content_type = _render_body(spec, scope)
+    headers = render_headers(spec.headers, scope)
+    explicit_names = {name.lower() for name in headers}
+    if content_type and "content-type" not in explicit_names:
+        headers["Content-Type"] = content_type
+    if (url.user or url.password) and "authorization" not in explicit_names:
+        credentials = f"{url.user or ''}:{url.password or ''}"
+        headers["Authorization"] = f"Basic {b64encode(credentials.encode()).decode()}"
+    return PreparedRequest(spec.method, url.with_user(None), headers, body)
 
 
-def headers_of(tree: Tree | None, scope: Scope) -> dict[str, str]:
-    headers = named_texts(tree, scope, "headers")
+def render_headers(tree: Tree | None, scope: Scope) -> dict[str, str]:
+    headers = render_text_mapping(tree, scope, "headers")
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name):
             raise rejection(f"{abbreviate(name)} cannot name a header; use letters, digits and `-`")
-        if _CONTROL.search(value):
+        if _CONTROL_CHARACTER.search(value):
             raise rejection(f"the header `{name}` holds a line break or another control character; leave that out")
     return {name: replace_surrogates(value).strip() for name, value in headers.items()}
 
 
-def url_of(template: Template, scope: Scope, more_query: str = "") -> URL:
-    """The URL exactly as it is to be sent. No message quotes it, since it may hold a key."""
-    pieces = pieces_of(template, scope, ", or leave that part out with `{% if %}`")
-    if pieces and pieces[0].origin == "inputs":
-        pieces[0] = Piece(pieces[0].text, "file")
-    _check_escaped_once(template, pieces)
-    text = "".join(piece.text if piece.origin == "file" else quote(piece.text, safe="") for piece in pieces)
-    parts, shape = _PARTS.match(text.strip()), _PARTS.match(_shape(pieces).strip())
-    if not parts or not shape:
-        raise rejection("`url` has to start with `http://` or `https://` and a host, and no argument can give those")
-    _check_host(pieces, shape)
-    for segment, its_shape in zip(parts["path"].split("/"), shape["path"].split("/"), strict=True):
-        if its_shape and not segment:
-            raise rejection("an empty value leaves out a part of the URL's path, which would lead elsewhere; give one")
-        if segment != its_shape and unquote(segment) in (".", ".."):
-            raise rejection(f"a value puts `{segment}` in the URL's path, which would lead elsewhere; give another")
-    query = "&".join(part for part in (parts["query"][1:], more_query) if part)
-    return URL(_origin(parts["origin"]) + as_sent(parts["path"] + (query and f"?{query}")), encoded=True)
+def render_url(template: Template, scope: Scope, extra_query: str = "") -> URL:
+    """Return the URL exactly as it will be sent. No error message quotes it, because it may contain a key."""
+    fragments = render_fragments(template, scope, null_hint=", or leave that part out with `{% if %}`")
+    if fragments and fragments[0].origin == "inputs":
+        fragments[0] = Fragment(fragments[0].text, "file")  # A leading input is a base URL, so it is not escaped.
+    _check_not_escaped_twice(template, fragments)
+
+    url_text = "".join(_escape_fragment(fragment) for fragment in fragments)
+    skeleton_text = "".join(_PLACEHOLDERS.get(fragment.origin, fragment.text) for fragment in fragments)
+    parts = _URL_PARTS.match(url_text.strip())
+    skeleton = _URL_PARTS.match(skeleton_text.strip())
+    if not parts or not skeleton:
+        raise rejection("`url` must start with `http://` or `https://` and a host, and no argument can give those")
+    _check_host(fragments, skeleton)
+    _check_path(parts["path"], skeleton["path"])
+
+    own_query = parts["query"].removeprefix("?")
+    query = "&".join(part for part in (own_query, extra_query) if part)
+    path_and_query = f"{parts['path']}?{query}" if query else parts["path"]
+    return URL(_normalize_origin(parts["origin"]) + as_sent(path_and_query), encoded=True)
 
 
 def as_sent(text: str) -> str:
-    """Escapes only what a URL cannot hold, such as spaces and Hangul."""
-    return quote(re.sub("%(?![0-9A-Fa-f]{2})", "%25", text), safe="%/?:@!$&'()*+,;=[]", errors="surrogateescape")
+    """Escape only the characters that a URL cannot contain, such as spaces and Hangul."""
+    text = _BARE_PERCENT_SIGN.sub("%25", text)
+    return quote(text, safe="%/?:@!$&'()*+,;=[]", errors="surrogateescape")
 
 
 def server_of(url: URL) -> str:
-    """What a message may say of a URL."""
+    """Return the scheme, host and port: the only parts of a URL that are safe to show in a message."""
     return str(url.origin())
 
 
-def _shape(pieces: list[Piece]) -> str:
-    return "".join({"args": _ARGUMENT, "inputs": _INPUT}.get(piece.origin, piece.text) for piece in pieces)
+def _escape_fragment(fragment: Fragment) -> str:
+    if fragment.origin == "file":
+        return fragment.text
+    return quote(fragment.text, safe="")
 
 
-def _check_escaped_once(template: Template, pieces: list[Piece]) -> None:
-    by_hand = any(names_in(use) - {"env"} for use in filters_in(template, "urlencode"))
-    if by_hand and any(piece.origin != "file" for piece in pieces):
+def _check_not_escaped_twice(template: Template, fragments: list[Fragment]) -> None:
+    """Reject `| urlencode` on anything but `env`, whose values are not escaped automatically."""
+    is_escaped_by_filter = any(names_in(node) - {"env"} for node in find_filters(template, "urlencode"))
+    if is_escaped_by_filter and any(fragment.origin != "file" for fragment in fragments):
         raise rejection(f"{template.location}: values in `url` are escaped already; take out `| urlencode`")
 
 
-def _check_host(pieces: list[Piece], shape: re.Match[str]) -> None:
-    """An argument may name a subdomain, so long as the file fixes the last two labels."""
-    before, inside = shape.string[: shape.start("host")].count(_ARGUMENT), shape["host"].count(_ARGUMENT)
-    labels = [piece.text for piece in pieces if piece.origin == "args"][before : before + inside]
-    if labels and not _SUBDOMAIN.fullmatch(shape["host"]):
+def _check_host(fragments: list[Fragment], skeleton: re.Match[str]) -> None:
+    """Allow an argument to name a subdomain, as long as the workflow fixes the last two labels of the host."""
+    arguments = [fragment.text for fragment in fragments if fragment.origin == "args"]
+    first = skeleton.string[: skeleton.start("host")].count(_ARGUMENT_PLACEHOLDER)
+    count = skeleton["host"].count(_ARGUMENT_PLACEHOLDER)
+    arguments_in_host = arguments[first : first + count]
+    if arguments_in_host and not _HOST_WITH_FIXED_DOMAIN.fullmatch(skeleton["host"]):
         raise rejection("an argument cannot choose the URL's host or port; write those and a `/` before it in `url`")
-    if not all(_LABEL.fullmatch(label) for label in labels):
-        raise rejection("an argument in the URL's host has to be one word of letters, digits and `-`; give another")
+    if not all(_DNS_LABEL.fullmatch(argument) for argument in arguments_in_host):
+        raise rejection("an argument in the URL's host must be one word of letters, digits and `-`; give another")
 
 
-def _origin(text: str) -> str:
+def _check_path(path: str, skeleton_path: str) -> None:
+    """Reject a value that makes a path segment empty, `.` or `..`."""
+    for segment, skeleton_segment in zip(path.split("/"), skeleton_path.split("/"), strict=True):
+        if segment == skeleton_segment:  # It contains no value.
+            continue
+        if not segment:
+            raise rejection("an empty value leaves out a part of the URL's path, which would lead elsewhere; give one")
+        if unquote(segment) in (".", ".."):
+            raise rejection(f"a value puts `{segment}` in the URL's path, which would lead elsewhere; give another")
+
+
+def _normalize_origin(text: str) -> str:
     try:
         url = URL(text)
         if url.raw_host and "%" not in url.raw_host:
             return str(url).rstrip("/")
     except ValueError:
-        pass
-    raise rejection("`url` has no valid host and port; mend it, or the value that it reads")
+        pass  # Not chained, because it may quote a password.
+    raise rejection("`url` has no valid host and port; fix it, or the value that it reads")
 
 
-def _body(spec: HttpRequest, scope: Scope) -> tuple[bytes | None, str | None]:
+def _render_body(spec: HttpRequest, scope: Scope) -> tuple[bytes | None, str | None]:
+    """Return the body and its content type."""
     if spec.json_:
         return to_json(spec.json_.value(scope)).encode(), "application/json"
     if spec.form:
-        return _encoded(named_values(spec.form, scope, "form")).encode(), "application/x-www-form-urlencoded"
+        form = render_mapping(spec.form, scope, "form")
+        return _encode_form(form).encode(), "application/x-www-form-urlencoded"
     if spec.body:
         return spec.body.render(scope).encode(), "text/plain; charset=utf-8"
     return None, None
 
 
-def _encoded(values: dict[str, Json]) -> str:
-    """A list repeats its name."""
-    lists = {name: value if isinstance(value, list) else [value] for name, value in values.items()}
-    pairs = [(name, to_text(item)) for name, items in lists.items() for item in items if item is not None]
+def _encode_form(values: dict[str, Json]) -> str:
+    """Encode a query string or a form body. A list repeats its name for each item."""
+    pairs: list[tuple[str, str]] = []
+    for name, value in values.items():
+        items = value if isinstance(value, list) else [value]
+        pairs.extend((name, to_text(item)) for item in items if item is not None)
     return urlencode(pairs, quote_via=quote, errors="replace")

@@ -1,4 +1,4 @@
-"""`mcp` tools: each tool of a server, under the name `NAME.TOOL`."""
+"""`mcp` tools: each tool of an MCP server, under the name `NAME.TOOL`."""
 
 import asyncio
 import logging
@@ -11,106 +11,138 @@ from runner.errors import format_names
 from runner.json_data import Json
 from runner.language.risk import Risk
 from runner.language.tools import McpServer, McpTool
-from runner.tools.kinds.command_script import check_script
-from runner.tools.kinds.http_request import headers_of, url_of
-from runner.tools.kinds.mcp_connection import Connection, McpTransport, silence, unstarted
-from runner.tools.kinds.mcp_http import HttpLink
-from runner.tools.kinds.mcp_stdio import StdioLink
+from runner.tools.kinds.command import check_shebang
+from runner.tools.kinds.http_request import render_headers, render_url
+from runner.tools.kinds.mcp_connection import McpConnection, McpTransport, as_not_started, no_answer_error
+from runner.tools.kinds.mcp_http import McpHttpTransport
+from runner.tools.kinds.mcp_stdio import McpStdioTransport
 from runner.tools.output_limits import plain, start_of
 from runner.tools.protocol import Action, Scope, ToolContext, ToolError
 from runner.tools.subprocesses import Launcher
-from runner.tools.templating import named_texts, pieces_of, preparing, rejection
+from runner.tools.templating import (
+    join_fragments,
+    reject_template_errors,
+    rejection,
+    render_fragments,
+    render_text_mapping,
+)
 
-_QUIET = logging.NullHandler()
+_MAX_LISTED_TOOLS = 100
+_SDK_LOGGERS = ("mcp.client", "mcp.shared", "client")  # The SDK's session logs as plain `client`.
+_NULL_HANDLER = logging.NullHandler()
 
 
-async def open_tools(name: str, spec: McpTool, host: ToolContext, scope: Scope) -> list[Action]:
-    _silence_sdk()
+async def open_tools(name: str, spec: McpTool, context: ToolContext, scope: Scope) -> list[Action]:
+    _silence_sdk_loggers()
     server = f"the MCP server `{name}`"
-    with preparing():
-        new_link = _linker(server, spec.mcp, host, scope)
-    # Connecting gives up just before the time-out, so that a call that was never sent is not left in doubt.
-    patience = max(spec.timeout * 0.95, spec.timeout - 0.5)
-    connection = Connection(new_link, patience)
-    host.exits.push_async_callback(connection.close)
+    with reject_template_errors():
+        create_transport = _make_transport_factory(server, spec.mcp, context, scope)
+    # Connecting gives up just before the tool's timeout, so that a call that was never sent is not left in doubt.
+    connect_timeout = max(spec.timeout * 0.95, spec.timeout - 0.5)
+    connection = McpConnection(create_transport, connect_timeout)
+    context.exits.push_async_callback(connection.close)
     try:
-        async with asyncio.timeout(patience):
-            tools = await connection.use(_list_tools)
-    except TimeoutError:
-        raise silence(connection.link) from None
+        async with asyncio.timeout(connect_timeout):
+            tools = await connection.request(_list_tools)
+    except TimeoutError as error:
+        raise no_answer_error(connection.transport) from error
     except ToolError as error:
-        raise unstarted(error) from None
-    offered = format_names(tools, most=100) or "none"
-    if unknown := [part for part in spec.only or () if part not in tools]:
-        raise rejection(f"{server} has no tool {format_names(unknown)}; mend `only`, choosing from {offered}")
-    if unknown := [part for part in spec.risks if part not in tools]:
-        host.notify(f"{server} has no tool {format_names(unknown)}; mend `risks`, choosing from {offered}")
-    chosen = tools if spec.only is None else dict.fromkeys(spec.only)
-    return [_action(f"{name}.{part}", tools[part], connection) for part in chosen]
+        raise as_not_started(error) from error
+
+    available = format_names(tools, most=_MAX_LISTED_TOOLS) or "none"
+    unknown_in_only = [tool_name for tool_name in spec.only or () if tool_name not in tools]
+    if unknown_in_only:
+        raise rejection(f"{server} has no tool {format_names(unknown_in_only)}; fix `only`, choosing from {available}")
+    unknown_in_risks = [tool_name for tool_name in spec.risks if tool_name not in tools]
+    if unknown_in_risks:
+        context.notify(f"{server} has no tool {format_names(unknown_in_risks)}; fix `risks`, choosing from {available}")
+
+    if spec.only is not None:
+        tools = {tool_name: tools[tool_name] for tool_name in spec.only}
+    return [_build_action(f"{name}.{tool_name}", tool, connection) for tool_name, tool in tools.items()]
 
 
-def _silence_sdk() -> None:
-    """It logs, with tracebacks, the failures that become tool errors here. Its session logs as plain `client`."""
-    for logger in map(logging.getLogger, ("mcp.client", "mcp.shared", "client")):
-        logger.addHandler(_QUIET)
+def _silence_sdk_loggers() -> None:
+    """Stop the SDK from logging, with tracebacks, the failures that become tool errors here."""
+    for name in _SDK_LOGGERS:
+        logger = logging.getLogger(name)
+        logger.addHandler(_NULL_HANDLER)
         logger.propagate = False
 
 
-def _linker(server: str, spec: McpServer, host: ToolContext, scope: Scope) -> Callable[[], McpTransport]:
+def _make_transport_factory(
+    server: str, spec: McpServer, context: ToolContext, scope: Scope
+) -> Callable[[], McpTransport]:
     if spec.url:
-        return partial(HttpLink, server, url_of(spec.url, scope), headers_of(spec.headers, scope))
-    words = ["".join(piece.text for piece in pieces_of(word, scope)) for word in spec.command or ()]
-    check_script(words[0], host.folder)
-    return partial(StdioLink, server, Launcher(host), words, named_texts(spec.env, scope, "env"))
+        return partial(McpHttpTransport, server, render_url(spec.url, scope), render_headers(spec.headers, scope))
+    argv = [join_fragments(render_fragments(word, scope)) for word in spec.command or ()]
+    check_shebang(argv[0], context.folder)
+    return partial(McpStdioTransport, server, Launcher(context), argv, render_text_mapping(spec.env, scope, "env"))
 
 
 async def _list_tools(client: Client) -> dict[str, types.Tool]:
+    """Fetch every page of the tool list. Stops if the server repeats a cursor."""
     tools: dict[str, types.Tool] = {}
-    cursor, seen = None, set()
+    seen_cursors: set[str] = set()
+    cursor = None
     while True:
         page = await client.list_tools(cursor=cursor)
-        tools |= {tool.name: tool for tool in page.tools}
-        if not (cursor := page.next_cursor) or cursor in seen:
+        tools.update({tool.name: tool for tool in page.tools})
+        cursor = page.next_cursor
+        if not cursor or cursor in seen_cursors:
             return tools
-        seen.add(cursor)
+        seen_cursors.add(cursor)
 
 
-def _action(name: str, tool: types.Tool, connection: Connection) -> Action:
-    wrapped = _wrapped_schema(tool.output_schema)
+def _build_action(name: str, tool: types.Tool, connection: McpConnection) -> Action:
+    unwrapped_schema = _unwrap_result_schema(tool.output_schema)
 
     async def call(scope: Scope) -> Json:
-        result = await connection.use(lambda client: client.call_tool(tool.name, plain(dict(scope["args"]))))
-        text = "\n".join(map(_text_of, result.content))
+        result = await connection.request(lambda client: client.call_tool(tool.name, plain(dict(scope["args"]))))
+        text = "\n".join(_content_to_text(block) for block in result.content)
         if result.is_error:
             raise ToolError(f"`{name}` failed: {start_of(text) or 'it gave no reason'}")
         value = result.structured_content
-        if wrapped is not None and isinstance(value, dict) and list(value) == ["result"]:
+        if value is None:
+            return plain(text)
+        if unwrapped_schema is not None and isinstance(value, dict) and list(value) == ["result"]:
             return plain(value["result"])
-        return plain(text if value is None else value)
+        return plain(value)
 
-    returns = tool.output_schema if wrapped is None else wrapped
-    description = plain(tool.description or tool.title or "")
-    return Action(name, call, description, plain(tool.input_schema), plain(returns), _least_risk(tool.annotations))
+    result_schema = tool.output_schema if unwrapped_schema is None else unwrapped_schema
+    return Action(
+        name,
+        call,
+        description=plain(tool.description or tool.title or ""),
+        params=plain(tool.input_schema),
+        returns=plain(result_schema),
+        least_risk=_risk_from_annotations(tool.annotations),
+    )
 
 
-def _wrapped_schema(schema: Mapping[str, Json] | None) -> dict[str, Json] | None:
-    """The schema of a plain value that the server's SDK wraps as `{"result": ...}`, where it does."""
+def _unwrap_result_schema(schema: Mapping[str, Json] | None) -> dict[str, Json] | None:
+    """Return the inner schema if the server's SDK wraps a plain value as `{"result": ...}`, and None otherwise."""
     match schema:
-        case {"properties": {"result": dict(inner), **others}, **rest} if not others:
-            return inner | ({"$defs": rest["$defs"]} if "$defs" in rest else {})
-    return None
+        case {"properties": {"result": dict(inner), **other_properties}, **keywords} if not other_properties:
+            if "$defs" in keywords:
+                return {**inner, "$defs": keywords["$defs"]}
+            return inner
+        case _:
+            return None
 
 
-def _least_risk(hints: types.ToolAnnotations | None) -> Risk:
-    """The protocol's defaults would make every silent tool destructive, so only what was said counts."""
-    if hints is None or hints.read_only_hint:
+def _risk_from_annotations(annotations: types.ToolAnnotations | None) -> Risk:
+    """Use only the hints that the server states. The protocol's defaults would make every other tool destructive."""
+    if annotations is None or annotations.read_only_hint:
         return "safe"
-    if hints.destructive_hint:
+    if annotations.destructive_hint:
         return "destructive"
-    return "write" if hints.read_only_hint is False else "safe"
+    if annotations.read_only_hint is False:
+        return "write"
+    return "safe"
 
 
-def _text_of(block: types.ContentBlock) -> str:
+def _content_to_text(block: types.ContentBlock) -> str:
     if isinstance(block, types.TextContent):
         return block.text
     if isinstance(block, types.ResourceLink):

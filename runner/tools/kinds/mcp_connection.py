@@ -1,4 +1,4 @@
-"""Sessions with an MCP server that any task can use and close, and that are replaced when they break."""
+"""A connection to an MCP server that any task can use or close, and that replaces its session when that breaks."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -13,153 +13,165 @@ from runner.tools.output_limits import start_of
 from runner.tools.protocol import ToolError
 
 T = TypeVar("T")
-_CLOSING_SECONDS = 3.0
+_CLOSE_TIMEOUT = 3.0
 
 
 class McpTransport(Protocol):
-    """One use of a transport."""
+    """Carries the messages of one session."""
 
     server: str
-    """How messages name the server."""
+    """What error messages call the server."""
 
     @property
-    def alive(self) -> bool: ...
+    def is_alive(self) -> bool: ...
 
     @property
-    def last_words(self) -> str: ...
+    def stderr_note(self) -> str:
+        """The end of the server's standard error, if there is any, to append to a message."""
 
-    def transport(self) -> AbstractAsyncContextManager[Any]: ...
+    def open_streams(self) -> AbstractAsyncContextManager[Any]:
+        """Connect, and yield the read and write streams for the SDK's client."""
 
-    def explaining(self) -> AbstractContextManager[None]:
-        """Turns whatever is raised inside into a `ToolError`."""
+    def translate_errors(self) -> AbstractContextManager[None]:
+        """Convert any exception that is raised inside to a `ToolError`."""
 
     def abort(self) -> None:
-        """Stops the server's work at once, where that can be done."""
+        """Stop the server's work immediately, if that is possible."""
 
 
 class SessionLostError(ToolError):
-    """The server turned a call away unread, as after a restart, so it can be sent again in a new session."""
+    """The server rejected a call without reading it, as after a restart, so it can be sent again in a new session."""
 
 
-def first_of(error: BaseException) -> BaseException:
-    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def unwrap_exception_group(error: BaseException) -> BaseException:
+    """Return the first exception in `error` that is not a group."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
 
 
 def protocol_error(server: str, error: BaseException) -> ToolError:
-    """Only an unknown tool and unfit arguments are certain to be turned down before any work."""
-    error = first_of(error)
+    """Convert an SDK error. Only an unknown tool and invalid arguments are certain to be rejected before any work."""
+    error = unwrap_exception_group(error)
     if isinstance(error, ToolError):
         return error
     if not isinstance(error, MCPError):
         message = f"the reply of {server} cannot be used ({type(error).__name__}); check that it speaks MCP"
         return ToolError(message, in_doubt=True, transient=False)
     if error.code in (INVALID_PARAMS, METHOD_NOT_FOUND):
-        return ToolError(f"{server} refused the request ({start_of(error.message)}); mend the call", transient=False)
+        return ToolError(f"{server} refused the request ({start_of(error.message)}); fix the call", transient=False)
     return ToolError(f"{server} failed ({start_of(error.message)}); see its log", in_doubt=True)
 
 
-class _Session:
-    """The SDK's context managers have to be left by the task that entered them, so they get a task of their own."""
+def as_not_started(error: ToolError) -> ToolError:
+    """Return a copy of `error` for a failure that happened before any tool was called."""
+    return ToolError(str(error), started=False, transient=error.transient, retry_after=error.retry_after)
 
-    def __init__(self, link: McpTransport) -> None:
-        self.link = link
-        self.calls = 0
-        self.suspect = False
-        """A call was abandoned, so the server may hang, or still be at work."""
-        self._opened: asyncio.Future[Client | ToolError] = asyncio.get_running_loop().create_future()
+
+def no_answer_error(transport: McpTransport) -> ToolError:
+    problem = f"{transport.server} did not answer in time{transport.stderr_note}"
+    return ToolError(f"{problem}; check that it speaks MCP, or raise `timeout`", started=False)
+
+
+class _McpSession:
+    """Holds an SDK client open in a task of its own, because the task that enters its context must also exit it."""
+
+    def __init__(self, transport: McpTransport) -> None:
+        self.transport = transport
+        self.active_requests = 0
+        self.has_abandoned_request = False
+        """If so, the server may be hanging, or still working on that request."""
+        self._connected: asyncio.Future[Client | ToolError] = asyncio.get_running_loop().create_future()
         self._closing = asyncio.Event()
-        self.task = asyncio.create_task(self._hold())
+        self.task = asyncio.create_task(self._hold_open())
 
     @property
-    def usable(self) -> bool:
-        return self.link.alive and not (self.suspect or self._closing.is_set() or self.task.done())
+    def is_usable(self) -> bool:
+        if self.has_abandoned_request or self._closing.is_set() or self.task.done():
+            return False
+        return self.transport.is_alive
 
-    async def _hold(self) -> None:
-        failure = ToolError(f"{self.link.server} was closed before it answered; try again")
+    async def _hold_open(self) -> None:
+        failure = ToolError(f"{self.transport.server} was closed before it answered; try again")
         try:
-            with self.link.explaining():
-                # A result that misses its schema is still the result of a call that took effect.
-                async with Client(self.link.transport(), cache=None, validate_tool_results=False) as client:
-                    self._opened.set_result(client)
+            with self.transport.translate_errors():
+                # A result that does not match its schema still comes from a call that took effect.
+                async with Client(self.transport.open_streams(), cache=None, validate_tool_results=False) as client:
+                    self._connected.set_result(client)
                     await self._closing.wait()
         except ToolError as error:
             failure = error
         finally:
-            if not self._opened.done():
-                self._opened.set_result(unstarted(failure))
+            if not self._connected.done():
+                self._connected.set_result(as_not_started(failure))
 
-    async def client(self, seconds: float) -> Client:
-        await asyncio.wait([self._opened], timeout=seconds)
-        if not self._opened.done():
-            self.suspect = True
-            raise silence(self.link)
-        if isinstance(opened := self._opened.result(), ToolError):
-            raise opened
-        return opened
+    async def wait_for_client(self, timeout: float) -> Client:
+        await asyncio.wait([self._connected], timeout=timeout)
+        if not self._connected.done():
+            self.has_abandoned_request = True
+            raise no_answer_error(self.transport)
+        outcome = self._connected.result()
+        if isinstance(outcome, ToolError):
+            raise outcome
+        return outcome
 
     def close(self) -> None:
         if self._closing.is_set():
             return
         self._closing.set()
-        if self.suspect:
-            self.link.abort()
-        asyncio.get_running_loop().call_later(_CLOSING_SECONDS if self._opened.done() else 0, self.task.cancel)
+        if self.has_abandoned_request:
+            self.transport.abort()
+        cancel_delay = _CLOSE_TIMEOUT if self._connected.done() else 0
+        asyncio.get_running_loop().call_later(cancel_delay, self.task.cancel)
 
 
-def unstarted(error: ToolError) -> ToolError:
-    return ToolError(str(error), started=False, transient=error.transient, retry_after=error.retry_after)
-
-
-def silence(link: McpTransport) -> ToolError:
-    message = f"{link.server} did not answer in time{link.last_words}; check that it speaks MCP, or raise `timeout`"
-    return ToolError(message, started=False)
-
-
-class Connection:
-    def __init__(self, new_link: Callable[[], McpTransport], patience: float) -> None:
-        self._new_link = new_link
-        self._patience = patience
-        self._sessions: list[_Session] = []
+class McpConnection:
+    def __init__(self, create_transport: Callable[[], McpTransport], connect_timeout: float) -> None:
+        self._create_transport = create_transport
+        self._connect_timeout = connect_timeout
+        self._sessions: list[_McpSession] = []
+        """The current session comes last. Earlier ones are broken, but have not finished closing."""
 
     @property
-    def link(self) -> McpTransport:
-        return self._sessions[-1].link
+    def transport(self) -> McpTransport:
+        return self._sessions[-1].transport
 
-    async def use(self, work: Callable[[Client], Awaitable[T]]) -> T:
+    async def request(self, send: Callable[[Client], Awaitable[T]]) -> T:
+        """Call `send` with a connected client, and once more if the server had lost the session."""
         try:
-            return await self._use(work)
+            return await self._request_once(send)
         except SessionLostError:
-            return await self._use(work)
+            return await self._request_once(send)
 
-    async def _use(self, work: Callable[[Client], Awaitable[T]]) -> T:
-        session = self._usable_session()
-        session.calls += 1
+    async def _request_once(self, send: Callable[[Client], Awaitable[T]]) -> T:
+        session = self._get_usable_session()
+        session.active_requests += 1
         try:
-            client = await session.client(self._patience)
-            with session.link.explaining():
-                return await work(client)
+            client = await session.wait_for_client(self._connect_timeout)
+            with session.transport.translate_errors():
+                return await send(client)
         except asyncio.CancelledError:
-            session.suspect = True
+            session.has_abandoned_request = True
             raise
         finally:
-            session.calls -= 1
-            self._close_spent()
+            session.active_requests -= 1
+            self._close_broken_sessions()
 
-    def _usable_session(self) -> _Session:
-        if not self._sessions or not self._sessions[-1].usable:
-            self._close_spent()
+    def _get_usable_session(self) -> _McpSession:
+        if not self._sessions or not self._sessions[-1].is_usable:
+            self._close_broken_sessions()
             self._sessions = [session for session in self._sessions if not session.task.done()]
-            self._sessions.append(_Session(self._new_link()))
+            self._sessions.append(_McpSession(self._create_transport()))
         return self._sessions[-1]
 
-    def _close_spent(self) -> None:
-        """A session stays while other calls are in it, since ending those would put them in doubt too."""
+    def _close_broken_sessions(self) -> None:
         for session in self._sessions:
-            if not session.usable and not session.calls:
+            # Closing a session that other calls are still using would put those in doubt too.
+            if not session.is_usable and not session.active_requests:
                 session.close()
 
     async def close(self) -> None:
         for session in self._sessions:
             session.close()
         if self._sessions:
-            await asyncio.wait([session.task for session in self._sessions], timeout=2 * _CLOSING_SECONDS)
+            await asyncio.wait([session.task for session in self._sessions], timeout=2 * _CLOSE_TIMEOUT)

@@ -1,4 +1,7 @@
-"""An MCP server on streamable HTTP. The SDK hides a reply's status, which tells whether a call may have run."""
+"""The streamable HTTP transport for MCP.
+
+The status of a response tells whether a call may have run. The SDK hides it, so responses are recorded here.
+"""
 
 import ssl
 from collections.abc import AsyncIterator, Iterator
@@ -16,117 +19,141 @@ from yarl import URL
 from runner import net
 from runner.tools.kinds.http_reply import dropped, status_error, unreachable, untrusted
 from runner.tools.kinds.http_request import server_of
-from runner.tools.kinds.mcp_connection import SessionLostError, first_of, protocol_error
+from runner.tools.kinds.mcp_connection import SessionLostError, protocol_error, unwrap_exception_group
 from runner.tools.output_limits import LIMIT, MAX_BYTES
 from runner.tools.protocol import ToolError
 from runner.tools.templating import rejection
 
 
 @dataclass
-class _Traffic:
-    """What came back for one call. The SDK makes a call's requests in that call's context."""
+class _ResponseLog:
+    """The responses to the POST requests of one call."""
 
-    replies: list[httpx2.Response] = field(default_factory=list)
+    responses: list[httpx2.Response] = field(default_factory=list)
     overflowed: bool = False
 
     @property
-    def accepted(self) -> bool:
-        return any(reply.is_success or reply.is_server_error for reply in self.replies)
+    def may_have_run(self) -> bool:
+        return any(response.is_success or response.is_server_error for response in self.responses)
 
 
-_TRAFFIC: ContextVar[_Traffic] = ContextVar("traffic")
+_RESPONSE_LOG: ContextVar[_ResponseLog] = ContextVar("response_log")
+"""The SDK sends a call's requests in that call's context, so parallel calls keep separate logs."""
 
 
-class HttpLink:
-    last_words = ""
+class McpHttpTransport:
+    stderr_note = ""
 
     def __init__(self, server: str, url: URL, headers: dict[str, str]) -> None:
         self.server = f"{server} at {server_of(url)}"
-        self.alive = True
+        self.is_alive = True
         self._url = url
         self._headers = headers
 
     def abort(self) -> None:
-        """The SDK tells the server of a cancelled call, and no more can be done from here."""
+        """Do nothing. The SDK tells the server about a cancelled call, and a client can do no more."""
 
     @asynccontextmanager
-    async def transport(self) -> AsyncIterator[Any]:
-        try:
-            client = httpx2.AsyncClient(
-                headers=httpx2.Headers({"Accept-Encoding": "identity", **self._headers}, encoding="utf-8"),
-                verify=net.tls_context() if self._url.scheme == "https" else True,
-                timeout=None,
-                # A kept connection that the server had closed would put a call in doubt for nothing.
-                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
-                event_hooks={"response": [_note]},
-            )
-        except (ValueError, OSError, ImportError, httpx2.InvalidURL):
-            raise rejection("the proxy or certificate variables cannot be used; mend or unset them") from None
+    async def open_streams(self) -> AsyncIterator[Any]:
         async with (
-            client,
+            self._create_client() as client,
             streamable_http_client(
                 str(self._url), http_client=client, max_sse_event_size=None, keep_open_on_network_error=True
             ) as streams,
         ):
             yield streams
 
+    def _create_client(self) -> httpx2.AsyncClient:
+        try:
+            return httpx2.AsyncClient(
+                headers=httpx2.Headers({"Accept-Encoding": "identity", **self._headers}, encoding="utf-8"),
+                verify=net.tls_context() if self._url.scheme == "https" else True,
+                timeout=None,
+                # An idle connection that the server has closed would needlessly put a call in doubt.
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
+                event_hooks={"response": [_record_response]},
+            )
+        except (ValueError, OSError, ImportError, httpx2.InvalidURL):
+            # The cause may quote a proxy URL with its password.
+            raise rejection("the proxy or certificate variables cannot be used; fix or unset them") from None
+
     @contextmanager
-    def explaining(self) -> Iterator[None]:
-        token = _TRAFFIC.set(traffic := _Traffic())
+    def translate_errors(self) -> Iterator[None]:
+        log = _ResponseLog()
+        token = _RESPONSE_LOG.set(log)
         try:
             yield
         except Exception as error:
-            raise self._explained(first_of(error), traffic) from None
+            # The cause may contain the URL and the headers.
+            raise self._to_tool_error(unwrap_exception_group(error), log) from None
         finally:
-            _TRAFFIC.reset(token)
+            _RESPONSE_LOG.reset(token)
 
-    def _explained(self, error: BaseException, traffic: _Traffic) -> ToolError:
-        if traffic.overflowed:
-            return ToolError(f"the reply of {self.server} passes {LIMIT}; ask for less", in_doubt=True, transient=False)
+    def _to_tool_error(self, error: BaseException, log: _ResponseLog) -> ToolError:
+        if log.overflowed:
+            message = f"the reply of {self.server} exceeds {LIMIT}; ask for less"
+            return ToolError(message, in_doubt=True, transient=False)
         if isinstance(error, ConnectionClosedError | SessionNotFoundError):
-            self.alive = False
-            return dropped(self.server) if traffic.accepted else self._not_accepted(error)
-        if isinstance(error, MCPError) and traffic.replies and (reply := traffic.replies[-1]).is_error:
-            if reply.status_code == 405 and not traffic.accepted:
-                return rejection(
-                    f"{self.server} answered 405, as one on the old SSE transport does, which is not supported; "
-                    "give its streamable HTTP address (often `/mcp`, not `/sse`), or start it with `command`"
-                )
-            said = "" if error.code == INTERNAL_ERROR else error.message  # the SDK's stand-in says nothing
-            failure = status_error(self.server, reply.status_code, reply.headers, said)
-            failure.in_doubt = traffic.accepted
-            return failure
+            self.is_alive = False
+            return self._connection_error(error, log)
+        if isinstance(error, MCPError) and log.responses and log.responses[-1].is_error:
+            return self._status_error(error, log)
         return protocol_error(self.server, error)
 
-    def _not_accepted(self, error: MCPError) -> ToolError:
+    def _connection_error(self, error: MCPError, log: _ResponseLog) -> ToolError:
+        if log.may_have_run:
+            return dropped(self.server)
         if isinstance(error, SessionNotFoundError):
             return SessionLostError(f"{self.server} has dropped the session; try again", started=False)
         if not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
             return dropped(self.server)
-        cause: BaseException | None = error.__cause__
-        while cause and not isinstance(cause, ssl.SSLCertVerificationError):
-            cause = cause.__cause__ or cause.__context__
-        return untrusted(self.server, cause) if cause else unreachable(self.server, "no connection was made")
+        verification_error = _find_certificate_error(error.__cause__)
+        if verification_error:
+            return untrusted(self.server, verification_error)
+        return unreachable(self.server, "no connection was made")
+
+    def _status_error(self, error: MCPError, log: _ResponseLog) -> ToolError:
+        response = log.responses[-1]
+        if response.status_code == 405 and not log.may_have_run:
+            return rejection(
+                f"{self.server} answered 405, as one on the old SSE transport does, which is not supported; "
+                "give its streamable HTTP address (often `/mcp`, not `/sse`), or start it with `command`"
+            )
+        # The SDK uses this code, with a generic message, when the response contains no MCP error.
+        detail = "" if error.code == INTERNAL_ERROR else error.message
+        failure = status_error(self.server, response.status_code, response.headers, detail)
+        failure.in_doubt = log.may_have_run
+        return failure
 
 
-async def _note(reply: httpx2.Response) -> None:
-    traffic = _TRAFFIC.get(_Traffic())
-    if reply.request.method == "POST":
-        traffic.replies.append(reply)
-    assert isinstance(reply.stream, httpx2.AsyncByteStream)
-    reply.stream = _Bounded(reply.stream, traffic)
+def _find_certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
+    while error is not None:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return error
+        error = error.__cause__ or error.__context__
+    return None
 
 
-class _Bounded(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx2.AsyncByteStream, traffic: _Traffic) -> None:
+async def _record_response(response: httpx2.Response) -> None:
+    """Add the response to the current call's log, and limit the size of its body."""
+    log = _RESPONSE_LOG.get(_ResponseLog())
+    if response.request.method == "POST":
+        log.responses.append(response)
+    assert isinstance(response.stream, httpx2.AsyncByteStream)
+    response.stream = _SizeLimitedStream(response.stream, log)
+
+
+class _SizeLimitedStream(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream, log: _ResponseLog) -> None:
         self._stream = stream
-        self._traffic = traffic
+        self._log = log
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for block in self._stream:
-            if (size := size + len(block)) > MAX_BYTES:
-                self._traffic.overflowed = True
+            size += len(block)
+            if size > MAX_BYTES:
+                self._log.overflowed = True
                 raise httpx2.ReadError(LIMIT)
             yield block
 

@@ -1,4 +1,4 @@
-"""An MCP server on standard input and output. The SDK's own transport reads without bound, and can leave orphans."""
+"""The stdio transport for MCP. The SDK's own version reads without a size limit, and can leave orphan processes."""
 
 import asyncio
 import json
@@ -15,91 +15,98 @@ from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from runner.tools.child import Child
-from runner.tools.kinds.mcp_connection import protocol_error
+from runner.tools.kinds.mcp_connection import protocol_error, unwrap_exception_group
 from runner.tools.output_limits import LIMIT, MAX_BYTES, plain
 from runner.tools.protocol import ToolError
-from runner.tools.subprocesses import Launcher
+from runner.tools.subprocesses import Child, Launcher
 
-_GRACE_SECONDS = 1.0
+_SHUTDOWN_GRACE_SECONDS = 1.0
 
 
-class StdioLink:
-    def __init__(self, server: str, launcher: Launcher, words: list[str], env: dict[str, str]) -> None:
+class McpStdioTransport:
+    def __init__(self, server: str, launcher: Launcher, argv: list[str], env: dict[str, str]) -> None:
         self.server = server
         self._launcher = launcher
-        self._words = words
+        self._argv = argv
         self._env = get_default_environment() | env
         self._child: Child | None = None
-        if sys.platform == "win32":  # where `npx` is `npx.cmd`
-            self._words = [shutil.which(words[0]) or words[0], *words[1:]]
+        if sys.platform == "win32":  # There, `npx` is `npx.cmd`.
+            self._argv = [shutil.which(argv[0]) or argv[0], *argv[1:]]
 
     @property
-    def alive(self) -> bool:
+    def is_alive(self) -> bool:
         return self._child is None or self._child.code is None
 
     @property
-    def last_words(self) -> str:
-        return self._child.last_words if self._child else ""
+    def stderr_note(self) -> str:
+        return self._child.stderr_note if self._child else ""
 
     def abort(self) -> None:
         if self._child:
             self._child.kill()
 
     @asynccontextmanager
-    async def transport(self) -> AsyncIterator[Any]:
+    async def open_streams(self) -> AsyncIterator[Any]:
         loop = asyncio.get_running_loop()
-        arrivals, incoming = anyio.create_memory_object_stream[SessionMessage](math.inf)
-        outgoing, departures = anyio.create_memory_object_stream[SessionMessage](math.inf)
+        incoming_sender, incoming_receiver = anyio.create_memory_object_stream[SessionMessage](math.inf)
+        outgoing_sender, outgoing_receiver = anyio.create_memory_object_stream[SessionMessage](math.inf)
 
-        def read(pipe: IO[bytes]) -> None:
-            for message in _messages(pipe):
-                with suppress(RuntimeError):  # the loop is closed
-                    loop.call_soon_threadsafe(_deliver, arrivals, message)
+        def read_stdout(pipe: IO[bytes]) -> None:
+            for message in _read_messages(pipe):
+                with suppress(RuntimeError):  # The event loop is closed.
+                    loop.call_soon_threadsafe(_deliver, incoming_sender, message)
 
-        with arrivals, incoming, outgoing, departures:
-            self._child = child = self._launcher.start(self._words, read, env=self._env, takes_input=True)
-            ending = asyncio.create_task(child.wait())
-            ending.add_done_callback(lambda _: arrivals.close())
-            writing = asyncio.create_task(_write(departures, child))
+        with incoming_sender, incoming_receiver, outgoing_sender, outgoing_receiver:
+            child = self._launcher.start(self._argv, read_stdout, env=self._env, takes_input=True)
+            self._child = child
+            exit_task = asyncio.create_task(child.wait())
+            exit_task.add_done_callback(lambda _: incoming_sender.close())
+            write_task = asyncio.create_task(_write_messages(outgoing_receiver, child))
             try:
-                yield incoming, outgoing
+                yield incoming_receiver, outgoing_sender
             finally:
-                writing.cancel()
-                ending.cancel()
-                await child.end(_GRACE_SECONDS)
+                write_task.cancel()
+                exit_task.cancel()
+                await child.end(_SHUTDOWN_GRACE_SECONDS)
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
+    def translate_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            raise self._explained(error) from None
+            cause = unwrap_exception_group(error)
+            failure = self._to_tool_error(cause)
+            if failure is cause:  # It was a `ToolError` already, and keeps its own cause.
+                raise failure from failure.__cause__
+            raise failure from cause
 
-    def _explained(self, error: Exception) -> ToolError:
+    def _to_tool_error(self, error: BaseException) -> ToolError:
         if self._child and self._child.overflowed:
-            message = f"a message of {self.server} passes {LIMIT}; ask for less"
+            message = f"a message of {self.server} exceeds {LIMIT}; ask for less"
             return ToolError(message, in_doubt=True, transient=False)
-        if self._child and not self.alive:
+        if self._child and not self.is_alive:
             return ToolError(f"{self.server} {self._child.ending}; check its `command` and `env`", in_doubt=True)
         return protocol_error(self.server, error)
 
 
-def _messages(pipe: IO[bytes]) -> Iterator[SessionMessage]:
-    """Skips other lines, since servers print banners."""
+def _read_messages(pipe: IO[bytes]) -> Iterator[SessionMessage]:
     while line := pipe.readline(MAX_BYTES + 1):
         if len(line) > MAX_BYTES:
             raise OverflowError
-        with suppress(ValueError, RecursionError):
+        try:
             data = plain(json.loads(line.decode("utf-8-sig", "replace")))
-            yield SessionMessage(jsonrpc_message_adapter.validate_python(data, by_name=False))
+            message = jsonrpc_message_adapter.validate_python(data, by_name=False)
+        except (ValueError, RecursionError):
+            continue  # Servers also print other lines, such as banners.
+        yield SessionMessage(message)
 
 
-def _deliver(arrivals: MemoryObjectSendStream[SessionMessage], message: SessionMessage) -> None:
+def _deliver(stream: MemoryObjectSendStream[SessionMessage], message: SessionMessage) -> None:
     with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
-        arrivals.send_nowait(message)
+        stream.send_nowait(message)
 
 
-async def _write(departures: MemoryObjectReceiveStream[SessionMessage], child: Child) -> None:
-    async for departure in departures:
-        child.send(departure.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+async def _write_messages(stream: MemoryObjectReceiveStream[SessionMessage], child: Child) -> None:
+    async for outgoing in stream:
+        line = outgoing.message.model_dump_json(by_alias=True, exclude_unset=True)
+        child.send(line.encode() + b"\n")

@@ -1,121 +1,198 @@
-"""A Python function as a tool. It is trusted code, run in this process."""
+"""`python` tools: a function, called in this process as trusted code, with its result converted to JSON."""
 
 import asyncio
+import dataclasses
 import inspect
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Set, Sized, ValuesView
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
-from pydantic import PydanticUndefinedAnnotation, PydanticUserError, ValidationError
+from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, ValidationError
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from runner.blocking import run_in_thread
 from runner.errors import InvalidError
-from runner.json_data import Json
+from runner.json_data import MAX_NESTING, Json, replace_surrogates, to_text
 from runner.language.risk import has_side_effects
 from runner.language.tools import PythonTool
-from runner.tools.kinds.python_errors import described, failure
-from runner.tools.kinds.python_results import as_json
-from runner.tools.kinds.python_signature import Signature
+from runner.tools.kinds.python_errors import describe_exception, to_tool_error
+from runner.tools.kinds.python_signature import ToolSignature
+from runner.tools.output_limits import plain
 from runner.tools.protocol import Action, Scope, ToolContext, ToolError
 from runner.tools.python_loader import load_function
+from runner.tools.templating import rejection
 
-_MEND = "return data, such as a dict, a dataclass or text"
+_MAX_RESULT_DEPTH = MAX_NESTING // 2
+_RETURN_DATA_HINT = "return data, such as a dict, a dataclass or text"
 
 
-async def open_tools(name: str, spec: PythonTool, host: ToolContext, scope: Scope) -> list[Action]:
+async def open_tools(name: str, spec: PythonTool, context: ToolContext, scope: Scope) -> list[Action]:
     try:
-        function = load_function(spec.python, host.folder)
+        function = load_function(spec.python, context.folder)
     except (Exception, SystemExit) as error:
-        raise InvalidError(f"{spec.at('python')}: cannot load `{spec.python}`: {described(error)}") from None
+        raise InvalidError(f"{spec.at('python')}: cannot load `{spec.python}`: {describe_exception(error)}") from error
     try:
-        signature = Signature(function, declared=spec.params is not None)
-        params = None if spec.params else signature.schema()
+        signature = ToolSignature(function, has_declared_params=spec.params is not None)
+        params = None if spec.params else signature.params_schema()
     except Exception as error:
-        raise InvalidError(f"{spec.at('python')}: cannot use `{spec.python}`: {_unusable(error)}") from None
-    tool = _Function(name, function, signature, any(map(has_side_effects, spec.risks_of(name))), host.notify)
+        problem = _explain_signature_error(error)
+        raise InvalidError(f"{spec.at('python')}: cannot use `{spec.python}`: {problem}") from error
+    is_write = any(has_side_effects(risk) for risk in spec.risks_of(name))
+    tool = _FunctionTool(name, function, signature, is_write, context.notify)
     return [Action(name, tool.call, signature.description, params, signature.result_schema())]
 
 
-def _unusable(error: Exception) -> str:
+def _explain_signature_error(error: Exception) -> str:
     if isinstance(error, PydanticUndefinedAnnotation):
-        return f"its annotations need `{error.name}`, which is not defined; define or import it where it is named"
+        return f"its annotations need `{error.name}`, which is not defined; define or import it where it is used"
     code = error.code if isinstance(error, PydanticUserError) else None
     if code == "typed-dict-version":
         return "before Python 3.12, `typing.TypedDict` cannot be read; use `from typing_extensions import TypedDict`"
     if code in ("schema-for-unknown-type", "invalid-for-json-schema"):
         return "its annotations are not all JSON types; give the tool `params`"
-    return f"its signature cannot be read ({described(error).splitlines()[0]}); annotate it with plainer types"
+    first_line = describe_exception(error).splitlines()[0]
+    return f"its signature cannot be read ({first_line}); annotate it with simpler types"
 
 
-@dataclass(frozen=True)
-class _Function:
+@dataclasses.dataclass(frozen=True)
+class _FunctionTool:
     name: str
     function: Callable[..., Any]
-    signature: Signature
-    writes: bool
+    signature: ToolSignature
+    is_write: bool
     notify: Callable[[str], None]
 
     async def call(self, scope: Scope) -> Json:
-        positional, named = self._arguments(scope["args"])
-        unreadable: list[type] = []
-
-        def called() -> Any:
-            try:
-                result = self.function(*positional, **named)
-                result = list(result) if inspect.isgenerator(result) else result
-            except BaseException as error:
-                raise failure(error) from None
-            result = _collected(result) if isinstance(result, AsyncIterator) else result
-            return result if inspect.isawaitable(result) else _read(result, unreadable)
-
-        result = await run_in_thread(called)
+        args, kwargs = self._convert_arguments(scope["args"])
+        converter = _ResultConverter()
+        result = await run_in_thread(lambda: self._call_blocking(args, kwargs, converter))
         if inspect.isawaitable(result):
-            awaited = _awaited(result, unreadable)
-            result = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(awaited, _tool_loop()))
-        if unreadable:
-            what = f"returned a value of type `{unreadable[0].__name__}`, which is no JSON"
-            if not self.writes:
-                raise ToolError(f"it {what}; {_MEND}", transient=False)
-            self.notify(f"the tool `{self.name}` did run, but {what}, so null stands for it; {_MEND}")
+            future = asyncio.run_coroutine_threadsafe(_await_result(result, converter), _get_tool_loop())
+            result = await asyncio.wrap_future(future)
+
+        if converter.unsupported_types:
+            problem = f"returned a value of type `{converter.unsupported_types[0].__name__}`, which is not JSON"
+            if not self.is_write:
+                raise ToolError(f"it {problem}; {_RETURN_DATA_HINT}", transient=False)
+            # The write has already happened, so the call must not fail.
+            self.notify(f"the tool `{self.name}` did run, but {problem}, so null replaces it; {_RETURN_DATA_HINT}")
         return result
 
-    def _arguments(self, args: Json) -> tuple[list[Any], dict[str, Any]]:
+    def _convert_arguments(self, arguments: Json) -> tuple[list[Any], dict[str, Any]]:
         try:
-            return self.signature.arguments(args)
+            return self.signature.bind(arguments)
         except ValidationError as error:
-            faults = "; ".join(f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}" for fault in error.errors())
-        except Exception as error:  # of the user's own validator
-            faults = described(error)
-        raise ToolError(f"the arguments do not fit: {faults}", started=False, transient=False)
+            raise rejection(f"the arguments do not fit: {_describe_validation_error(error)}") from error
+        except Exception as error:  # Raised by the user's own validator.
+            raise rejection(f"the arguments do not fit: {describe_exception(error)}") from error
+
+    def _call_blocking(self, args: list[Any], kwargs: dict[str, Any], converter: "_ResultConverter") -> Any:
+        """Call the function. Return its result as JSON, or an awaitable if the function is async."""
+        try:
+            result = self.function(*args, **kwargs)
+            if inspect.isgenerator(result):
+                result = list(result)
+        except BaseException as error:
+            raise to_tool_error(error) from error
+        if isinstance(result, AsyncIterator):
+            return _collect_items(result)
+        if inspect.isawaitable(result):
+            return result
+        return converter.convert(result)
 
 
-async def _collected(items: AsyncIterator[Any]) -> list[Any]:
+def _describe_validation_error(error: ValidationError) -> str:
+    problems = []
+    for detail in error.errors():
+        path = ".".join(map(str, detail["loc"]))
+        problems.append(f"`{path}`: {detail['msg']}")
+    return "; ".join(problems)
+
+
+async def _collect_items(items: AsyncIterator[Any]) -> list[Any]:
     return [item async for item in items]
 
 
-async def _awaited(pending: Awaitable[Any], unreadable: list[type]) -> Json:
+async def _await_result(awaitable: Awaitable[Any], converter: "_ResultConverter") -> Json:
     try:
-        result = await pending
+        result = await awaitable
     except BaseException as error:
-        if (task := asyncio.current_task()) and task.cancelling():
+        task = asyncio.current_task()
+        if task and task.cancelling():  # Otherwise even a `CancelledError` is the tool's own failure.
             raise
-        raise failure(error) from None
-    return _read(result, unreadable)
-
-
-def _read(result: Any, unreadable: list[type]) -> Json:
-    """The function has returned, so a failure here, as of a closed cursor, does not say that nothing happened."""
-    try:
-        return as_json(result, unreadable.append)
-    except BaseException as error:
-        raise ToolError(f"it ran, but its result cannot be read: {described(error)}", in_doubt=True) from None
+        raise to_tool_error(error) from error
+    return converter.convert(result)
 
 
 @cache
-def _tool_loop() -> asyncio.AbstractEventLoop:
-    """Async tools share a loop of their own, so that one that blocks cannot hold up a time-out or Ctrl-C."""
+def _get_tool_loop() -> asyncio.AbstractEventLoop:
+    """Return the separate event loop that async tools share, so one that blocks cannot delay a timeout or Ctrl-C."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     return loop
+
+
+class _ResultConverter:
+    """Converts the result of one call to JSON."""
+
+    def __init__(self) -> None:
+        self.unsupported_types: list[type] = []
+        """The types of the parts that became null, because they are not data and have no `__str__` of their own."""
+
+    def convert(self, result: Any) -> Json:
+        try:
+            return self._convert(result, depth=0)
+        except BaseException as error:
+            # The function has returned, so a failure here, such as a closed cursor, does not mean nothing happened.
+            message = f"it ran, but its result cannot be read: {describe_exception(error)}"
+            raise ToolError(message, in_doubt=True) from error
+
+    def _convert(self, value: Any, depth: int) -> Json:
+        if depth > _MAX_RESULT_DEPTH:
+            return "…"
+        if type(value) is str:
+            return replace_surrogates(value)
+        if isinstance(value, Mapping):
+            return {
+                to_text(self._convert(key, depth + 1)): self._convert(item, depth + 1) for key, item in value.items()
+            }
+        if isinstance(value, list | tuple | range | Set | ValuesView | Iterator):
+            return [self._convert(item, depth + 1) for item in value]
+        try:
+            return plain(to_jsonable_python(value, fallback=lambda part: self._convert_object(part, depth)))
+        except (UnicodeError, PydanticSerializationError):  # For example, it contains bytes that are not text.
+            return self._convert_object(value, depth)
+
+    def _convert_object(self, value: Any, depth: int) -> Json:
+        """Convert an object that pydantic cannot serialize."""
+        content = _extract_content(value)
+        if content is NotImplemented:
+            self.unsupported_types.append(type(value))
+            return None
+        return self._convert(content, depth + 1)
+
+
+def _extract_content(value: Any) -> Any:
+    """Return the object's content in simpler types, or `NotImplemented`."""
+    cls: Any = type(value)
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if dataclasses.is_dataclass(cls):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(cls)}
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    if hasattr(cls, "tolist"):  # Such as a NumPy array.
+        return value.tolist()
+    if hasattr(cls, "_asdict"):  # Such as an SQLAlchemy row.
+        return value._asdict()
+    if all(hasattr(cls, name) for name in ("keys", "__getitem__", "__iter__")):  # Such as `sqlite3.Row`.
+        return dict(value)
+    if cls.__str__ is not object.__str__:
+        return str(value)
+    if isinstance(value, Sized) and isinstance(value, Iterable):
+        return list(value)
+    return NotImplemented

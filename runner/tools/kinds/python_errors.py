@@ -1,4 +1,7 @@
-"""What an exception from a Python tool means. Libraries are known by their classes' names, so none is imported."""
+"""Describes an exception from a Python tool, and decides whether the call may have taken effect.
+
+The exceptions of other libraries are recognized by class name, so that none of those libraries has to be imported.
+"""
 
 import errno
 import subprocess
@@ -8,62 +11,88 @@ from typing import Any
 
 from runner.tools.protocol import ToolError
 
-_LOST_ERRNOS = (errno.ECONNRESET, errno.ECONNABORTED, errno.EPIPE, errno.ETIMEDOUT)
-_LOST = {
-    *("ConnectionResetError", "ConnectionAbortedError", "BrokenPipeError", "SSLEOFError"),
-    *("IncompleteRead", "IncompleteReadError", "BadStatusLine", "ContentTooShortError", "SMTPServerDisconnected"),
-    *("ChunkedEncodingError", "RemoteProtocolError", "ServerDisconnectedError", "ClientPayloadError"),
+_LOST_CONNECTION_ERRNOS = (errno.ECONNRESET, errno.ECONNABORTED, errno.EPIPE, errno.ETIMEDOUT)
+_LOST_CONNECTION_CLASSES = {
+    "BadStatusLine",
+    "BrokenPipeError",
+    "ChunkedEncodingError",
+    "ClientPayloadError",
+    "ConnectionAbortedError",
+    "ConnectionResetError",
+    "ContentTooShortError",
+    "IncompleteRead",
+    "IncompleteReadError",
+    "RemoteProtocolError",
+    "SMTPServerDisconnected",
+    "SSLEOFError",
+    "ServerDisconnectedError",
 }
+_HTTPX_TRANSFER_CLASSES = {"ReadError", "WriteError", "CloseError"}
+_STATUS_ATTRIBUTES = ("status", "status_code", "http_status")
+_LIBRARY_PATH_PARTS = ("runner/tools", "/lib/python", "<frozen")
 
 
-def failure(error: BaseException) -> ToolError:
-    in_doubt = any(_was_cut_short(link) or _is_5xx(link) for link in _chain(error))
-    return ToolError(described(error), in_doubt=in_doubt)
+def to_tool_error(error: BaseException) -> ToolError:
+    in_doubt = any(_was_interrupted(related) or _is_server_error(related) for related in _walk_exceptions(error))
+    return ToolError(describe_exception(error), in_doubt=in_doubt)
 
 
-def described(error: BaseException) -> str:
-    """With the last line of the user's own code that it passed."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [f for f in frames if not any(part in f.filename for part in ("runner/tools", "/lib/python", "<frozen"))]
-    where = f" ({own[-1].filename.rpartition('/')[2]}:{own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {error}".removesuffix(": ") + where
+def describe_exception(error: BaseException) -> str:
+    """Return the exception's type and message, and the last line of the user's own code in its traceback."""
+    description = f"{type(error).__name__}: {error}".removesuffix(": ")
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not any(part in frame.filename for part in _LIBRARY_PATH_PARTS):
+            file_name = frame.filename.rpartition("/")[2]
+            return f"{description} ({file_name}:{frame.lineno})"
+    return description
 
 
-def _chain(error: BaseException) -> Iterator[BaseException]:
-    seen: dict[int, BaseException] = {}
-    waiting: list[object] = [error]
-    while waiting:
-        if isinstance(link := waiting.pop(), BaseException) and id(link) not in seen:
-            seen[id(link)] = link
-            yield link
-            waiting += [link.__cause__, link.__context__, _part(link, "reason"), *link.args]
-            waiting += link.exceptions if isinstance(link, BaseExceptionGroup) else ()
+def _walk_exceptions(error: BaseException) -> Iterator[BaseException]:
+    """Yield `error` and every exception that it wraps, each once."""
+    seen: dict[int, BaseException] = {}  # Keeps each exception alive, so that its id is not reused.
+    stack: list[object] = [error]
+    while stack:
+        current = stack.pop()
+        if not isinstance(current, BaseException) or id(current) in seen:
+            continue
+        seen[id(current)] = current
+        yield current
+        stack.extend([current.__cause__, current.__context__, _get_field(current, "reason"), *current.args])
+        if isinstance(current, BaseExceptionGroup):
+            stack.extend(current.exceptions)
 
 
-def _was_cut_short(error: BaseException) -> bool:
-    names = {kind.__name__ for kind in type(error).__mro__}
-    if "NewConnectionError" in names:  # urllib3 derives a refusal and an unknown host from its time-out
-        return False
-    return (
-        any("Timeout" in name or name in _LOST for name in names)
-        or ("NetworkError" in names and bool(names & {"ReadError", "WriteError", "CloseError"}))  # not tarfile's
-        or (isinstance(error, OSError) and error.errno in _LOST_ERRNOS)
-        or (isinstance(error, subprocess.CalledProcessError) and error.returncode < 0)
-    )
-
-
-def _is_5xx(error: BaseException) -> bool:
-    name, response = type(error).__name__, _part(error, "response")
-    if name == "ResponseError" and str(error).startswith("too many 5"):  # urllib3's retries keep only these words
+def _was_interrupted(error: BaseException) -> bool:
+    """Return whether `error` is a timeout, a lost connection or a killed child process."""
+    class_names = {cls.__name__ for cls in type(error).__mro__}
+    if "NewConnectionError" in class_names:
+        return False  # In urllib3, a refused connection and an unknown host are subclasses of a timeout.
+    if any("Timeout" in name for name in class_names) or class_names & _LOST_CONNECTION_CLASSES:
         return True
-    statuses = [_part(holder, key) for holder in (error, response) for key in ("status", "status_code", "http_status")]
-    statuses.append(_part(_part(response, "ResponseMetadata"), "HTTPStatusCode"))  # botocore
-    statuses.append(_part(error, "code") if "http" in name.lower() else None)
+    if "NetworkError" in class_names and class_names & _HTTPX_TRANSFER_CLASSES:  # tarfile has a `ReadError` too.
+        return True
+    if isinstance(error, OSError) and error.errno in _LOST_CONNECTION_ERRNOS:
+        return True
+    return isinstance(error, subprocess.CalledProcessError) and error.returncode < 0
+
+
+def _is_server_error(error: BaseException) -> bool:
+    """Return whether `error` reports an HTTP status of 500 or more."""
+    class_name = type(error).__name__
+    if class_name == "ResponseError" and str(error).startswith("too many 5"):
+        return True  # When urllib3 runs out of retries, only this message has the status.
+    response = _get_field(error, "response")
+    statuses = [_get_field(holder, name) for holder in (error, response) for name in _STATUS_ATTRIBUTES]
+    botocore_metadata = _get_field(response, "ResponseMetadata")
+    statuses.append(_get_field(botocore_metadata, "HTTPStatusCode"))
+    if "http" in class_name.lower():
+        statuses.append(_get_field(error, "code"))
     return any(isinstance(status, int) and status >= 500 for status in statuses)
 
 
-def _part(holder: object, name: str) -> Any:
+def _get_field(holder: object, name: str) -> Any:
+    """Return a dict's item or an object's attribute, or None if it has none."""
     try:
         return holder.get(name) if isinstance(holder, dict) else getattr(holder, name)
-    except Exception:  # a property may raise anything
+    except Exception:  # A property may raise anything.
         return None

@@ -1,7 +1,8 @@
-"""A Python function's signature: its JSON Schemas, and JSON arguments as the types that it names."""
+"""Derives JSON Schemas from a Python function's signature, and converts JSON arguments to its annotated types."""
 
 import inspect
 from collections.abc import Callable, Mapping
+from inspect import Parameter
 from types import SimpleNamespace
 from typing import Annotated, Any, get_type_hints
 
@@ -12,121 +13,156 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from runner.json_data import Json, from_json, to_json
 
-_DATE = r"\d{4}-[01]\d-[0-3]\d[Tt ]"
-_TIME = r"[0-2]\d:[0-5]\d(:[0-5]\d(\.\d+)?)?"
-_OFFSET = r"([Zz]|[+-]\d\d:\d\d)?"
-_DURATION = r"-?P(\d+[YMWD])*(T(\d+(\.\d+)?[HMS])+)?"
+_DATE_PATTERN = r"\d{4}-[01]\d-[0-3]\d[Tt ]"
+_TIME_PATTERN = r"[0-2]\d:[0-5]\d(:[0-5]\d(\.\d+)?)?"
+_OFFSET_PATTERN = r"([Zz]|[+-]\d\d:\d\d)?"
+_DURATION_PATTERN = r"-?P(\d+[YMWD])*(T(\d+(\.\d+)?[HMS])+)?"
 
 
-class Signature:
-    def __init__(self, function: Callable[..., Any], *, declared: bool) -> None:
-        doc = docstring_parser.parse(inspect.getdoc(function) or "")
-        self.description = "\n\n".join(part for part in (doc.short_description, doc.long_description) if part)
-        names = _names_around(function)
-        signature = _evaluated(function, names)
-        self.returns, parameters = signature.return_annotation, signature.parameters.values()
-        named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        self.named = {f"field_{index}": parameter for index, parameter in enumerate(named)}
-        notes = {param.arg_name: param.description for param in doc.params}
-        fields: dict[str, Any] = {field: _field(p, notes.get(p.name)) for field, p in self.named.items()}
-        is_open = any(p.kind is p.VAR_KEYWORD for p in parameters)
-        config = ConfigDict(extra="allow" if is_open else "forbid", arbitrary_types_allowed=declared)
-        self.model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
-        self.model.model_rebuild(_types_namespace=names)  # a name that is not defined fails now, not in a call
+class ToolSignature:
+    def __init__(self, function: Callable[..., Any], *, has_declared_params: bool) -> None:
+        """Inspect `function`. If the workflow declares its `params`, annotations do not have to be JSON types."""
+        docstring = docstring_parser.parse(inspect.getdoc(function) or "")
+        paragraphs = [docstring.short_description, docstring.long_description]
+        self.description = "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
 
-    def schema(self) -> dict[str, Json]:
-        schema = self.model.model_json_schema(schema_generator=_Schemas)
+        namespace = _get_globals(function)
+        signature = _resolve_signature(function, namespace)
+        self._return_type = signature.return_annotation
+        parameters = signature.parameters.values()
+        named = [each for each in parameters if each.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)]
+        # Fields are numbered and aliased, because pydantic reserves names such as `model_config` and `_private`.
+        self._parameters = {f"field_{index}": parameter for index, parameter in enumerate(named)}
+
+        descriptions = {param.arg_name: param.description for param in docstring.params}
+        fields: dict[str, Any] = {
+            field_name: _define_field(parameter, descriptions.get(parameter.name))
+            for field_name, parameter in self._parameters.items()
+        }
+        takes_kwargs = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters)
+        config = ConfigDict(extra="allow" if takes_kwargs else "forbid", arbitrary_types_allowed=has_declared_params)
+        self._model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
+        self._model.model_rebuild(_types_namespace=namespace)  # An undefined name fails here, not during a call.
+
+    def params_schema(self) -> dict[str, Json]:
+        schema = self._model.model_json_schema(schema_generator=_ToolSchemaGenerator)
         del schema["title"]
-        return {"required": [], **_inlined(schema)}
+        return {"required": [], **_inline_refs(schema)}
 
     def result_schema(self) -> dict[str, Json] | None:
         try:
-            return _inlined(TypeAdapter(self.returns).json_schema(mode="serialization", schema_generator=_Schemas))
-        except Exception:  # it only makes mock runs more lifelike
+            adapter = TypeAdapter(self._return_type)
+            return _inline_refs(adapter.json_schema(mode="serialization", schema_generator=_ToolSchemaGenerator))
+        except Exception:  # The schema is optional: it only makes mock runs more realistic.
             return None
 
-    def arguments(self, args: Json) -> tuple[list[Any], dict[str, Any]]:
-        """Those by position and those by name. The function's own defaults are left to it."""
-        parsed = self.model.model_validate(from_json(to_json(args)))  # a copy: it may change them
-        named = {
-            p.name: getattr(parsed, field)
-            for field, p in self.named.items()
-            if p.name in args or p.default is p.empty or isinstance(p.default, FieldInfo)
-        }
-        positional = [named.pop(p.name, p.default) for p in self.named.values() if p.kind is p.POSITIONAL_ONLY]
-        return positional, named | (parsed.model_extra or {})
+    def bind(self, arguments: Json) -> tuple[list[Any], dict[str, Any]]:
+        """Validate `arguments`, and return them as `args` and `kwargs`. The function applies its own defaults."""
+        copy = from_json(to_json(arguments))  # The function may mutate its arguments.
+        validated = self._model.model_validate(copy)
+        args = []
+        kwargs = {}
+        for field_name, parameter in self._parameters.items():
+            has_own_default = parameter.default is not Parameter.empty and not isinstance(parameter.default, FieldInfo)
+            uses_own_default = has_own_default and parameter.name not in arguments
+            if parameter.kind is Parameter.POSITIONAL_ONLY:
+                args.append(parameter.default if uses_own_default else getattr(validated, field_name))
+            elif not uses_own_default:
+                kwargs[parameter.name] = getattr(validated, field_name)
+        kwargs.update(validated.model_extra or {})
+        return args, kwargs
 
 
-class _Schemas(GenerateJsonSchema):
-    """JSON Schema's formats refuse much that Python's types hold: a time with no offset, a fraction of a duration."""
+class _ToolSchemaGenerator(GenerateJsonSchema):
+    """Omits field titles, and describes times with patterns.
 
-    ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}  # as `n=UNSET`
+    JSON Schema's formats reject values that Python's types accept: a time without an offset, or a fractional duration.
+    """
+
+    # A sentinel default, as in `n=UNSET`, needs no warning.
+    ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
     def datetime_schema(self, schema: Any) -> dict[str, Json]:
-        return self._local(schema, super().datetime_schema(schema), _DATE + _TIME)
+        return self._allow_local_time(schema, super().datetime_schema(schema), _DATE_PATTERN + _TIME_PATTERN)
 
     def time_schema(self, schema: Any) -> dict[str, Json]:
-        return self._local(schema, super().time_schema(schema), _TIME)
+        return self._allow_local_time(schema, super().time_schema(schema), _TIME_PATTERN)
 
     def timedelta_schema(self, schema: Any) -> dict[str, Json]:
-        return self._widened(super().timedelta_schema(schema), _DURATION)
+        return self._allow_pattern(super().timedelta_schema(schema), _DURATION_PATTERN)
 
-    def _local(self, schema: Mapping[str, Any], strict: dict[str, Json], pattern: str) -> dict[str, Json]:
-        zone = schema.get("tz_constraint")
-        return self._widened(strict, pattern + ("" if zone else _OFFSET)) if zone in (None, "naive") else strict
+    def _allow_local_time(self, schema: Mapping[str, Any], strict: dict[str, Json], pattern: str) -> dict[str, Json]:
+        constraint = schema.get("tz_constraint")
+        if constraint is None:
+            return self._allow_pattern(strict, pattern + _OFFSET_PATTERN)
+        if constraint == "naive":
+            return self._allow_pattern(strict, pattern)
+        return strict
 
-    def _widened(self, strict: dict[str, Json], pattern: str) -> dict[str, Json]:
-        """A result keeps the format as well, which mock runs make up values by."""
+    def _allow_pattern(self, strict: dict[str, Json], pattern: str) -> dict[str, Json]:
         if "format" not in strict:
             return strict
-        wide = {"type": "string", "pattern": f"^{pattern}$"}
-        return wide if self.mode == "validation" else {"anyOf": [strict, wide]}
+        lenient = {"type": "string", "pattern": f"^{pattern}$"}
+        if self.mode == "validation":
+            return lenient
+        return {"anyOf": [strict, lenient]}  # A result keeps the format too, because mock values are based on it.
 
 
-def _names_around(function: Callable[..., Any]) -> dict[str, Any]:
+def _get_globals(function: Callable[..., Any]) -> dict[str, Any]:
+    """Return the globals of the module that defines `function`, looking through `partial` and decorators."""
     inner = inspect.unwrap(getattr(function, "func", function))
     return getattr(inner, "__globals__", None) or getattr(inspect.getmodule(inner), "__dict__", {})
 
 
-def _evaluated(function: Callable[..., Any], names: dict[str, Any]) -> inspect.Signature:
-    """With annotations evaluated, at any depth. One that only type checkers can resolve counts as any."""
-
-    def resolved(annotation: Any) -> Any:
-        try:
-            holder = SimpleNamespace(__annotations__={"it": annotation})
-            return get_type_hints(holder, names, {}, include_extras=True)["it"]
-        except (NameError, AttributeError):
-            return Any
-
+def _resolve_signature(function: Callable[..., Any], namespace: dict[str, Any]) -> inspect.Signature:
     signature = inspect.signature(function)
-    parameters = [p.replace(annotation=resolved(p.annotation)) for p in signature.parameters.values()]
-    return signature.replace(parameters=parameters, return_annotation=resolved(signature.return_annotation))
+    parameters = [
+        parameter.replace(annotation=_resolve_annotation(parameter.annotation, namespace))
+        for parameter in signature.parameters.values()
+    ]
+    return_type = _resolve_annotation(signature.return_annotation, namespace)
+    return signature.replace(parameters=parameters, return_annotation=return_type)
 
 
-def _field(parameter: inspect.Parameter, note: str | None) -> Any:
-    kind: Any = Any if parameter.annotation is parameter.empty else parameter.annotation
-    own = Field(alias=parameter.name, description=note) if note else Field(alias=parameter.name)
+def _resolve_annotation(annotation: Any, namespace: dict[str, Any]) -> Any:
+    """Evaluate string annotations, at any depth. One that only a type checker can resolve becomes `Any`."""
+    holder = SimpleNamespace(__annotations__={"value": annotation})
+    try:
+        return get_type_hints(holder, namespace, {}, include_extras=True)["value"]
+    except (NameError, AttributeError):
+        return Any
+
+
+def _define_field(parameter: Parameter, description: str | None) -> Any:
+    """Return the parameter as a field definition for `create_model`."""
+    annotation: Any = Any if parameter.annotation is Parameter.empty else parameter.annotation
+    field = Field(alias=parameter.name, description=description) if description else Field(alias=parameter.name)
     if isinstance(parameter.default, FieldInfo):
-        return Annotated[kind, own, parameter.default]
-    default = ... if parameter.default is parameter.empty else parameter.default
-    return Annotated[kind | None if default is None else kind, own], default
+        return Annotated[annotation, field, parameter.default]
+    if parameter.default is None:  # `n: int = None` accepts null.
+        annotation = annotation | None
+    default = ... if parameter.default is Parameter.empty else parameter.default
+    return Annotated[annotation, field], default
 
 
-def _inlined(schema: dict[str, Json]) -> dict[str, Json]:
-    """Without `$ref`, which some providers refuse. Inside itself, a type counts as any."""
-    named = schema.pop("$defs", {})
+def _inline_refs(schema: dict[str, Json]) -> dict[str, Json]:
+    """Replace each `$ref`, which some providers reject, with its definition. A recursive one accepts any value."""
+    definitions = schema.pop("$defs", {})
 
-    def resolved(part: Json, inside: frozenset[str]) -> Json:
+    def inline(part: Json, enclosing_names: frozenset[str]) -> Json:
         if isinstance(part, list):
-            return [resolved(item, inside) for item in part]
+            return [inline(item, enclosing_names) for item in part]
         if not isinstance(part, dict):
             return part
-        if isinstance(part.get("$ref"), str):
-            name, rest = part["$ref"].rpartition("/")[2], {k: v for k, v in part.items() if k != "$ref"}
-            return rest if name in inside else resolved(named[name] | rest, inside | {name})
-        return {key: resolved(item, inside) for key, item in part.items()}
+        if not isinstance(part.get("$ref"), str):
+            return {key: inline(item, enclosing_names) for key, item in part.items()}
+        name = part["$ref"].rpartition("/")[2]
+        other_keywords = {key: item for key, item in part.items() if key != "$ref"}
+        if name in enclosing_names:
+            return other_keywords
+        return inline(definitions[name] | other_keywords, enclosing_names | {name})
 
-    return dict(resolved(schema, frozenset()))
+    return dict(inline(schema, frozenset()))

@@ -1,134 +1,205 @@
-"""`sql` tools: one statement, in a transaction of its own."""
+"""`sql` tools: one statement, run in its own transaction, with its rows converted to JSON."""
 
 import asyncio
+import datetime
+import math
 import re
 import threading
 import time
-from collections.abc import Mapping
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from decimal import Decimal
+from functools import lru_cache, partial
 from typing import Any
 
 from sqlalchemy import Connection, text
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from runner.blocking import run_in_thread
-from runner.json_data import Json
+from runner.json_data import Json, replace_surrogates, to_json
 from runner.language.risk import has_side_effects
 from runner.language.tools import SqlTool
-from runner.tools.kinds.sql_databases import Database, database_at
-from runner.tools.kinds.sql_rows import rows_of
-from runner.tools.kinds.sql_statement import bound, parameters_of
-from runner.tools.output_limits import start_of
+from runner.tools.kinds.sql_databases import Database, create_database
+from runner.tools.kinds.sql_statement import bind_parameters, find_parameters
+from runner.tools.output_limits import LIMIT, MAX_BYTES, start_of
 from runner.tools.protocol import Action, Scope, ToolContext, ToolError
-from runner.tools.templating import pieces_of, preparing, rejection
+from runner.tools.templating import join_fragments, reject_template_errors, rejection, render_fragments
 
-_INTERRUPT_SECONDS = 1.0
+_INTERRUPT_TIMEOUT = 1.0
+_INTERRUPT_INTERVAL = 0.02
+_MAX_CACHED_DATABASES = 8
+_MAX_DECIMAL_EXPONENT = 300
+"""Roughly the range of a float."""
+_READ_ONLY_VIOLATION = re.compile("read-?only|not authorized|authorization denied")
 
 
-async def open_tools(name: str, spec: SqlTool, host: ToolContext, scope: Scope) -> list[Action]:
-    names = parameters_of(spec.sql)
+async def open_tools(name: str, spec: SqlTool, context: ToolContext, scope: Scope) -> list[Action]:
+    parameter_names = find_parameters(spec.sql)
+    read_only = not has_side_effects(spec.risk)
+    # Connecting gets half of the timeout, so that a call that never began says so, and is not left in doubt.
+    connect_timeout = spec.timeout / 2
 
-    @lru_cache(maxsize=8)
-    def database_for(address: str) -> Database:
-        """Waits for half the time-out, so that a call that never began says so, and is not left in doubt."""
-        return database_at(address, host.folder, not has_side_effects(spec.risk), spec.timeout / 2)
+    @lru_cache(maxsize=_MAX_CACHED_DATABASES)
+    def get_database(address: str) -> Database:
+        return create_database(address, context.folder, read_only, connect_timeout)
 
     async def call(scope: Scope) -> Json:
-        with preparing():
-            address, args = _address(spec, scope), _arguments(spec, names, scope)
-        attempt = _Attempt(spec.sql, args)
+        with reject_template_errors():
+            address = _render_address(spec, scope)
+            args = _select_arguments(spec, parameter_names, scope)
+        transaction = _SqlTransaction(spec.sql, args)
         try:
-            return await run_in_thread(lambda: attempt.run(database_for(address)))
+            return await run_in_thread(lambda: transaction.run(get_database(address)))
         except asyncio.CancelledError:
-            attempt.cancelled.set()
-            await run_in_thread(attempt.interrupt)
+            transaction.cancelled.set()
+            await run_in_thread(transaction.interrupt)
             raise
 
     return [Action(name, call)]
 
 
-def _address(spec: SqlTool, scope: Scope) -> str:
-    pieces = pieces_of(spec.database, scope)
-    if any(piece.origin == "args" and not re.fullmatch(r"[\w-]+", piece.text) for piece in pieces):
-        raise rejection("an argument in `database` has to be one word of letters, digits, `_` and `-`; give another")
-    return "".join(piece.text for piece in pieces)
+def _render_address(spec: SqlTool, scope: Scope) -> str:
+    fragments = render_fragments(spec.database, scope)
+    for fragment in fragments:
+        if fragment.origin == "args" and not re.fullmatch(r"[\w-]+", fragment.text):
+            raise rejection("an argument in `database` must be one word of letters, digits, `_` and `-`; give another")
+    return join_fragments(fragments)
 
 
-def _arguments(spec: SqlTool, names: list[str], scope: Scope) -> dict[str, Json]:
-    """An optional argument that was left out is null."""
+def _select_arguments(spec: SqlTool, names: list[str], scope: Scope) -> dict[str, Json]:
+    """Return the value of each parameter of the statement. An optional argument that was omitted is null."""
     args = scope["args"]
     for name in names:
         if name not in args and not (spec.params and name in spec.params.fields):
-            raise rejection(f"the statement reads `:{name}`, which is no argument; add it to `params`")
+            raise rejection(f"the statement reads `:{name}`, which is not an argument; add it to `params`")
     return {name: args.get(name) for name in names}
 
 
-class _Attempt:
-    """The blocking part of a call. Once cancelled, it starts no commit."""
+class _SqlTransaction:
+    """The blocking part of a call. Once `cancelled` is set, it does not start a commit."""
 
     def __init__(self, sql: str, args: Mapping[str, Json]) -> None:
         self.cancelled = threading.Event()
         self._sql = sql
         self._args = args
-        self._running: tuple[Database, Any] | None = None
+        self._interrupt_driver: Callable[[], None] | None = None
+        """Set while the connection is open."""
         self._lock = threading.Lock()
-        """Keeps the connection from being closed while it is interrupted."""
+        """Keeps the connection from being closed while it is being interrupted."""
 
     def run(self, database: Database) -> list[Json]:
+        """Connect and execute. SQLAlchemy's errors are not chained: they can quote the URL and the arguments."""
         try:
             connection = database.connect()
         except (SQLAlchemyError, ValueError) as error:
-            message = f"the database cannot be opened ({_said(error)}); check `database`, and that it is up"
+            message = f"the database cannot be opened ({_driver_message(error)}); check `database`, and that it is up"
             raise ToolError(message, started=False, transient=isinstance(error, DBAPIError)) from None
         try:
-            self._running = database, connection.connection.driver_connection
-            return self._transact(database, connection)
+            self._interrupt_driver = partial(database.interrupt, connection.connection.driver_connection)
+            return self._execute(database, connection)
         except DBAPIError as error:
-            raise _failure(database, error) from None
+            raise _to_tool_error(database, error) from error.orig
         except (SQLAlchemyError, OverflowError, ValueError, RecursionError) as error:
-            raise rejection(f"the statement failed ({_said(error)}); mend `sql` or the arguments") from None
+            raise rejection(f"the statement failed ({_driver_message(error)}); fix `sql` or the arguments") from None
         finally:
             with suppress(SQLAlchemyError):
                 connection.rollback()
             with self._lock, suppress(SQLAlchemyError):
-                self._running = None
+                self._interrupt_driver = None
                 connection.close()
 
-    def _transact(self, database: Database, connection: Connection) -> list[Json]:
+    def _execute(self, database: Database, connection: Connection) -> list[Json]:
         database.prepare(connection, self._sql, self.cancelled.is_set)
-        sql, args = bound(self._sql, self._args, arrays=database.arrays)
+        sql, values = bind_parameters(self._sql, self._args, has_arrays=database.has_arrays)
         if self.cancelled.is_set():
             return []
-        with connection.execute(text(sql), args) as result:
-            rows = rows_of(list(result.keys()), result) if result.returns_rows else []
+        with connection.execute(text(sql), values) as result:
+            rows = _rows_to_json(list(result.keys()), result) if result.returns_rows else []
         if not database.read_only and not self.cancelled.is_set():
             connection.commit()
         return rows
 
     def interrupt(self) -> None:
-        """Insists, since an interruption that comes just before the statement is lost."""
-        deadline = time.monotonic() + _INTERRUPT_SECONDS
-        while self._running and time.monotonic() < deadline:
-            with self._lock, suppress(Exception):  # whatever the driver says, nothing will be committed
-                if self._running:
-                    database, driver = self._running
-                    database.interrupt(driver)
-            time.sleep(0.02)
+        """Interrupt the statement repeatedly, because an interrupt that arrives just before it starts is lost."""
+        deadline = time.monotonic() + _INTERRUPT_TIMEOUT
+        while self._interrupt_driver is not None and time.monotonic() < deadline:
+            with self._lock, suppress(Exception):  # Whatever the driver raises, nothing will be committed.
+                if self._interrupt_driver is not None:
+                    self._interrupt_driver()
+            time.sleep(_INTERRUPT_INTERVAL)
 
 
-def _failure(database: Database, error: DBAPIError) -> ToolError:
-    said = _said(error)
-    if not database.rolled_back(error):
-        mend = "try again" if database.read_only else "check whether the statement took effect"
-        return ToolError(f"the database was lost during the call ({said}); {mend}", in_doubt=not database.read_only)
+def _to_tool_error(database: Database, error: DBAPIError) -> ToolError:
+    reason = _driver_message(error)
+    if not database.was_rolled_back(error):
+        hint = "try again" if database.read_only else "check whether the statement took effect"
+        return ToolError(f"the database was lost during the call ({reason}); {hint}", in_doubt=not database.read_only)
     if database.is_busy(error):
-        return ToolError(f"the database is busy ({said}); try again later", started=False)
-    if database.read_only and re.search("read-?only|not authorized|authorization denied", said):
-        return rejection(f"this tool may only read ({said}); give it `risk: write` if it is meant to change things")
-    return rejection(f"the database refused the statement ({said}); mend `sql` or the arguments")
+        return ToolError(f"the database is busy ({reason}); try again later", started=False)
+    if database.read_only and _READ_ONLY_VIOLATION.search(reason):
+        return rejection(f"this tool may only read ({reason}); give it `risk: write` if it is meant to change things")
+    return rejection(f"the database refused the statement ({reason}); fix `sql` or the arguments")
 
 
-def _said(error: Exception) -> str:
-    """The driver's first line. SQLAlchemy's own text adds the statement and its arguments."""
-    return start_of(str(getattr(error, "orig", None) or error).strip().partition("\n")[0])
+def _driver_message(error: Exception) -> str:
+    """Return the first line of the driver's own message. SQLAlchemy's adds the statement and its arguments."""
+    driver_error = getattr(error, "orig", None) or error
+    first_line = str(driver_error).strip().partition("\n")[0]
+    return start_of(first_line)
+
+
+def _rows_to_json(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Json]:
+    names = _deduplicate_columns(columns)
+    records: list[Json] = []
+    size = 0
+    for row in rows:
+        record = {name: _value_to_json(value) for name, value in zip(names, row, strict=True)}
+        size += len(to_json(record).encode())
+        if size > MAX_BYTES:
+            raise rejection(f"the rows exceed {LIMIT}, so the statement was undone; ask for fewer, as with `limit`")
+        records.append(record)
+    return records
+
+
+def _deduplicate_columns(columns: Sequence[str]) -> list[str]:
+    """Rename a second `id` to `id_2`, or to the next number that no other column uses."""
+    names: list[str] = []
+    for column in columns:
+        name = str(column)
+        number = 1
+        while name in names or (number > 1 and name in columns):
+            number += 1
+            name = f"{column}_{number}"
+        names.append(name)
+    return names
+
+
+def _value_to_json(value: Any) -> Json:
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(Decimal(value))  # "NaN", "Infinity" or "-Infinity"
+    if isinstance(value, Decimal):
+        return _decimal_to_json(value)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, bytes | bytearray | memoryview):
+        return b64encode(value).decode()
+    if isinstance(value, list | tuple):
+        return [_value_to_json(item) for item in value]
+    if isinstance(value, dict):
+        return {replace_surrogates(str(key)): _value_to_json(item) for key, item in value.items()}
+    return replace_surrogates(str(value))
+
+
+def _decimal_to_json(value: Decimal) -> Json:
+    """Return a number if that keeps every digit, and text otherwise."""
+    if not value.is_finite() or abs(value.adjusted()) > _MAX_DECIMAL_EXPONENT:
+        return str(value)
+    if value == value.to_integral_value():
+        return int(value)
+    as_float = float(value)
+    if Decimal(repr(as_float)) == value:
+        return as_float
+    return format(value, "f")

@@ -1,4 +1,4 @@
-"""What differs between databases: staying read-only, being interrupted, and what their errors mean."""
+"""What differs between databases: how to stay read-only, how to interrupt a statement, and what errors mean."""
 
 import json
 import os
@@ -15,141 +15,179 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from runner.tools.templating import rejection
 
+_SQLITE_MAX_LOCK_TIMEOUT = 3600
+_SQLITE_STEPS_PER_CANCEL_CHECK = 100_000
+
+_POSTGRES_DRIVERS = ("postgres", "postgresql", "postgresql+psycopg")
+_POSTGRES_MIN_CONNECT_TIMEOUT = 2
+_POSTGRES_OUTCOME_UNKNOWN_STATES = (
+    "08",  # connection exception
+    "57P",  # the server shut down or ended the session
+    "40003",  # statement completion unknown
+)
+_POSTGRES_BUSY_STATES = (
+    "40",  # transaction rollback, such as a deadlock
+    "53",  # insufficient resources
+    "55P03",  # lock not available
+)
+_POSTGRES_QUERY = re.compile(
+    r"(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+(select|with|values|table)\b",
+    re.IGNORECASE | re.DOTALL,
+)
+"""A statement whose rows can be streamed through a cursor, after any comments and opening parentheses."""
+
 
 class Database:
-    """Any database that SQLAlchemy knows. Each call connects anew, so none meets a stale connection or leftovers."""
+    """Any database that SQLAlchemy supports.
 
-    arrays = False
+    Each call opens a new connection, so it never gets a stale one, or state that another call left behind.
+    """
 
-    def __init__(self, url: URL, read_only: bool, **options: Any) -> None:
+    has_arrays = False
+
+    def __init__(self, url: URL, read_only: bool, **engine_options: Any) -> None:
         self.read_only = read_only
-        self._engine = create_engine(url, poolclass=NullPool, **options)
+        self._engine = create_engine(url, poolclass=NullPool, **engine_options)
 
     def connect(self) -> Connection:
         return self._engine.connect()
 
-    def prepare(self, connection: Connection, sql: str, cancelled: Callable[[], bool]) -> None:
-        """Readies a new connection for the one statement."""
+    def prepare(self, connection: Connection, sql: str, is_cancelled: Callable[[], bool]) -> None:
+        """Set up a new connection to run `sql`."""
 
-    def interrupt(self, driver: Any) -> None:
-        """Called from another thread, with the driver's own connection."""
+    def interrupt(self, driver_connection: Any) -> None:
+        """Stop the running statement. Called from another thread."""
 
-    def rolled_back(self, error: DBAPIError) -> bool:
-        """Whether the database itself turned the statement down."""
+    def was_rolled_back(self, error: DBAPIError) -> bool:
+        """Return whether the database itself rejected the statement, so that it certainly had no effect."""
         return not error.connection_invalidated
 
     def is_busy(self, error: DBAPIError) -> bool:
         return False
 
 
-class Sqlite(Database):
-    def __init__(self, path: Path, read_only: bool, patience: float) -> None:
+class SqliteDatabase(Database):
+    def __init__(self, path: Path, read_only: bool, lock_timeout: float) -> None:
         self._path = path
-        uri = f"{path.absolute().as_uri()}?mode={'ro' if read_only else 'rw'}"
-        connect = partial(sqlite3.connect, uri, uri=True, timeout=min(patience, 3600), isolation_level=None)
+        mode = "ro" if read_only else "rw"
+        uri = f"{path.absolute().as_uri()}?mode={mode}"
+        timeout = min(lock_timeout, _SQLITE_MAX_LOCK_TIMEOUT)
+        connect = partial(sqlite3.connect, uri, uri=True, timeout=timeout, isolation_level=None)
         super().__init__(make_url("sqlite://"), read_only, creator=connect)
 
     def connect(self) -> Connection:
-        if not os.path.isfile(self._path):  # noqa: PTH113 (a name that is too long raises nothing)
-            raise rejection(f"there is no SQLite file `{self._path}`; create it, or mend `database`")
+        if not os.path.isfile(self._path):  # noqa: PTH113 (`Path.is_file` raises if the name is too long)
+            raise rejection(f"there is no SQLite file `{self._path}`; create it, or fix `database`")
         return super().connect()
 
-    def prepare(self, connection: Connection, sql: str, cancelled: Callable[[], bool]) -> None:
-        driver = connection.connection.driver_connection
-        assert driver is not None
-        driver.text_factory = lambda text: text.decode(errors="replace")
-        driver.set_progress_handler(cancelled, 100_000)  # unlike `interrupt`, it cannot come too early
-        # A write takes its lock first, so that its commit never waits, and lands after a time-out.
-        connection.exec_driver_sql("pragma query_only = on" if self.read_only else "begin exclusive")
+    def prepare(self, connection: Connection, sql: str, is_cancelled: Callable[[], bool]) -> None:
+        driver_connection = connection.connection.driver_connection
+        assert driver_connection is not None
+        driver_connection.text_factory = lambda text: text.decode(errors="replace")
+        # Unlike `interrupt`, this also notices a cancellation that came before the statement started.
+        driver_connection.set_progress_handler(is_cancelled, _SQLITE_STEPS_PER_CANCEL_CHECK)
         if self.read_only:
-            driver.set_authorizer(_deny_other_files)
+            connection.exec_driver_sql("pragma query_only = on")
+            driver_connection.set_authorizer(_deny_attach)
+        else:
+            # Take the lock first. Otherwise the commit could wait for it, and succeed after the call has timed out.
+            connection.exec_driver_sql("begin exclusive")
 
-    def interrupt(self, driver: Any) -> None:
-        driver.interrupt()
+    def interrupt(self, driver_connection: Any) -> None:
+        driver_connection.interrupt()
 
-    def rolled_back(self, error: DBAPIError) -> bool:
-        return _sqlite_code(error) != sqlite3.SQLITE_IOERR
+    def was_rolled_back(self, error: DBAPIError) -> bool:
+        return _sqlite_primary_code(error) != sqlite3.SQLITE_IOERR
 
     def is_busy(self, error: DBAPIError) -> bool:
-        return _sqlite_code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+        return _sqlite_primary_code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 
 
-def _deny_other_files(action: int, *_: str | None) -> int:
-    """`VACUUM INTO` attaches its target, so this stops it too."""
+def _deny_attach(action: int, *_: str | None) -> int:
+    """Deny access to other files. This also stops `VACUUM INTO`, which attaches its target."""
     return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_ATTACH else sqlite3.SQLITE_OK
 
 
-def _sqlite_code(error: DBAPIError) -> int:
-    return int(getattr(error.orig, "sqlite_errorcode", 0)) & 0xFF
+def _sqlite_primary_code(error: DBAPIError) -> int:
+    extended_code = int(getattr(error.orig, "sqlite_errorcode", 0))
+    return extended_code & 0xFF
 
 
-class Postgres(Database):
-    arrays = True
-    _QUERY = re.compile(r"(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+(select|with|values|table)\b", re.I | re.S)
+class PostgresDatabase(Database):
+    has_arrays = True
 
-    def __init__(self, url: URL, read_only: bool, patience: float) -> None:
-        defaults = {"connect_timeout": str(max(int(patience), 2)), "client_encoding": "utf8"}
+    def __init__(self, url: URL, read_only: bool, connect_timeout: float) -> None:
+        timeout = max(int(connect_timeout), _POSTGRES_MIN_CONNECT_TIMEOUT)
+        defaults = {"connect_timeout": str(timeout), "client_encoding": "utf8"}
         super().__init__(
             url.set(drivername="postgresql+psycopg", query=defaults | dict(url.query)),
             read_only,
-            connect_args={"prepare_threshold": 0},  # a prepared statement cannot be several, such as `commit; ...`
+            # Prepare every statement, because a prepared one cannot contain several, such as `commit; delete ...`.
+            connect_args={"prepare_threshold": 0},
             json_deserializer=partial(json.loads, parse_float=Decimal),
             use_native_hstore=False,
         )
 
-    def prepare(self, connection: Connection, sql: str, cancelled: Callable[[], bool]) -> None:
+    def prepare(self, connection: Connection, sql: str, is_cancelled: Callable[[], bool]) -> None:
         from psycopg.types.string import TextLoader
 
-        driver = connection.connection.driver_connection
-        assert driver is not None
-        driver.adapters.register_loader("interval", TextLoader)  # a `timedelta` has no months
+        driver_connection = connection.connection.driver_connection
+        assert driver_connection is not None
+        driver_connection.adapters.register_loader("interval", TextLoader)  # A `timedelta` cannot hold months.
         if self.read_only:
-            connection.execution_options(postgresql_readonly=True, stream_results=bool(self._QUERY.match(sql)))
+            is_query = _POSTGRES_QUERY.match(sql) is not None
+            connection.execution_options(postgresql_readonly=True, stream_results=is_query)
 
-    def interrupt(self, driver: Any) -> None:
-        driver.cancel_safe(timeout=1)
+    def interrupt(self, driver_connection: Any) -> None:
+        driver_connection.cancel_safe(timeout=1)
 
-    def rolled_back(self, error: DBAPIError) -> bool:
-        return not error.connection_invalidated and not _state(error).startswith(("08", "57P", "40003"))
+    def was_rolled_back(self, error: DBAPIError) -> bool:
+        return not error.connection_invalidated and not _sqlstate(error).startswith(_POSTGRES_OUTCOME_UNKNOWN_STATES)
 
     def is_busy(self, error: DBAPIError) -> bool:
-        return _state(error).startswith(("40", "53", "55P03"))
+        return _sqlstate(error).startswith(_POSTGRES_BUSY_STATES)
 
 
-def _state(error: DBAPIError) -> str:
+def _sqlstate(error: DBAPIError) -> str:
     return getattr(error.orig, "sqlstate", None) or ""
 
 
-def database_at(address: str, folder: Path, read_only: bool, patience: float) -> Database:
-    """Connects to nothing yet. `patience` is the seconds to wait for a connection, or for SQLite's lock."""
+def create_database(address: str, folder: Path, read_only: bool, connect_timeout: float) -> Database:
+    """Return the database at a path or URL, without connecting. SQLite waits `connect_timeout` for its lock."""
     if "://" not in address:
         if re.search(r"\bpassword\s*=", address):
             raise rejection("`database` is neither a path nor a URL; write `postgresql://USER:PASSWORD@HOST/NAME`")
-        return Sqlite(folder / address, read_only, patience)
-    url = _parsed(address)
+        return SqliteDatabase(folder / address, read_only, connect_timeout)
+
+    url = _parse_url(address)
     if url.get_backend_name() == "sqlite":
-        return Sqlite(folder / (url.database or ""), read_only, patience)
-    postgres = url.drivername in ("postgres", "postgresql", "postgresql+psycopg")
-    if read_only and not postgres:
+        return SqliteDatabase(folder / (url.database or ""), read_only, connect_timeout)
+    is_postgres = url.drivername in _POSTGRES_DRIVERS
+    if read_only and not is_postgres:
         raise rejection(
             f"a `{url.drivername}` connection cannot be made read-only; "
             "use SQLite or `postgresql://`, or give the tool `risk: write`"
         )
     try:
-        return Postgres(url, read_only, patience) if postgres else Database(url, read_only)
+        if is_postgres:
+            return PostgresDatabase(url, read_only, connect_timeout)
+        return Database(url, read_only)
     except ImportError as error:
-        mend = "`pip install 'llm-workflow-runner[postgres]'`" if postgres else f"the module `{error.name}`"
-        raise rejection(f"the driver for `{url.drivername}` is missing; get it with {mend}") from None
+        source = "`pip install 'llm-workflow-runner[postgres]'`" if is_postgres else f"the module `{error.name}`"
+        raise rejection(f"the driver for `{url.drivername}` is missing; get it with {source}") from error
     except (ArgumentError, ValueError):
-        raise rejection(f"SQLAlchemy cannot use this `{url.drivername}` URL; mend `database`") from None
+        # The cause may quote the URL with its password.
+        raise rejection(f"SQLAlchemy cannot use this `{url.drivername}` URL; fix `database`") from None
 
 
-def _parsed(address: str) -> URL:
-    """A stray `@` would put a part of the password in the host's name, and so in messages."""
+def _parse_url(address: str) -> URL:
     try:
         url = make_url(address.strip())
+        # An unescaped `@` would put part of the password in the host name, and so in error messages.
         if "@" not in (url.host or ""):
             return url
     except (ArgumentError, ValueError):
-        pass
-    raise rejection("`database` is no valid URL; write `SCHEME://USER:PASSWORD@HOST/NAME`, with the password escaped")
+        pass  # Not chained, because it may quote the password.
+    raise rejection(
+        "`database` is not a valid URL; write `SCHEME://USER:PASSWORD@HOST/NAME`, with the password escaped"
+    )

@@ -1,4 +1,7 @@
-"""A statement as SQLAlchemy takes it. Left alone, that finds parameters in quotes, and misreads `:id::int`."""
+"""Rewrites a statement's `:name` parameters for SQLAlchemy.
+
+On its own, SQLAlchemy finds parameters inside quotes and comments, and misreads `:id::int`.
+"""
 
 import re
 from collections.abc import Mapping
@@ -8,72 +11,100 @@ from runner.json_data import Json, to_json
 from runner.tools.templating import rejection
 
 _NAME = r"[^\W\d]\w*"
-_GAP = r"(?: \s | --[^\n]* | /\*.*?\*/ )*+"
-_TOKENS = re.compile(
-    rf"""\b[eE]'(?:[^'\\]|\\.|'')*' | '[^']*' | "[^"]*" | --[^\n]* | /\*.*?\*/
+_GAP = r"(?: \s | --[^\n]* | /\*.*?\*/ )*+"  # Whitespace and comments.
+_TOKEN = re.compile(
+    rf"""
+    # Strings, quoted names and comments, which contain no parameters.
+      \b[eE]'(?:[^'\\]|\\.|'')*' | '[^']*' | "[^"]*" | --[^\n]* | /\*.*?\*/
     | (?<!\w)\$(?P<tag>\w*)\$.*?\$(?P=tag)\$
-    | (?P<in>(?i: (?P<not>\bnot\b {_GAP})? \bin\b )) {_GAP} (?P<open>\( {_GAP})? :(?P<list>{_NAME}) (?(open) {_GAP} \))
-    | (?P<items>(?i: \bin {_GAP} \( (?! {_GAP} (?:select|with|values)\b ) )) | \( | \)
-    | ::+ | (?<!\w):(?P<name>{_NAME}) (?=(?P<whole> {_GAP} [,)] )?) | :""",
-    re.S | re.X,
+
+    # `in :name` or `in (:name)`, possibly after `not`.
+    | (?P<operator>(?i: (?P<not>\bnot\b {_GAP})? \bin\b )) {_GAP}
+      (?P<open>\( {_GAP})? :(?P<list_name>{_NAME}) (?(open) {_GAP} \))
+
+    # An `in (` that starts a list of items rather than a subquery, and all other parentheses.
+    | (?P<item_list>(?i: \bin {_GAP} \( (?! {_GAP} (?:select|with|values)\b ) )) | \( | \)
+
+    # A cast, a parameter, or any other colon.
+    | ::+
+    | (?<!\w):(?P<name>{_NAME}) (?=(?P<item_end> {_GAP} [,)] )?)
+    | :
+    """,
+    re.DOTALL | re.VERBOSE,
 )
 
 
-def parameters_of(sql: str) -> list[str]:
-    return [name for token in _TOKENS.finditer(sql) if (name := token["name"] or token["list"])]
+def find_parameters(sql: str) -> list[str]:
+    names = [token["name"] or token["list_name"] for token in _TOKEN.finditer(sql)]
+    return [name for name in names if name]
 
 
-def bound(sql: str, args: Mapping[str, Json], *, arrays: bool) -> tuple[str, dict[str, Any]]:
-    """The text and its values. A list after `in` gets a parameter for each item."""
-    values: dict[str, Any] = {}
-    among_items = [False]  # for each open bracket
-
-    def parameter(name: str, value: Json) -> str:
-        values[name] = _bindable(value, arrays)
-        return f":{name} "
-
-    def rewritten(token: re.Match[str]) -> str:
-        if name := token["list"]:
-            if items := [parameter(f"{n}_{name}", item) for n, item in enumerate(_items(name, args[name]))]:
-                return f"{_escaped(token['in'])} ({', '.join(items)})"
-            return _among_none(bool(token["not"]), arrays)
-        if name := token["name"]:
-            if among_items[-1] and token["whole"] and isinstance(args[name], list):
-                raise rejection(f"the list `:{name}` stands beside other items; give it an `in (:{name})` of its own")
-            return parameter(name, args[name])
-        if token["items"] or token[0] == "(":
-            among_items.append(bool(token["items"]))
-        elif token[0] == ")" and among_items[1:]:
-            among_items.pop()
-        return _escaped(token[0])
-
-    return _TOKENS.sub(rewritten, sql), values
+def bind_parameters(sql: str, args: Mapping[str, Json], *, has_arrays: bool) -> tuple[str, dict[str, Any]]:
+    """Return the statement for SQLAlchemy, and its values. A list after `in` gets one parameter for each item."""
+    binder = _ParameterBinder(args, has_arrays)
+    rewritten = _TOKEN.sub(binder.rewrite_token, sql)
+    return rewritten, binder.values
 
 
-def _escaped(text: str) -> str:
+class _ParameterBinder:
+    def __init__(self, args: Mapping[str, Json], has_arrays: bool) -> None:
+        self.values: dict[str, Any] = {}
+        self._args = args
+        self._has_arrays = has_arrays
+        self._open_parentheses: list[bool] = []
+        """For each open parenthesis, whether it starts the item list of an `in`."""
+
+    def rewrite_token(self, token: re.Match[str]) -> str:
+        if token["list_name"]:
+            return self._rewrite_in_clause(token)
+        if token["name"]:
+            return self._rewrite_parameter(token)
+        if token["item_list"]:
+            self._open_parentheses.append(True)
+        elif token[0] == "(":
+            self._open_parentheses.append(False)
+        elif token[0] == ")" and self._open_parentheses:
+            self._open_parentheses.pop()
+        return _escape_colons(token[0])
+
+    def _rewrite_in_clause(self, token: re.Match[str]) -> str:
+        name = token["list_name"]
+        value = self._args[name]
+        items = value if isinstance(value, list) else [value]
+        if not _is_flat(items):
+            raise rejection(f"`in (:{name})` takes plain values, not mappings or inner lists; give a list of those")
+        if not items:
+            return self._empty_in_clause(negated=bool(token["not"]))
+        placeholders = [self._bind(f"{index}_{name}", item) for index, item in enumerate(items)]
+        return f"{_escape_colons(token['operator'])} ({', '.join(placeholders)})"
+
+    def _empty_in_clause(self, *, negated: bool) -> str:
+        """Return an equivalent of `in ()`, which is not valid SQL."""
+        if self._has_arrays:  # PostgreSQL would assume that the column of an empty subquery is text.
+            return "<> all('{}')" if negated else "= any('{}')"
+        operator = "not in" if negated else "in"
+        return f"{operator} (select null where 1 = 0)"
+
+    def _rewrite_parameter(self, token: re.Match[str]) -> str:
+        name = token["name"]
+        value = self._args[name]
+        is_in_item_list = bool(self._open_parentheses) and self._open_parentheses[-1]
+        if is_in_item_list and token["item_end"] and isinstance(value, list):
+            raise rejection(f"the list `:{name}` stands beside other items; give it an `in (:{name})` of its own")
+        return self._bind(name, value)
+
+    def _bind(self, name: str, value: Json) -> str:
+        """Record the value, and return its placeholder. Mappings become JSON text, as do lists that are not arrays."""
+        is_array = self._has_arrays and isinstance(value, list) and _is_flat(value)
+        if isinstance(value, dict | list) and not is_array:
+            value = to_json(value)
+        self.values[name] = value
+        return f":{name} "  # The space separates it from a cast that follows.
+
+
+def _escape_colons(text: str) -> str:
     return text.replace(":", r"\:")
-
-
-def _items(name: str, value: Json) -> list[Json]:
-    items = value if isinstance(value, list) else [value]
-    if not _is_flat(items):
-        raise rejection(f"`in (:{name})` takes plain values, not mappings or inner lists; give a list of those")
-    return items
-
-
-def _among_none(negated: bool, arrays: bool) -> str:
-    """`in ()` is not SQL, and PostgreSQL would take the empty query's column for text."""
-    if arrays:
-        return "<> all('{}')" if negated else "= any('{}')"
-    return f"{'not in' if negated else 'in'} (select null where 1 = 0)"
 
 
 def _is_flat(items: list[Json]) -> bool:
     return not any(isinstance(item, dict | list) for item in items)
-
-
-def _bindable(value: Json, arrays: bool) -> Any:
-    """Mappings go as JSON text, and so do lists, unless they are flat and the database has arrays."""
-    if isinstance(value, list) and arrays and _is_flat(value):
-        return value
-    return to_json(value) if isinstance(value, dict | list) else value
