@@ -1,8 +1,7 @@
-"""An MCP server on the official SDK. With a file descriptor it serves HTTP on that socket, else standard input."""
+"""An MCP server on the official SDK. As a script it serves standard input, and `serve_http` serves a socket."""
 
 import asyncio
 import os
-import socket
 import sys
 import time
 from pathlib import Path
@@ -51,7 +50,7 @@ def letters(count: int) -> str:
 
 
 @server.tool()
-def whereabouts() -> dict[str, str | int | None]:
+def process_info() -> dict[str, str | int | None]:
     return {"pid": os.getpid(), "cwd": str(Path.cwd()), **{name: os.getenv(name) for name in ("GIVEN", "PRIVATE")}}
 
 
@@ -81,8 +80,8 @@ async def await_file(name: str) -> str:
     return name
 
 
-def with_faults(app):
-    """Files in the working folder make it answer with a status, or pass for a server of the era of sessions."""
+def with_failures(app):
+    """Files in the working folder make it answer with a status, or act as an older server that uses sessions."""
 
     async def guarded(scope, receive, send):
         headers = dict(scope.get("headers", ()))
@@ -99,12 +98,16 @@ def with_faults(app):
     return guarded
 
 
-if __name__ == "__main__" and sys.argv[1:]:
+def serve_http(listener, folder):
     import uvicorn
 
+    os.chdir(folder)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     app = server.sse_app() if Path("sse").exists() else server.streamable_http_app()
-    config = uvicorn.Config(with_faults(app), log_level="critical")
-    uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[1]))])
-elif __name__ == "__main__":
-    print("a banner, which is no message", flush=True)
+    config = uvicorn.Config(with_failures(app), log_level="critical")
+    uvicorn.Server(config).run([listener])
+
+
+if __name__ == "__main__":
+    print("a banner, which is not a message", flush=True)
     server.run()

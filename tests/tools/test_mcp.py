@@ -1,4 +1,5 @@
 import asyncio
+import multiprocessing
 import socket
 import subprocess
 import sys
@@ -26,21 +27,32 @@ from tests.tools.kinds import (
 SERVER = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
 STDIO = {"mcp": {"command": SERVER, "env": {"GIVEN": 1}}}
 
+# Importing the SDK takes about a second, so HTTP servers are forked from a process that has already imported it.
+FORK_SERVER = multiprocessing.get_context("forkserver")
+FORK_SERVER.set_forkserver_preload(["mcp.server.mcpserver", "uvicorn", "pytest", "runner.language.loader"])
+
 
 def remote(port, key="sesame"):
     return {"mcp": {"url": f"http://127.0.0.1:{port}/mcp?token=secret", "headers": {"X-Key": key}}}
 
 
+def serve_http(listener, folder):
+    from tests.tools import mcp_server  # Only in the child, because it configures the root logger.
+
+    mcp_server.serve_http(listener, folder)
+
+
 @contextmanager
 def serving(folder, port=0):
     with socket.create_server(("127.0.0.1", port)) as listener:
-        port, fd = listener.getsockname()[1], listener.fileno()
-        process = subprocess.Popen([*SERVER, str(fd)], pass_fds=[fd], cwd=folder, stderr=subprocess.DEVNULL)
+        port = listener.getsockname()[1]
+        process = FORK_SERVER.Process(target=serve_http, args=(listener, folder))
+        process.start()
     try:
         yield port
     finally:
         process.kill()
-        process.wait()
+        process.join()
 
 
 @pytest.fixture(params=["stdio", "http", "legacy"])
@@ -77,13 +89,13 @@ def test_tools_and_their_results(tmp_path, tool):
 
 def test_server_gets_only_its_own_variables_and_is_closed_from_any_task(tmp_path, monkeypatch):
     async def scenario():
-        exits, tool = AsyncExitStack(), STDIO | {"only": ["whereabouts"], "risks": {"ad": "read"}}
+        exits, tool = AsyncExitStack(), STDIO | {"only": ["process_info"], "risks": {"ad": "read"}}
         it = await asyncio.create_task(exits.enter_async_context(opened(tmp_path, tool)))
-        found = await asyncio.create_task(it("whereabouts"))
+        found = await asyncio.create_task(it("process_info"))
         await asyncio.create_task(exits.aclose())
         wait_for_end_of([found.pop("pid")])
         assert found == {"cwd": str(tmp_path), "GIVEN": "1", "PRIVATE": None}
-        assert (list(it.actions), "no tool `ad`" in it.notices[0]) == (["it.whereabouts"], True)
+        assert (list(it.actions), "no tool `ad`" in it.notices[0]) == (["it.process_info"], True)
 
     monkeypatch.setenv("PRIVATE", "mine")
     asyncio.run(scenario())
