@@ -8,20 +8,26 @@ TORCH := $(shell grep '^torch==' constraints.txt)
 
 install: $(VENV)/.installed
 
-# On Linux the usual torch brings gigabytes of CUDA, so its CPU build goes in first: from pip's own sources where
-# they have it, else from PyTorch's.
-$(VENV)/.installed: pyproject.toml constraints.txt
+# What the demo needs: the package and the embedded model. On Linux, the default torch build includes gigabytes of
+# CUDA, so install the CPU build first: from pip's configured index if it has one, otherwise from PyTorch's.
+$(VENV)/.installed-demo: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
 	@echo "Installing into $(VENV). The first time, this takes a few minutes."
 	$(PYTHON) -m venv $(VENV)
 ifeq ($(shell uname),Linux)
 	$(PIP) '$(TORCH)+cpu' 2>/dev/null || $(PIP) --no-deps --index-url https://download.pytorch.org/whl/cpu '$(TORCH)+cpu'
 endif
-	$(PIP) --editable '.[local,cluster,otel,ui,dev]'
+	$(PIP) --editable '.[local]'
 	$(BIN)/python -m compileall -q runner
 	touch $@
 
-demo: install
+# Everything else, on top of that.
+$(VENV)/.installed: $(VENV)/.installed-demo
+	@echo "Installing the other extras and the development tools into $(VENV)."
+	$(PIP) --editable '.[local,cluster,otel,ui,dev]'
+	touch $@
+
+demo: $(VENV)/.installed-demo
 	$(BIN)/runner run workflows/reflection/workflow.yaml
 
 test: lint
