@@ -7,9 +7,9 @@ from runner.models.endpoints import DEFAULT_EMBEDDED_MODEL, MOCK, Endpoint
 from runner.models.protocol import Backend
 from runner.models.rate_limit import RateLimiter
 
-_SMALL_MODELS = (DEFAULT_EMBEDDED_MODEL,)
+_SMALL_MODELS = (DEFAULT_EMBEDDED_MODEL, "local/HuggingFaceTB/SmolLM2-135M-Instruct")
 _SMALL_MODEL_NOTICE = (
-    "The embedded model {name} is very small: it shows that a workflow runs, but its answers are poor. "
+    "The embedded model {name} is very small: it shows that a workflow runs, but its answers are often poor. "
     "For real work, set RUNNER_MODEL, for example to openai/gpt-4o-mini."
 )
 

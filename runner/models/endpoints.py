@@ -17,7 +17,7 @@ from runner.models.prices import listed_price, output_limit, stated_price
 from runner.models.protocol import Model, Price
 from runner.secrets import SECRETS
 
-DEFAULT_EMBEDDED_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
+DEFAULT_EMBEDDED_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 EVERY_ALIAS = "*"
 MOCK = "mock"
 

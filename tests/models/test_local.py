@@ -10,8 +10,12 @@ import pytest
 import torch
 from llguidance import LLMatcher, LLTokenizer
 
+import runner
 from runner.json_data import Json
+from runner.language.settings import ModelSpec
 from runner.messages import Attachment, Message, ToolCall
+from runner.models import endpoints
+from runner.models.backends import Backends
 from runner.models.local import LocalBackend, backend, download
 from runner.models.local.background import BackgroundTask, run_in_background
 from runner.models.local.chat_template import build_chat, extract_answer, parse_message, without_system_role
@@ -20,8 +24,11 @@ from runner.models.local.grammar import build_grammar
 from runner.models.local.settings import GenerationSettings
 from runner.models.local.termination import END_OF_TEXT, PartialReply, json_endings, text_endings
 from runner.models.local.token_budget import TokenBudget
-from runner.models.protocol import Model, ModelError, Request, ToolDefinition
+from runner.models.protocol import Model, ModelError, Reply, Request, ToolDefinition
+from tests.project import Project
 
+SMOL_135M = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOL_360M = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 ASK = (Message("user", "Hello"),)
 PRICE = ToolDefinition(
     "price", "Look up a price", {"properties": {"product": {"type": "string"}}, "required": ["product"]}
@@ -46,6 +53,58 @@ def prepare_error(name: str) -> str:
     with pytest.raises(ModelError) as caught:
         asyncio.run(LocalBackend(print).prepare(Model(name)))
     return str(caught.value)
+
+
+@pytest.fixture
+def prepared_models(project: Project, monkeypatch: pytest.MonkeyPatch) -> list[str]:
+    """Unset RUNNER_MODEL, and stub the embedded backend so that it loads nothing and replies with the model's name."""
+    names: list[str] = []
+
+    async def prepare(self: LocalBackend, model: Model) -> None:
+        names.append(model.name)
+
+    async def send(self: LocalBackend, model: Model, request: Request, on_text: object) -> Reply:
+        return Reply(Message("assistant", model.name))
+
+    monkeypatch.delenv("RUNNER_MODEL")
+    monkeypatch.setattr(LocalBackend, "prepare", prepare)
+    monkeypatch.setattr(LocalBackend, "send", send)
+    return names
+
+
+def test_the_default_is_the_360m_model(project: Project, prepared_models: list[str]) -> None:
+    assert project.output({"nodes": {"reply": {"prompt": "Hello"}}}) == SMOL_360M
+    assert prepared_models == [SMOL_360M]
+
+
+def test_a_paused_run_resumes_on_the_default_that_it_started_with(project: Project, prepared_models: list[str]) -> None:
+    workflow = """
+        nodes:
+          before: {prompt: Hello}
+          confirm: {ask: "Is {{ before }} right?"}
+          after: {prompt: "The answer was {{ confirm }}"}
+        output: ["{{ before }}", "{{ after }}"]
+    """
+    with pytest.MonkeyPatch.context() as earlier_release:
+        earlier_release.setattr(endpoints, "DEFAULT_EMBEDDED_MODEL", SMOL_135M)
+        paused = project.run(workflow)
+    assert paused.status == "paused"
+    assert endpoints.default_model() == SMOL_360M
+
+    resumed = runner.resume(runner.approve(paused.pending[0].id))
+
+    assert resumed.output == [SMOL_135M, SMOL_135M]
+    assert set(prepared_models) == {SMOL_135M}
+
+
+@pytest.mark.usefixtures("prepared_models")
+@pytest.mark.parametrize(("name", "has_notice"), [(SMOL_135M, True), (SMOL_360M, True), ("local/some/model", False)])
+def test_a_small_model_comes_with_a_notice(name: str, has_notice: bool) -> None:
+    notices: list[str] = []
+    endpoint = endpoints.Endpoint("default", Model(name), ModelSpec.model_construct(), None)
+    asyncio.run(Backends(notices.append).ready(endpoint))
+    expected = f"The embedded model {name.removeprefix('local/')} is very small"
+    assert any(notice.startswith(expected) for notice in notices) == has_notice
 
 
 def test_importing_the_package_loads_no_heavy_library() -> None:

@@ -1,4 +1,4 @@
-"""The embedded backend on a real model, which the first run downloads."""
+"""The embedded backend on a real model, which the first run downloads. It is smaller than the default, for speed."""
 
 import asyncio
 import json
