@@ -1,4 +1,4 @@
-"""Made-up share prices. Put a real source behind `prices` to use the workflow in earnest."""
+"""Fictional share prices. For real use, make `prices` read a real data source."""
 
 import csv
 from pathlib import Path

@@ -24,6 +24,6 @@ cases:
   with no view there is no report:
     replies: {<<: *team, company: *down, news: *down, finance: *down, macro: *down, price_chart: *down}
     expect: {status: failed, error: No analyst gave a view}
-  out of time, it stops:
+  it stops when the time budget runs out:
     budget: {time: 0}
     expect: {status: limit}

@@ -1,10 +1,10 @@
 # yaml-language-server: $schema=../../schemas/workflow.json
 name: analyst-team
-description: A planner, a retriever, five analysts at once, an evaluator and a reporter, under a time budget.
+description: A planner, a retriever, five analysts in parallel, an evaluator and a reporter, under a time budget.
 inputs:
   company: {type: string, default: Brightwell Batteries}
   question: {type: string, default: "What are the prospects and the risks for the next year?"}
-  chart: {type: file, default: null, description: A picture of the price chart (needs a model that reads images)}
+  chart: {type: file, default: null, description: An image of the price chart (needs a model that reads images)}
 budget: {model_calls: 12, time: 10m}
 prompts:
   analyst: >-
@@ -14,7 +14,7 @@ prompts:
 tools:
   search: {builtin: web_search, with: {offline: ./docs, max_results: 4}}
   prices: {python: ./market.py:prices, risk: read}
-# An analyst who fails or runs late is left out, and the report says so.
+# An analyst who fails or times out is left out, and the report says so.
 x-analyst: &analyst {prompt: "{{ material }}", budget: {time: 4m}, on_error: continue}
 nodes:
   plan:

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../schemas/workflow.json
 name: groundedness
-description: Answers from documents, checks each claim against them, and mends or drops what has no support.
+description: Answers from documents, checks each claim against them, and fixes or drops unsupported claims.
 inputs:
   question: {type: string, default: "How long is the warranty on the battery, and what do I need for a claim?"}
 budget: {model_calls: 40, time: 10m}
@@ -35,7 +35,7 @@ nodes:
                   The passages: {{ passages | map(attribute="text") | join("\n") }}
                   The claim: {{ claim }}
                 returns: {quote: string, supported: boolean}
-              # The judge is not taken at its word: its quote has to stand in a passage.
+              # Do not trust the judge's verdict alone: its quote must appear in a passage.
               sources:
                 value: >-
                   {{ passages | selectattr("text", "holding", verdict.quote) | map(attribute="source") | unique }}

@@ -18,6 +18,6 @@ cases:
     budget: {model_calls: 1}
     replies: {facts: {decisions: [], tasks: []}}
     expect: {status: limit, output: null}
-  a reply that never fits fails the run:
+  a reply that never matches the schema fails the run:
     replies: {facts: [no idea, still none, {decisions: []}]}
     expect: {status: failed, error: "`tasks` is missing"}

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../schemas/workflow.json
 name: pipeline
-description: A fixed chain that extracts, summarises and formats; the case that needs no agent.
+description: A fixed chain that extracts, summarises and formats, for tasks that need no agent.
 inputs:
   notes:
     type: string

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../schemas/workflow.json
 name: planner-worker
-description: A planner splits the task, ReAct workers run side by side, and a last node joins their results.
+description: A planner splits the task, ReAct workers run in parallel, and a final node combines their results.
 inputs:
   task: {type: string, default: "Find a venue and lunch for a one-day workshop of 30 people, and work out the cost."}
 budget: {model_calls: 24, time: 10m}

@@ -10,7 +10,7 @@ cases:
       output: Up to five days carry over (handbook.md).
       calls: [{search: {query: Do holidays vanish?}}, {search: {query: unused annual leave}}]
       prompts: {rewrite: nothing was found, answer: five unused days}
-  it gives up after three searches, and makes up no answer:
+  it gives up after three searches, and does not invent an answer:
     inputs: {question: How much annual leave do interns get?}
     replies:
       grade: [&miss {missing: nothing on interns, enough: false}, *miss, *miss]

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../schemas/workflow.json
 name: query-rewrite
-description: Searches, grades the passages, rewrites the query on a miss, and gives up honestly.
+description: Searches, grades the passages, rewrites the query if they do not answer it, and fails rather than guess.
 inputs:
   question: {type: string, default: "Can I keep the holidays that I did not take?"}
 budget: {model_calls: 16, time: 10m}

@@ -1,4 +1,4 @@
-"""A made-up shop's catalogue."""
+"""The catalogue of a fictional shop."""
 
 PRICES = {"Trail Band 3": 59, "Trail Watch 2": 199, "Pebble Buds": 89}
 
@@ -9,8 +9,14 @@ def price(product: str) -> str:
     Args:
         product: The product's name.
     """
-    words = set(product.casefold().split())
-    found = [name for name in PRICES if words <= (own := set(name.casefold().split())) or own <= words]
+    found = [name for name in PRICES if _is_match(product, name)]
     if not found:
         return f"we sell no {product}; we sell {', '.join(PRICES)}"
     return "; ".join(f"{name} costs ${PRICES[name]} in our shop" for name in found)
+
+
+def _is_match(query: str, name: str) -> bool:
+    """Return whether either text contains all the words of the other."""
+    query_words = set(query.casefold().split())
+    name_words = set(name.casefold().split())
+    return query_words <= name_words or name_words <= query_words

@@ -10,7 +10,7 @@ cases:
       output: It is $59, below most other shops.
       calls: [price, search]
       prompts: {answer: [costs $59 in our shop, $64 at Northway Sports]}
-  the fifth step has to answer:
+  the fifth step must answer:
     replies:
       answer:
         - {calls: {search: {query: band}}}

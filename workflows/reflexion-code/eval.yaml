@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../../schemas/suite.json
-# Needs `pip install human-eval`, and bubblewrap.
+# Requires `pip install human-eval` and bubblewrap.
 name: Reflexion against one attempt, on HumanEval
 data: {python: ./humaneval.py:problems}
 hidden: [hidden_tests]
@@ -9,7 +9,7 @@ variants:
 scorers:
   passes:
     tests:
-      # The task may hold imports and helpers that the reply leaves out.
+      # The task may contain imports and helpers that the reply leaves out.
       code: "{{ inputs.task }}\n{{ output.code }}"
       tests: "{{ row.hidden_tests }}"
       sandbox: bubblewrap

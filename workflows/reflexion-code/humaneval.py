@@ -4,8 +4,8 @@
 def problems():
     try:
         from human_eval.data import read_problems
-    except ImportError:
-        raise ImportError("HumanEval is not installed; run `pip install human-eval`") from None
+    except ImportError as error:
+        raise ImportError("HumanEval is not installed; run `pip install human-eval`") from error
 
     for problem in read_problems().values():
         yield {"task": problem["prompt"], "hidden_tests": f"{problem['test']}\ncheck({problem['entry_point']})"}

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../../schemas/workflow.json
-description: The baseline of eval.yaml, which asks for the code as the first round of workflow.yaml does.
+description: The baseline for eval.yaml. It asks for the code once, with the first-round prompt of workflow.yaml.
 inputs: {task: string}
 budget: {model_calls: 1, time: 15m}
 nodes:

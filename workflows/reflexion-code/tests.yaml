@@ -2,7 +2,7 @@
 x-tests: &tests {asserts: ["assert count_vowels('sea') == 2", "assert count_vowels('OK') == 1"]}
 x-lower-only: &lower_only "```python\ndef count_vowels(text):\n    return len([c for c in text if c in 'aeiou'])\n```"
 cases:
-  a failed test leads to a reflection and a mend:
+  a failed test leads to a reflection and a fix:
     replies:
       tests: *tests
       reply:

@@ -1,9 +1,9 @@
-"""Word problems whose answers are computed, and their scorer."""
+"""Generated word problems with known answers, and a scorer for them."""
 
 import random
 import re
 
-KINDS = [
+TEMPLATES = [
     ("A shelf holds {a} books. {b} more are added. How many books are on it?", lambda a, b, c: a + b),
     ("A van carries {b} crates of {c} bottles each. How many bottles is that?", lambda a, b, c: b * c),
     ("A bus has {a} riders. {b} get off and {c} get on. How many riders are there now?", lambda a, b, c: a - b + c),
@@ -14,14 +14,16 @@ KINDS = [
 
 
 def problems():
-    numbers = random.Random(0)
-    for text, solve in KINDS * 10:
-        a, b, c = numbers.randint(35, 60), numbers.randint(4, 15), numbers.randint(2, 9)
+    rng = random.Random(0)
+    for text, solve in TEMPLATES * 10:
+        a = rng.randint(35, 60)
+        b = rng.randint(4, 15)
+        c = rng.randint(2, 9)
         yield {"question": text.format(a=a, b=b, c=c), "answer": solve(a, b, c)}
 
 
 def is_right(output, row):
-    """Whether the last number in the answer is the right one."""
+    """Return whether the last number in the answer is correct."""
     answer = next(text for text in output.values() if text is not None)
     numbers = re.findall(r"\d+(?:\.\d+)?", answer.replace(",", ""))
     return bool(numbers) and float(numbers[-1]) == row["answer"]

@@ -4,7 +4,7 @@ description: The same question asked plainly, with a persona, and with a persona
 inputs:
   question: {type: string, default: "A pen and a pad cost $11 together. The pad costs $10 more than the pen. What does the pen cost?"}
   persona: {type: string, default: a patient mathematics teacher who checks every result}
-  only: {enum: [all, plain, persona, reasoned], default: all, description: Which way to ask}
+  only: {enum: [all, plain, persona, reasoned], default: all, description: Which variant to run}
 budget: {model_calls: 9, time: 5m}
 prompts:
   brief: Give a short answer, in the language of the question.

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../schemas/tests.json
 cases:
-  mends a fault and stops:
+  fixes a problem and stops:
     replies:
       summary: [The lamps are late., Order 4471 is late; confirm by tomorrow noon.]
       check: [{faults: [the order number is missing]}, {faults: []}]
@@ -8,7 +8,7 @@ cases:
       output: {summary: Order 4471 is late; confirm by tomorrow noon., open_faults: []}
       meta: {refine: {stopped: until, rounds: 2}}
       prompts: {summary: the order number is missing}
-  at the limit it keeps the draft with the fewest faults, and names them:
+  at the limit it keeps the draft with the fewest problems, and lists them:
     replies:
       summary: [one, two, three]
       check: [{faults: [a, b]}, {faults: [a]}, {faults: [a, c]}]

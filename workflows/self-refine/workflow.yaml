@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../schemas/workflow.json
 name: self-refine
-description: Summarises a mail, checks its own draft against stated criteria, and mends it.
+description: Summarises an email, checks its own draft against stated criteria, and fixes it.
 inputs:
   mail:
     type: string

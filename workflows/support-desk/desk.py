@@ -1,4 +1,4 @@
-"""A made-up shop's back office. Delete shop.db and outbox.jsonl to start afresh."""
+"""The back office of a fictional shop. Delete shop.db and outbox.jsonl to reset it."""
 
 import json
 import sqlite3
@@ -9,8 +9,8 @@ HERE = Path(__file__).parent
 DATABASE = HERE / "shop.db"
 
 if not DATABASE.exists():
-    with closing(sqlite3.connect(DATABASE)) as new:
-        new.executescript((HERE / "shop.sql").read_text(encoding="utf-8"))
+    with closing(sqlite3.connect(DATABASE)) as connection:
+        connection.executescript((HERE / "shop.sql").read_text(encoding="utf-8"))
 
 
 def send_message(customer: str, text: str) -> str:
@@ -32,11 +32,11 @@ def refund(customer: str, order: int, amount: float) -> str:
         amount: In dollars.
     """
     with closing(sqlite3.connect(DATABASE)) as db, db:
-        paid = db.execute(
+        cursor = db.execute(
             "update orders set refunded = refunded + :amount"
             " where id = :order and customer = :customer and refunded + :amount <= total",
             {"customer": customer, "order": order, "amount": amount},
         )
-    if not paid.rowcount:
+    if not cursor.rowcount:
         raise ValueError(f"this customer has no order {order} with ${amount:g} left to refund")
     return f"refunded ${amount:g} for order {order}"

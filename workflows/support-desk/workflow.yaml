@@ -5,7 +5,7 @@ inputs:
   customer: {type: string, default: c-17, description: The id of the customer who is signed in}
   message: {type: string, default: "My desk lamp (order 1001) arrived broken. I would like my $30 back."}
 budget: {model_calls: 8, tool_calls: 12, time: 5m}
-# The model neither sees nor sets `customer`, so no message can reach another customer's orders.
+# The model cannot see or set `customer`, so no message can give it access to another customer's orders.
 x-own: &own {bind: {customer: "{{ inputs.customer }}"}}
 tools:
   search_policy: {builtin: search_docs, description: Search the shop's policy., with: {folder: ./docs}, risk: safe}
