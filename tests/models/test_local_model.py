@@ -1,6 +1,7 @@
 """The embedded backend on a real model, which the first run downloads. It is smaller than the default, for speed."""
 
 import asyncio
+import gc
 import json
 import os
 import signal
@@ -23,8 +24,18 @@ BACKEND = LocalBackend(lambda line: None)
 
 
 @pytest.fixture(scope="module", autouse=True)
-def one_thread() -> Iterator[None]:
-    """Torch's threads slow each other down badly where other tests share the cores."""
+def loaded_model() -> None:
+    """Load the model once. Importing its libraries is faster with garbage collection paused."""
+    gc.disable()
+    try:
+        asyncio.run(BACKEND.prepare(MODEL))
+    finally:
+        gc.enable()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread(loaded_model: None) -> Iterator[None]:
+    """Use one torch thread, because several slow each other down badly when other tests share the cores."""
     import torch
 
     before = torch.get_num_threads()
@@ -70,7 +81,7 @@ def test_rambling_ends_at_a_sentence() -> None:
     assert reply.message.content.endswith(".")
 
 
-def test_a_cut_reply_says_so_and_holds_whole_characters() -> None:
+def test_a_cut_reply_says_so_and_has_only_complete_characters() -> None:
     reply = send(Request((Message("user", "비 오는 밤에 대한 노래를 써 줘"),), max_tokens=8))
     assert reply.cut_off
     assert reply.tokens is not None
@@ -92,7 +103,6 @@ def test_overflow_is_too_long() -> None:
 
 
 def test_a_cancelled_reply_frees_the_model() -> None:
-    asyncio.run(BACKEND.prepare(MODEL))
     with pytest.raises(TimeoutError):
         asyncio.run(asyncio.wait_for(BACKEND.send(MODEL, Request((Message("user", "word " * 8000),)), None), 0.3))
     start = time.monotonic()
@@ -101,9 +111,9 @@ def test_a_cancelled_reply_frees_the_model() -> None:
 
 
 def test_a_cached_model_is_silent_needs_no_network_and_ends_cleanly_on_ctrl_c() -> None:
-    asyncio.run(BACKEND.prepare(MODEL))
     code = f"""
-import asyncio, signal, sys
+import asyncio, gc, signal, sys
+gc.disable()  # Speeds up the imports.
 from runner.messages import Message
 from runner.models.local import LocalBackend
 from runner.models.protocol import Model, Request
