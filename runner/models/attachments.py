@@ -1,4 +1,4 @@
-"""From the paths that a node attaches to what a model is sent."""
+"""Loads the files that a node lists under `attach`."""
 
 import hashlib
 from pathlib import Path
@@ -11,15 +11,25 @@ from runner.messages import Attachment
 
 
 def load_attachments(paths: Json, folder: Path, journal: Journal) -> tuple[Attachment, ...]:
-    """Nulls, as of an optional input, are left out. A file that is gone is taken from the journal."""
-    if isinstance(paths, list):
-        return tuple(file for path in paths for file in load_attachments(path, folder, journal))
-    if paths is None:
-        return ()
-    if not isinstance(paths, str):
-        raise NodeError(f"`attach` takes the paths of files, not {abbreviate(paths)}")
-    path = folder / paths
-    if (recorded := journal.record.files.get(str(path))) and not path.exists():
-        return (Attachment(**recorded, content=journal.store.file_content(recorded["digest"])),)
+    """Load a path, or nested lists of paths. Nulls, such as an unset optional input, are skipped."""
+    match paths:
+        case None:
+            return ()
+        case str():
+            return (_load_attachment(folder / paths, journal),)
+        case list():
+            attachments: list[Attachment] = []
+            for item in paths:
+                attachments += load_attachments(item, folder, journal)
+            return tuple(attachments)
+        case _:
+            raise NodeError(f"`attach` takes file paths, not {abbreviate(paths)}")
+
+
+def _load_attachment(path: Path, journal: Journal) -> Attachment:
+    """Read a file from disk, or from the journal if it was recorded and no longer exists."""
+    recorded = journal.record.files.get(str(path))
+    if recorded and not path.exists():
+        return Attachment(**recorded, content=journal.store.file_content(recorded["digest"]))
     media_type, content = read_attachment(path)
-    return (Attachment(str(path), media_type, hashlib.sha256(content).hexdigest(), content),)
+    return Attachment(str(path), media_type, hashlib.sha256(content).hexdigest(), content)

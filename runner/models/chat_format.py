@@ -1,4 +1,7 @@
-"""Requests in the chat-completions format, which both backends speak. See `chat_replies` and `chat_errors` too."""
+"""Builds request bodies in OpenAI's chat completions format, which both HTTP backends use.
+
+`chat_replies` reads the replies, and `chat_errors` describes the failures.
+"""
 
 from base64 import b64encode
 from collections.abc import Mapping
@@ -10,117 +13,170 @@ from runner.json_data import Json, from_json
 from runner.messages import Attachment, Message, ToolCall
 from runner.models.protocol import LENGTH_KEYS, Model, Request, ToolDefinition
 
+# The part of JSON Schema that OpenAI's strict mode supports.
 _STRICT_KEYWORDS = {
-    *("type", "enum", "const", "anyOf", "title", "description"),
-    *("properties", "required", "additionalProperties", "items", "minItems", "maxItems"),
-    *("pattern", "format", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    "type",
+    "enum",
+    "const",
+    "anyOf",
+    "title",
+    "description",
+    "properties",
+    "required",
+    "additionalProperties",
+    "items",
+    "minItems",
+    "maxItems",
+    "pattern",
+    "format",
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
 }
 _STRICT_FORMATS = (None, "date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
-_STRICT_DEPTH = 10
-_STRICT_CHOICES = 250
+_MAX_STRICT_DEPTH = 10
+_MAX_STRICT_ENUM_VALUES = 250
+
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
-def request_body(
-    model: Model, request: Request, *, provider: str, stream: bool, limit_key: str = "max_tokens"
+def build_request_body(
+    model: Model, request: Request, *, provider_id: str, stream: bool, limit_key: str = "max_tokens"
 ) -> dict[str, Json]:
-    """All but the model's name. Of the messages' native parts, only those that came from `provider` go along."""
-    body = {
-        "messages": [_message(message, provider) for message in request.messages],
-        "temperature": model.temperature,
-        limit_key: request.max_tokens,
-        "tools": [_tool(offer) for offer in request.tools] or None,
-        "tool_choice": "none" if request.tools and not request.may_call else None,
-        "response_format": _response_format(request),
-        "stream": stream or None,
-        "stream_options": {"include_usage": True} if stream else None,
-    }
-    return {key: value for key, value in body.items() if value is not None}
+    """Return the request body, without the model's name.
+
+    A message's provider-specific fields (`Message.native`) are included only if they came from `provider_id`.
+    """
+    body: dict[str, Json] = {"messages": [_encode_message(message, provider_id) for message in request.messages]}
+    if model.temperature is not None:
+        body["temperature"] = model.temperature
+    if request.max_tokens is not None:
+        body[limit_key] = request.max_tokens
+    if request.tools:
+        body["tools"] = [_encode_tool(tool) for tool in request.tools]
+        if not request.may_call:
+            body["tool_choice"] = "none"
+    if response_format := _build_response_format(request):
+        body["response_format"] = response_format
+    if stream:
+        body["stream"] = True
+        body["stream_options"] = {"include_usage": True}
+    return body
 
 
-def for_any_provider(request: Request, *, takes_schema: bool) -> Request:
-    """Anthropic wants tools wherever there are calls. Beside tools, Gemini refuses a schema and others force a call."""
-    names = dict.fromkeys(call.name for message in request.messages for call in message.calls)
-    if names and not request.tools:
-        offers = tuple(ToolDefinition(name, "No longer available.", _NO_PARAMETERS) for name in names if name)
-        request = replace(request, tools=offers, may_call=False)
-    return request if takes_schema and not (names or request.tools) else replace(request, schema=None)
+def make_portable(request: Request, *, supports_schema: bool) -> Request:
+    """Adjust a request so that every provider accepts it."""
+    called_names = dict.fromkeys(call.name for message in request.messages for call in message.calls)
+    if called_names and not request.tools:
+        # Anthropic requires tool definitions whenever the conversation contains tool calls.
+        stubs = tuple(ToolDefinition(name, "No longer available.", _NO_PARAMETERS) for name in called_names if name)
+        request = replace(request, tools=stubs, may_call=False)
+    if called_names or request.tools or not supports_schema:
+        # Given both tools and a schema, Gemini rejects the request and some other providers force a tool call.
+        request = replace(request, schema=None)
+    return request
 
 
-def with_params(body: Mapping[str, Json], model: Model) -> dict[str, Json]:
-    """A length among them cannot go over the request's own, which a budget may have set."""
-    limit = min((body[key] for key in LENGTH_KEYS if key in body), default=None)
-    lengths = {key: min(length, limit) for key, length in model.lengths.items()} if limit else {}
-    return {key: value for key, value in {**body, **model.params, **lengths}.items() if value is not None}
+def apply_params(body: Mapping[str, Json], model: Model) -> dict[str, Json]:
+    """Return `body` with the model's `params` merged in and null fields removed.
+
+    A length limit in `params` cannot exceed the request's own, which a budget may have set.
+    """
+    merged = {**body, **model.params}
+    request_limit = min((body[key] for key in LENGTH_KEYS if key in body), default=None)
+    if request_limit:
+        for key, limit in model.lengths.items():
+            merged[key] = min(limit, request_limit)
+    return {key: value for key, value in merged.items() if value is not None}
 
 
-def is_object(text: str) -> bool:
+def is_json_object(text: str) -> bool:
     try:
         return isinstance(from_json(text), dict)
     except ValueError:
         return False
 
 
-def _message(message: Message, provider: str) -> dict[str, Json]:
-    native = message.native if message.native and message.native.get("provider") == provider else {}
-    wire = {"role": message.role, "content": _content(message), **native.get("message", {})}
+def _encode_message(message: Message, provider_id: str) -> dict[str, Json]:
+    native = message.native or {}
+    if native.get("provider") != provider_id:
+        native = {}
+    encoded = {"role": message.role, "content": _encode_content(message), **native.get("message", {})}
     if message.calls:
-        extras = native.get("calls", [])[: len(message.calls)]
-        wire["tool_calls"] = [_call(call) | (extra or {}) for call, extra in zip_longest(message.calls, extras)]
-        wire["content"] = wire["content"] or None
+        native_calls = native.get("calls", [])[: len(message.calls)]
+        encoded["tool_calls"] = [
+            _encode_call(call) | (native_fields or {})
+            for call, native_fields in zip_longest(message.calls, native_calls)
+        ]
+        encoded["content"] = encoded["content"] or None
     if message.call_id is not None:
-        wire["tool_call_id"] = message.call_id
-    return wire
+        encoded["tool_call_id"] = message.call_id
+    return encoded
 
 
-def _content(message: Message) -> Json:
+def _encode_content(message: Message) -> Json:
     if not message.files:
         return message.content
-    text = [{"type": "text", "text": message.content}] if message.content else []
-    return text + [_file(file) for file in message.files]
+    parts = [_encode_attachment(file) for file in message.files]
+    if message.content:
+        parts.insert(0, {"type": "text", "text": message.content})
+    return parts
 
 
-def _file(file: Attachment) -> dict[str, Json]:
+def _encode_attachment(file: Attachment) -> dict[str, Json]:
     url = f"data:{file.media_type};base64,{b64encode(file.content).decode()}"
     if file.media_type.startswith("image/"):
         return {"type": "image_url", "image_url": {"url": url}}
     return {"type": "file", "file": {"filename": PurePath(file.path).name, "file_data": url}}
 
 
-def _call(call: ToolCall) -> dict[str, Json]:
-    """Many servers parse earlier calls, and would refuse the whole conversation over one that a model botched."""
-    arguments = call.arguments if is_object(call.arguments) else "{}"
+def _encode_call(call: ToolCall) -> dict[str, Json]:
+    # Many servers parse earlier calls, and reject the whole conversation if one has malformed arguments.
+    arguments = call.arguments if is_json_object(call.arguments) else "{}"
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
 
 
-def _tool(offer: ToolDefinition) -> dict[str, Json]:
-    function = {"name": offer.name, "description": offer.description, "parameters": dict(offer.parameters)}
+def _encode_tool(tool: ToolDefinition) -> dict[str, Json]:
+    function = {"name": tool.name, "description": tool.description, "parameters": dict(tool.parameters)}
     return {"type": "function", "function": function}
 
 
-def _response_format(request: Request) -> dict[str, Json] | None:
-    """None while tools may be called, since a server that enforces the schema leaves no room for a call."""
+def _build_response_format(request: Request) -> dict[str, Json] | None:
     schema = request.schema
-    if schema is None or schema.get("type") != "object" or (request.tools and request.may_call):
+    if schema is None or schema.get("type") != "object":
         return None
-    strict = {"strict": True} if "anyOf" not in schema and _is_strict(schema) else {}
-    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": dict(schema), **strict}}
+    if request.tools and request.may_call:
+        return None  # A server that enforces the schema would make tool calls impossible.
+    json_schema: dict[str, Json] = {"name": "answer", "schema": dict(schema)}
+    if "anyOf" not in schema and _supports_strict_mode(schema):
+        json_schema["strict"] = True
+    return {"type": "json_schema", "json_schema": json_schema}
 
 
-def _is_strict(schema: Json, depth: int = 1) -> bool:
-    """Whether OpenAI's strict mode takes the schema as it is. A wrong yes fails the request, so doubt means no."""
-    if not isinstance(schema, Mapping) or depth > _STRICT_DEPTH or not schema.keys() <= _STRICT_KEYWORDS:
+def _supports_strict_mode(schema: Json, depth: int = 1) -> bool:
+    """Return whether OpenAI's strict mode accepts the schema unchanged.
+
+    A false positive fails the request, so any doubtful schema gives False.
+    """
+    if not isinstance(schema, Mapping) or depth > _MAX_STRICT_DEPTH or not schema.keys() <= _STRICT_KEYWORDS:
         return False
-    kinds = schema.get("type", [])
-    properties = schema.get("properties", {})
-    closed = schema.get("additionalProperties") is False and set(schema.get("required", ())) == set(properties)
-    inner = [*properties.values(), *schema.get("anyOf", ())]
-    if "array" in kinds:
-        inner.append(schema.get("items"))
-    return (
-        bool(kinds or "anyOf" in schema)
-        and ("object" not in kinds or (closed and "properties" in schema))
-        and schema.get("format") in _STRICT_FORMATS
-        and len(schema.get("enum", ())) <= _STRICT_CHOICES
-        and all(_is_strict(part, depth + 1) for part in inner)
-    )
+    types = schema.get("type", [])  # One name, or a list of names.
+    if not types and "anyOf" not in schema:
+        return False
+    if "object" in types and not _is_closed_object(schema):
+        return False
+    if schema.get("format") not in _STRICT_FORMATS or len(schema.get("enum", ())) > _MAX_STRICT_ENUM_VALUES:
+        return False
+    subschemas = [*schema.get("properties", {}).values(), *schema.get("anyOf", ())]
+    if "array" in types:
+        subschemas.append(schema.get("items"))
+    return all(_supports_strict_mode(subschema, depth + 1) for subschema in subschemas)
+
+
+def _is_closed_object(schema: Mapping[str, Json]) -> bool:
+    """Return whether the schema lists its properties, requires all of them and allows no others."""
+    if "properties" not in schema or schema.get("additionalProperties") is not False:
+        return False
+    return set(schema.get("required", ())) == set(schema["properties"])

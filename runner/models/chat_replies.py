@@ -1,17 +1,20 @@
-"""Replies in the chat-completions format, whole or in chunks, as real servers write them."""
+"""Reads replies in the chat completions format, whole or streamed, allowing for the quirks of real servers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from runner.json_data import Json, replace_surrogates, to_text
 from runner.messages import Message, ToolCall
-from runner.models.chat_errors import Server
-from runner.models.chat_format import is_object
+from runner.models.chat_errors import ModelServer
+from runner.models.chat_format import is_json_object
 from runner.models.protocol import OnText, Reply, Tokens
 
-_CUT_OFF = ("length", "max_tokens", "model_length")
-_BROKEN = ("error", "abort", "insufficient_system_resource")
-_REASONING = (
+# Values of `finish_reason`.
+_TRUNCATED_REASONS = ("length", "max_tokens", "model_length")
+_DECLINED_REASONS = ("content_filter", "refusal")
+_FAILED_REASONS = ("error", "abort", "insufficient_system_resource")
+
+_REASONING_FIELDS = (
     "reasoning_content",
     "reasoning",
     "reasoning_details",
@@ -19,143 +22,216 @@ _REASONING = (
     "thinking_blocks",
     "thought_signatures",
 )
-"""Fields of a message that a server wants back. Their pieces add up, be they text or lists."""
-_SIGNATURES = ("extra_content", "provider_specific_fields")
-"""Fields of a call that a server wants back."""
-_CACHE_READS = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
-_CACHE_WRITES = ("cache_write_tokens", "cache_creation_input_tokens")
+"""Message fields that a server expects back in later requests. Their streamed pieces, text or lists, are joined."""
+_SIGNATURE_FIELDS = ("extra_content", "provider_specific_fields")
+"""Tool call fields that a server expects back in later requests."""
+
+_CACHE_READ_KEYS = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
+_CACHE_WRITE_KEYS = ("cache_write_tokens", "cache_creation_input_tokens")
 
 
 @dataclass
-class _Call:
+class _PartialToolCall:
+    """One streamed fragment of a tool call, or the fragments of one call received so far."""
+
     index: int | None
-    id: str = ""
-    name: str = ""
-    arguments: str = ""
+    id: str
+    name: str
+    arguments: str
     native: dict[str, Json] = field(default_factory=dict)
+
+    def extend(self, fragment: "_PartialToolCall") -> None:
+        self.id = self.id or fragment.id
+        self.name = self.name or fragment.name
+        self.arguments += fragment.arguments
+        self.native |= fragment.native
+
+    def to_tool_call(self) -> ToolCall:
+        return ToolCall(self.id, self.name, _join_surrogates(self.arguments) or "{}")
 
 
 class ReplyBuilder:
-    """A reply as it comes in. A whole body is read as a stream of one chunk."""
+    """Assembles a reply from chunks. A body that is not streamed is treated as a single chunk."""
 
-    def __init__(self, server: Server, provider: str, on_text: OnText | None) -> None:
-        self._server, self._provider, self._on_text = server, provider, on_text
-        self._text: list[str] = []
-        self._refusal = ""
-        self._calls: list[_Call] = []
-        self._native: dict[str, Json] = {}
+    def __init__(self, server: ModelServer, provider_id: str, on_text: OnText | None) -> None:
+        self._server = server
+        self._provider_id = provider_id
+        self._on_text = on_text
+        self._text_pieces: list[str] = []
+        self._decline_reason = ""
+        self._calls: list[_PartialToolCall] = []
+        self._reasoning: dict[str, Json] = {}
         self._tokens: Tokens | None = None
-        self._finish: str | None = None
+        self._finish_reason: str | None = None
 
     @property
-    def finished(self) -> bool:
-        return self._finish is not None
+    def is_finished(self) -> bool:
+        return self._finish_reason is not None
 
-    def add(self, chunk: Json) -> None:
+    def add_chunk(self, chunk: Json) -> None:
+        """Add a chunk, and pass its text to `on_text`. Raises `ModelError` if it is malformed or reports an error."""
         try:
-            text = self._read(chunk)
-        except (AttributeError, LookupError, TypeError, ValueError):
-            raise self._server.garbled(to_text(chunk)) from None
-        self._text.append(text)
+            text = self._read_chunk(chunk)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise self._server.malformed_reply_error(to_text(chunk)) from error
+        self._text_pieces.append(text)
         if text and self._on_text:
             self._on_text(replace_surrogates(text))
 
-    def whole(self, body: Json) -> Reply:
-        if not isinstance(body, dict) or not ("choices" in body or body.get("error")):
-            raise self._server.garbled(to_text(body))
-        self.add(body)
-        self._finish = self._finish or "stop"
-        return self.reply()
+    def build_from_body(self, body: Json) -> Reply:
+        """Return the reply in a body that was not streamed."""
+        is_completion = isinstance(body, dict) and ("choices" in body or body.get("error"))
+        if not is_completion:
+            raise self._server.malformed_reply_error(to_text(body))
+        self.add_chunk(body)
+        self._finish_reason = self._finish_reason or "stop"
+        return self.build()
 
-    def reply(self) -> Reply:
-        calls = tuple(ToolCall(call.id, call.name, _mended(call.arguments) or "{}") for call in self._calls)
-        message = Message("assistant", _mended("".join(self._text)), calls, native=self._native_parts())
-        reply = Reply(message, self._tokens, cut_off=self._finish in _CUT_OFF)
-        if self._refusal or self._finish in ("content_filter", "refusal"):
-            error = self._server.declined(self._refusal or "its content filter stopped the reply")
+    def build(self) -> Reply:
+        """Return the reply made of the chunks so far. Raises `ModelError` if it was declined or is incomplete."""
+        text = _join_surrogates("".join(self._text_pieces))
+        calls = tuple(call.to_tool_call() for call in self._calls)
+        message = Message("assistant", text, calls, native=self._collect_native_fields())
+        reply = Reply(message, self._tokens, cut_off=self._finish_reason in _TRUNCATED_REASONS)
+
+        if self._decline_reason or self._finish_reason in _DECLINED_REASONS:
+            error = self._server.declined_error(self._decline_reason or "its content filter stopped the reply")
             error.billed = reply
-        elif self._finish is None or self._finish in _BROKEN:
-            error = self._server.broke_off(self._finish or "the stream ended early")
-            error.billed = reply if self._tokens else None
-        else:
-            return reply
-        raise error
+            raise error
+        if self._finish_reason is None or self._finish_reason in _FAILED_REASONS:
+            error = self._server.incomplete_reply_error(self._finish_reason or "the stream ended early")
+            if self._tokens:
+                error.billed = reply
+            raise error
+        return reply
 
-    def _native_parts(self) -> dict[str, Json] | None:
-        """Those of calls are kept by position, since the gateway may replace ids."""
-        parts: dict[str, Json] = {"message": self._native} if self._native else {}
+    def _collect_native_fields(self) -> dict[str, Json] | None:
+        """Return the value of `Message.native`."""
+        fields: dict[str, Json] = {}
+        if self._reasoning:
+            fields["message"] = self._reasoning
         if any(call.native for call in self._calls):
-            parts["calls"] = [call.native for call in self._calls]
-        return {"provider": self._provider, **parts} if parts else None
+            # Stored by position, because the gateway may replace the ids of calls.
+            fields["calls"] = [call.native for call in self._calls]
+        if not fields:
+            return None
+        return {"provider": self._provider_id, **fields}
 
-    def _read(self, chunk: Mapping[str, Json]) -> str:
+    def _read_chunk(self, chunk: Mapping[str, Json]) -> str:
+        """Record everything in a chunk except its text, and return the text."""
         if chunk.get("error") or chunk.get("object") == "error":
-            raise self._server.broke_off(to_text(chunk))
-        self._tokens = _tokens(chunk.get("usage") or {}) or self._tokens
-        choice: Mapping[str, Json] = next((one for one in chunk.get("choices") or () if not one.get("index")), {})
-        self._finish = choice.get("finish_reason") or self._finish
+            raise self._server.incomplete_reply_error(to_text(chunk))
+        self._tokens = _parse_usage(chunk.get("usage") or {}) or self._tokens
+        choice = _find_first_choice(chunk)
+        self._finish_reason = choice.get("finish_reason") or self._finish_reason
+
         delta = choice.get("delta")
-        part = delta or choice.get("message") or {}
-        self._refusal += part.get("refusal") or ""
-        for key in _REASONING:
-            if piece := part.get(key):
-                self._native[key] = self._native[key] + piece if key in self._native else piece
-        for call in part.get("tool_calls") or ():
-            self._add_call(call, may_continue=bool(delta))
-        return _text(part.get("content"))
+        message = delta or choice.get("message") or {}
+        self._decline_reason += message.get("refusal") or ""
+        self._add_reasoning(message)
+        for call in message.get("tool_calls") or ():
+            self._add_call(_parse_call(call), is_streamed=bool(delta))
+        return _extract_text(message.get("content"))
 
-    def _add_call(self, piece: Mapping[str, Json], *, may_continue: bool) -> None:
-        function = piece.get("function") or {}
-        written = function.get("arguments")
-        new = _Call(
-            piece.get("index"),
-            str(piece.get("id") or ""),
-            str(function.get("name") or ""),
-            "" if written is None else to_text(written),
-            {key: piece[key] for key in _SIGNATURES if piece.get(key)},
-        )
-        if may_continue and (call := self._continued_by(new)):
-            call.id, call.name = call.id or new.id, call.name or new.name
-            call.arguments += new.arguments
-            call.native |= new.native
+    def _add_reasoning(self, message: Mapping[str, Json]) -> None:
+        for key in _REASONING_FIELDS:
+            piece = message.get(key)
+            if not piece:
+                continue
+            if key in self._reasoning:
+                piece = self._reasoning[key] + piece
+            self._reasoning[key] = piece
+
+    def _add_call(self, fragment: _PartialToolCall, *, is_streamed: bool) -> None:
+        continued = self._find_continued_call(fragment) if is_streamed else None
+        if continued:
+            continued.extend(fragment)
         else:
-            self._calls.append(new)
+            self._calls.append(fragment)
 
-    def _continued_by(self, piece: _Call) -> _Call | None:
-        """Servers leave out the index, give every call the same one, or repeat id and name in each piece."""
-        calls = [call for call in self._calls if piece.index in (None, call.index)]
-        calls = [call for call in calls if piece.id and call.id == piece.id] or calls
-        if not calls:
+    def _find_continued_call(self, fragment: _PartialToolCall) -> _PartialToolCall | None:
+        """Return the call that `fragment` continues, or None if it starts a new one.
+
+        Some servers omit the index, some give every call the same one, and some repeat the id and name every time.
+        """
+        candidates = [call for call in self._calls if fragment.index in (None, call.index)]
+        if fragment.id:
+            same_id = [call for call in candidates if call.id == fragment.id]
+            candidates = same_id or candidates
+        if not candidates:
             return None
-        call = calls[-1]
-        if not (piece.name and call.name):
+
+        call = candidates[-1]
+        if not fragment.name or not call.name:
             return call
-        same = piece.name == call.name and piece.id in ("", call.id)
-        if is_object(call.arguments) and (piece.arguments or not piece.id):
+        # Both have a name, so the fragment either starts a new call or repeats this one's id and name.
+        is_complete = is_json_object(call.arguments)
+        if is_complete and (fragment.arguments or not fragment.id):
             return None
-        return call if same else None
+        if fragment.name == call.name and fragment.id in ("", call.id):
+            return call
+        return None
 
 
-def _text(content: Json) -> str:
+def _find_first_choice(chunk: Mapping[str, Json]) -> Mapping[str, Json]:
+    """Return the choice whose index is 0 or missing, or an empty one."""
+    choices: Iterable[Mapping[str, Json]] = chunk.get("choices") or ()
+    for choice in choices:
+        if not choice.get("index"):
+            return choice
+    return {}
+
+
+def _parse_call(call: Mapping[str, Json]) -> _PartialToolCall:
+    function = call.get("function") or {}
+    arguments = function.get("arguments")
+    return _PartialToolCall(
+        index=call.get("index"),
+        id=str(call.get("id") or ""),
+        name=str(function.get("name") or ""),
+        arguments="" if arguments is None else to_text(arguments),
+        native={key: call[key] for key in _SIGNATURE_FIELDS if call.get(key)},
+    )
+
+
+def _extract_text(content: Json) -> str:
+    """Return the text of a message's `content`, which is a string, a list of parts or null."""
     if isinstance(content, str):
         return content
-    return "".join(part if isinstance(part, str) else _part_text(part) for part in content or ())
+    texts = []
+    for part in content or ():
+        if isinstance(part, str):
+            texts.append(part)
+        elif part.get("type", "text") in ("text", "output_text"):
+            texts.append(part.get("text") or "")
+    return "".join(texts)
 
 
-def _part_text(part: Mapping[str, Json]) -> Json:
-    return (part.get("text") or "") if part.get("type", "text") in ("text", "output_text") else ""
+def _join_surrogates(text: str) -> str:
+    """Rejoin surrogate pairs whose halves arrived in different chunks, and replace unpaired halves."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _mended(text: str) -> str:
-    """`text` with surrogates paired again, where their escapes fell into two chunks."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+def _parse_usage(usage: Mapping[str, Json]) -> Tokens | None:
+    """Return the token counts, or None if they are missing or zero. Servers that do not count tokens send zeros."""
+    input_tokens = int(usage.get("prompt_tokens") or 0)
+    completion_tokens = int(usage.get("completion_tokens") or 0)
+    total_tokens = int(usage.get("total_tokens") or 0)
+    # Some servers count reasoning tokens only in the total.
+    output_tokens = max(completion_tokens, total_tokens - input_tokens)
+    cached = min(_find_count(usage, _CACHE_READ_KEYS), input_tokens)
+    written = min(_find_count(usage, _CACHE_WRITE_KEYS), input_tokens - cached)
+    if not input_tokens and not output_tokens:
+        return None
+    return Tokens(input_tokens, output_tokens, cached, written)
 
 
-def _tokens(usage: Mapping[str, Json]) -> Tokens | None:
-    """None for zeros too, which servers send when they do not count. Some count reasoning only in the total."""
-    sent = int(usage.get("prompt_tokens") or 0)
-    made = max(int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - sent)
-    counts = {**usage, **{key: count for key, count in (usage.get("prompt_tokens_details") or {}).items() if count}}
-    cached, written = (int(next(filter(None, map(counts.get, keys)), 0)) for keys in (_CACHE_READS, _CACHE_WRITES))
-    cached = min(cached, sent)
-    return Tokens(sent, made, cached, min(written, sent - cached)) if sent or made else None
+def _find_count(usage: Mapping[str, Json], keys: Iterable[str]) -> int:
+    """Return the first non-zero count under one of `keys`, in `prompt_tokens_details` or at the top level."""
+    details = usage.get("prompt_tokens_details") or {}
+    for key in keys:
+        if count := details.get(key) or usage.get(key):
+            return int(count)
+    return 0

@@ -1,4 +1,4 @@
-"""The way to a server: proxies, certificates, and what goes wrong on it."""
+"""Proxy and TLS settings for model servers, and the errors for failed connections."""
 
 import os
 import ssl
@@ -8,38 +8,47 @@ import aiohttp
 
 from runner import net
 from runner.models import credentials
-from runner.models.chat_errors import Server
+from runner.models.chat_errors import ModelServer
 from runner.models.protocol import ModelError
 
 
-def proxy_for(url: SplitResult) -> SplitResult | None:
-    proxy = net.proxy_for(url.scheme, credentials.host_of(url))
-    return credentials.checked_url(proxy, f"{url.scheme.upper()}_PROXY or ALL_PROXY") if proxy else None
+def resolve_proxy(url: SplitResult) -> SplitResult | None:
+    """Return the proxy that the environment sets for `url`, if any. Raises `ModelError` if it is not a valid URL."""
+    proxy = net.proxy_for(url.scheme, credentials.get_host(url))
+    if not proxy:
+        return None
+    return credentials.parse_url(proxy, f"{url.scheme.upper()}_PROXY or ALL_PROXY")
 
 
-def tls_context() -> ssl.SSLContext | bool:
+def resolve_tls(url: SplitResult, proxy: SplitResult | None) -> ssl.SSLContext | bool:
+    """Return aiohttp's `ssl` argument for requests to `url`. Raises `ModelError` if the certificates cannot be read."""
+    uses_tls = url.scheme == "https" or (proxy is not None and proxy.scheme == "https")
+    if not uses_tls:
+        return True
     try:
         return net.tls_context()
     except ValueError as error:
-        raise ModelError(str(error)) from None
+        raise ModelError(str(error)) from error
 
 
-def connection_error(error: aiohttp.ClientError, server: Server) -> ModelError:
-    """Avoids `str(error)`, which may quote a URL with its credentials."""
+def convert_connection_error(error: aiohttp.ClientError, server: ModelServer) -> ModelError:
+    """Describe an aiohttp error without using `str(error)`, which may quote a URL with its credentials."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         reason = getattr(error.certificate_error, "verify_message", "it is not valid")
         return ModelError(
             f"the certificate of {server.name} is not trusted ({reason}); "
-            "set SSL_CERT_FILE to its authority's certificate, or mend `base_url`"
+            "set SSL_CERT_FILE to the certificate of its authority, or fix `base_url`"
         )
     if isinstance(error, aiohttp.ClientSSLError):
-        return server.unreachable("the TLS handshake failed, as it does where a server speaks plain http")
+        return server.unreachable_error("the TLS handshake failed; the server may only support plain http")
     if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return server.unreachable("the host name is unknown")
+        return server.unreachable_error("the host name is unknown")
     if isinstance(error, aiohttp.ClientConnectorError):
-        return server.unreachable(os.strerror(error.errno) if error.errno else "")
+        return server.unreachable_error(os.strerror(error.errno) if error.errno else "")
     if isinstance(error, aiohttp.ClientHttpProxyError):
-        return server.refused(error.status, "the proxy opened no tunnel", error.headers or {}, formatted=False)
+        return server.status_error(
+            error.status, "the proxy did not open a tunnel", error.headers or {}, sent_response_format=False
+        )
     if isinstance(error, aiohttp.ClientResponseError):
-        return server.garbled("the reply is not HTTP")
-    return server.broke_off("the connection dropped")
+        return server.malformed_reply_error("the reply is not HTTP")
+    return server.incomplete_reply_error("the connection dropped")

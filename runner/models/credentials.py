@@ -1,4 +1,4 @@
-"""Addresses and keys, checked before the first request so that a slip costs no retries."""
+"""Server URLs and API keys. They are validated before the first request, so that a typo is not retried."""
 
 import os
 from urllib.parse import SplitResult, urlsplit
@@ -8,39 +8,54 @@ from runner.models.protocol import Model, ModelError
 OPENAI_URL = "https://api.openai.com/v1"
 
 
-def openai_url(model: Model) -> SplitResult:
-    if model.base_url:
-        return checked_url(model.base_url, f"the `base_url` of `{model.name}`")
-    return checked_url(os.environ.get("OPENAI_BASE_URL") or OPENAI_URL, "OPENAI_BASE_URL")
+def parse_base_url(model: Model) -> SplitResult | None:
+    """Return the model's own `base_url`, or None if it has none."""
+    if not model.base_url:
+        return None
+    return parse_url(model.base_url, f"the `base_url` of `{model.name}`")
+
+
+def resolve_openai_url(model: Model) -> SplitResult:
+    """Return the base URL from the model, the environment or OpenAI's default, in that order."""
+    return parse_base_url(model) or parse_url(os.environ.get("OPENAI_BASE_URL") or OPENAI_URL, "OPENAI_BASE_URL")
+
+
+def resolve_openai_key(model: Model, url: SplitResult) -> str:
+    """Return the key from the model or the environment. It may be empty unless the server is OpenAI's own."""
+    source = describe_key_source(model, "OPENAI_API_KEY")
+    key = validate_key(model.api_key or os.environ.get("OPENAI_API_KEY", ""), source)
+    if not key and is_openai(url):
+        raise missing_key_error(model, "OPENAI_API_KEY")
+    return key
 
 
 def is_openai(url: SplitResult) -> bool:
-    """Whether it is OpenAI's own host, or one of its regional ones."""
+    """Return whether the host is OpenAI's own, including its regional hosts."""
     return f".{url.hostname}".endswith(".api.openai.com")
 
 
-def openai_key(model: Model, url: SplitResult) -> str:
-    """Empty where there is none, which will do for many servers."""
-    source = key_source(model, "OPENAI_API_KEY")
-    key = checked_key(model.api_key or os.environ.get("OPENAI_API_KEY", ""), source)
-    if not key and is_openai(url):
-        raise ModelError(f"`{model.name}` needs a key; set OPENAI_API_KEY, or the model's `api_key`")
-    return key
-
-
-def key_source(model: Model, variable: str) -> str:
+def describe_key_source(model: Model, variable: str) -> str:
+    """Say where the model's key comes from, for error messages."""
     return f"the `api_key` of `{model.name}`" if model.api_key else variable
 
 
-def checked_key(key: str, source: str) -> str:
+def missing_key_error(model: Model, variable: str) -> ModelError:
+    return ModelError(f"`{model.name}` needs a key; set {variable}, or the model's `api_key`")
+
+
+def validate_key(key: str, source: str) -> str:
+    """Return the key without surrounding whitespace, or raise a `ModelError` that names `source`."""
     key = key.strip()
     if not (key.isascii() and key.isprintable()):
-        raise ModelError(f"{source} holds a line break or another character that no key has; copy the key again")
+        raise ModelError(f"{source} contains a line break or another invalid character; copy the key again")
     return key
 
 
-def checked_url(text: str, source: str) -> SplitResult:
-    """The error does not quote `text`: in a broken URL there is no telling which part is a password."""
+def parse_url(text: str, source: str) -> SplitResult:
+    """Parse an http(s) URL, or raise a `ModelError` that names `source`.
+
+    The error neither quotes `text` nor has a cause, because any part of a malformed URL may be a password.
+    """
     try:
         url = urlsplit(text.strip())
         host = (url.hostname or "").encode("idna")
@@ -48,19 +63,22 @@ def checked_url(text: str, source: str) -> SplitResult:
             return url
     except ValueError:
         pass
-    raise ModelError(f"{source} is no http(s) URL; write it like `http://localhost:8080/v1`")
+    raise ModelError(f"{source} is not an http(s) URL; write it like `http://localhost:8080/v1`")
 
 
-def host_of(url: SplitResult) -> str:
-    """With its port, without credentials."""
+def get_host(url: SplitResult) -> str:
+    """Return `HOST[:PORT]`, without the user name and password."""
     return url.netloc.rpartition("@")[2]
 
 
-def shown(url: SplitResult) -> str:
-    """Without credentials or a query, which may hold a key."""
-    return f"{url.scheme}://{host_of(url)}{url.path}"
+def redact_url(url: SplitResult) -> str:
+    """Return the URL without its user name, password and query, which may contain a key."""
+    return f"{url.scheme}://{get_host(url)}{url.path}"
 
 
-def provider_at(url: SplitResult) -> str:
-    """Each OpenAI-compatible server counts as a provider, since one refuses the fields that another wants back."""
-    return f"openai@{host_of(url)}"
+def identify_server(url: SplitResult) -> str:
+    """Return the provider id that `Message.native` records for an OpenAI-compatible server.
+
+    Each server counts as a separate provider, because one rejects the fields that another expects back.
+    """
+    return f"openai@{get_host(url)}"

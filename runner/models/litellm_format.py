@@ -1,103 +1,143 @@
-"""Where LiteLLM's dialect departs from the chat-completions format."""
+"""Converts requests, replies and errors where LiteLLM differs from the chat completions format."""
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import aiohttp
 
 from runner.json_data import Json, from_json, to_json
-from runner.models.chat_errors import Server, aside
-from runner.models.chat_format import for_any_provider, request_body, with_params
-from runner.models.connection import connection_error
-from runner.models.prices import takes_schema
-from runner.models.prompt_caching import MARKER, marked_messages
+from runner.models.chat_errors import ModelServer, format_detail, is_transient_status
+from runner.models.chat_format import apply_params, build_request_body, make_portable
+from runner.models.connection import convert_connection_error
+from runner.models.prices import supports_schema
+from runner.models.prompt_caching import CACHE_MARKER, choose_cache_breakpoints
 from runner.models.protocol import Model, ModelError, Reply, Request
 
-_SIGNATURE_MARK = "__thought__"
+_SIGNATURE_SEPARATOR = "__thought__"
+"""LiteLLM appends Gemini's signature to the id of a tool call, after this separator."""
+_INVALID_ID_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
 
 
-def arguments(model: Model, request: Request, *, provider: str, stream: bool) -> dict[str, Json]:
-    """A deep copy, since LiteLLM rewrites schemas and messages in place."""
-    fitted = for_any_provider(request, takes_schema=takes_schema(model.name))
-    body = request_body(model, fitted, provider=provider, stream=stream)
-    for index in marked_messages(model, request):
-        message = body["messages"][index]
-        (message if isinstance(message["content"], str) else message["content"][-1]).update(MARKER)
+def build_arguments(model: Model, request: Request, *, provider_id: str, stream: bool) -> dict[str, Json]:
+    """Return the arguments of `litellm.acompletion` that describe the request."""
+    portable = make_portable(request, supports_schema=supports_schema(model.name))
+    body = build_request_body(model, portable, provider_id=provider_id, stream=stream)
+    for index in choose_cache_breakpoints(model, request):
+        _add_cache_marker(body["messages"][index])
     for message in body["messages"]:
         if signatures := message.pop("thought_signatures", None):
             message["provider_specific_fields"] = {"thought_signatures": signatures}
-        if provider == "anthropic":
-            _tame_ids(message)
-    return dict(from_json(to_json(with_params(body, model))))
+        if provider_id == "anthropic":
+            _sanitize_call_ids(message)
+    # Return a deep copy, because LiteLLM modifies schemas and messages in place.
+    return dict(from_json(to_json(apply_params(body, model))))
 
 
-def _tame_ids(message: dict[str, Json]) -> None:
-    """Anthropic refuses some providers' call ids, and LiteLLM sees to that only where there is no `base_url`."""
-    for holder, key in [(message, "tool_call_id"), *((call, "id") for call in message.get("tool_calls", ()))]:
-        if key in holder:
-            holder[key] = re.sub(r"[^A-Za-z0-9_-]", "_", holder[key])
+def _add_cache_marker(message: dict[str, Json]) -> None:
+    if isinstance(message["content"], str):
+        message.update(CACHE_MARKER)
+    else:
+        message["content"][-1].update(CACHE_MARKER)
 
 
-def chunk_of(response: Any) -> dict[str, Json]:
-    """A response, or a piece of one, with Gemini's signatures where a `Draft` looks for them."""
+def _sanitize_call_ids(message: dict[str, Json]) -> None:
+    """Make other providers' call ids acceptable to Anthropic. LiteLLM does this only if there is no `base_url`."""
+    if "tool_call_id" in message:
+        message["tool_call_id"] = _INVALID_ID_CHARACTER.sub("_", message["tool_call_id"])
+    for call in message.get("tool_calls", ()):
+        call["id"] = _INVALID_ID_CHARACTER.sub("_", call["id"])
+
+
+def convert_response(response: Any) -> dict[str, Json]:
+    """Convert a LiteLLM response or chunk to JSON, with Gemini's signatures where `ReplyBuilder` looks for them."""
     chunk: dict[str, Json] = response.model_dump(warnings=False)
     for choice in chunk.get("choices") or ():
-        part = choice.get("delta") or choice.get("message") or {}
-        part["thought_signatures"] = (part.get("provider_specific_fields") or {}).get("thought_signatures")
-        for call in part.get("tool_calls") or ():
-            call["id"], _, signature = (call.get("id") or "").partition(_SIGNATURE_MARK)
+        message = choice.get("delta") or choice.get("message") or {}
+        provider_fields = message.get("provider_specific_fields") or {}
+        message["thought_signatures"] = provider_fields.get("thought_signatures")
+        for call in message.get("tool_calls") or ():
+            call_id, _, signature = (call.get("id") or "").partition(_SIGNATURE_SEPARATOR)
+            call["id"] = call_id
             if signature:
                 call["provider_specific_fields"] = {"thought_signature": signature}
     return chunk
 
 
-def with_whole_thoughts(reply: Reply) -> Reply:
-    """Joins the streamed pieces of each thinking block, which is valid only as a whole, with its signature."""
+def merge_thinking_blocks(reply: Reply) -> Reply:
+    """Join the streamed pieces of each thinking block. A block is valid only when it is whole and signed."""
     native = reply.message.native or {}
     fields = dict(native.get("message", {}))
     if "thinking_blocks" not in fields:
         return reply
+    fields["thinking_blocks"] = _join_thinking_pieces(fields["thinking_blocks"])
+    fields.pop("reasoning_content", None)  # It repeats the text of the blocks.
+    message = replace(reply.message, native={**native, "message": fields})
+    return replace(reply, message=message)
+
+
+def _join_thinking_pieces(pieces: Iterable[Mapping[str, Json]]) -> list[dict[str, Json]]:
     blocks: list[dict[str, Json]] = []
-    for piece in fields["thinking_blocks"]:
+    for piece in pieces:
         block = {key: value for key, value in piece.items() if key != "index" and value is not None}
-        if blocks and blocks[-1]["type"] == block["type"] == "thinking" and not blocks[-1].get("signature"):
-            block["thinking"] = blocks.pop().get("thinking", "") + block.get("thinking", "")
+        if blocks and _is_continuation(block, blocks[-1]):
+            previous = blocks.pop()
+            block["thinking"] = previous.get("thinking", "") + block.get("thinking", "")
         blocks.append(block)
-    fields["thinking_blocks"] = blocks
-    fields.pop("reasoning_content", None)  # the same text again
-    return replace(reply, message=replace(reply.message, native={**native, "message": fields}))
+    return blocks
 
 
-def model_error(error: Exception, server: Server, body: Mapping[str, Json]) -> ModelError:
-    """Goes by what happened underneath, since LiteLLM gives a status even to a refused connection."""
+def _is_continuation(block: Mapping[str, Json], previous: Mapping[str, Json]) -> bool:
+    """Return whether `block` continues `previous`. A signature ends a thinking block."""
+    return previous["type"] == block["type"] == "thinking" and not previous.get("signature")
+
+
+def convert_error(error: Exception, server: ModelServer, arguments: Mapping[str, Json]) -> ModelError:
+    """Convert an exception from LiteLLM.
+
+    The underlying cause takes precedence, because LiteLLM assigns an HTTP status even to a refused connection.
+    """
     from httpx import HTTPStatusError
 
-    causes = list(_causes(error))
+    causes = _list_causes(error)
     for cause in causes:
         if isinstance(cause, HTTPStatusError):
-            response, formatted = cause.response, "response_format" in body
-            return server.refused(response.status_code, response.text, response.headers, formatted=formatted)
+            response = cause.response
+            return server.status_error(
+                response.status_code,
+                response.text,
+                response.headers,
+                sent_response_format="response_format" in arguments,
+            )
         if isinstance(cause, aiohttp.ClientError):
-            return connection_error(cause, server)
+            return convert_connection_error(cause, server)
         if isinstance(cause, json.JSONDecodeError):
-            return server.garbled(cause.doc)
-    said = next((text for cause in reversed(causes) if (text := str(cause))), "").partition("\nTraceback")[0]
+            return server.malformed_reply_error(cause.doc)
+
+    reason = _find_innermost_message(causes)
     status = getattr(error, "status_code", 400)
-    if status in (408, 409, 429) or status >= 500:
-        return server.broke_off(said)
+    if is_transient_status(status):
+        return server.incomplete_reply_error(reason)
     if "ContentPolicy" in type(error).__name__:
-        return server.declined(said)
-    mend = server.key_source if status in (401, 403) else "the model's name and settings"
-    return ModelError(f"LiteLLM cannot use {server.name}{aside(said)}; check {mend}")
+        return server.declined_error(reason)
+    to_check = server.key_source if status in (401, 403) else "the model's name and settings"
+    return ModelError(f"LiteLLM cannot use {server.name}{format_detail(reason)}; check {to_check}")
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    """From the outermost in, as far as they were raised within the request."""
-    seen: list[BaseException] = []
-    while error and error not in seen and not isinstance(error, ModelError):
-        seen.append(error)
-        yield error
+def _list_causes(error: BaseException | None) -> list[BaseException]:
+    """Return the exception chain, outermost first. It stops at a `ModelError`, which predates this request."""
+    causes: list[BaseException] = []
+    while error and error not in causes and not isinstance(error, ModelError):
+        causes.append(error)
         error = error.__cause__ or error.__context__
+    return causes
+
+
+def _find_innermost_message(causes: Sequence[BaseException]) -> str:
+    """Return the innermost message that is not empty, without the traceback that LiteLLM may append."""
+    for cause in reversed(causes):
+        if message := str(cause):
+            return message.partition("\nTraceback")[0]
+    return ""

@@ -1,41 +1,54 @@
-"""Where Claude is asked to cache a request. Other models cache by themselves.
+"""Chooses where to put Claude's cache markers in a request. Other models cache prompts automatically.
 
-A marker caches all up to its message. To write that costs a quarter more than plain input, and to read it a tenth, so
-only what is likely to be sent again gets one.
+A marker caches the request up to and including its message. A cache write costs 25% more than ordinary input and a
+cache read 90% less, so only content that is likely to be sent again is marked.
 """
 
-from runner.models.prices import caches_prompts
+from runner.models.prices import supports_prompt_caching
 from runner.models.protocol import Model, Request
 
-MARKER = {"cache_control": {"type": "ephemeral"}}
-_ALWAYS = ("anthropic/", "claude", "openrouter/")
-_WHERE_LISTED = ("azure_ai/", "bedrock/", "vertex_ai/")
-"""Their older models refuse a marker."""
-_OWN_MARKERS = {"cache_control", "cache_control_injection_points"}
+CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}
+
+_FULLY_SUPPORTED_PREFIXES = ("anthropic/", "claude", "openrouter/")
+_PARTLY_SUPPORTED_PREFIXES = ("azure_ai/", "bedrock/", "vertex_ai/")
+"""The older models of these providers reject a marker."""
+_USER_CACHE_PARAMS = {"cache_control", "cache_control_injection_points"}
+"""With one of these in `params`, the user controls caching."""
 
 
-def marked_messages(model: Model, request: Request) -> list[int]:
-    """The positions of at most three. A request may have four markers."""
-    name, messages = model.name, request.messages
-    if "claude" not in name or model.params.keys() & _OWN_MARKERS:
+def choose_cache_breakpoints(model: Model, request: Request) -> list[int]:
+    """Return the indexes of the messages to mark. There are at most three, of the four that Claude allows."""
+    if model.params.keys() & _USER_CACHE_PARAMS or not _accepts_markers(model.name):
         return []
-    if not (name.startswith(_ALWAYS) or (name.startswith(_WHERE_LISTED) and caches_prompts(name))):
-        return []
-    marked = _in_agent(request) if request.tools else _before_prompt(request)
-    return sorted({index for index in marked if index >= 0 and messages[index].content.strip()})
+    candidates = _choose_for_agent(request) if request.tools else _choose_for_prompt(request)
+    return sorted({index for index in candidates if index >= 0 and request.messages[index].content.strip()})
 
 
-def _in_agent(request: Request) -> list[int]:
+def _accepts_markers(name: str) -> bool:
+    if "claude" not in name:
+        return False
+    if name.startswith(_PARTLY_SUPPORTED_PREFIXES):
+        return supports_prompt_caching(name)
+    return name.startswith(_FULLY_SUPPORTED_PREFIXES)
+
+
+def _choose_for_agent(request: Request) -> list[int]:
+    """Choose the system message, the end of the previous step's request and the end of this one."""
     messages = request.messages
     system = [0] if messages[0].role == "system" else []
-    if not request.may_call:  # another `tool_choice` voids the cached messages, though not the tools and the system's
+    if not request.may_call:
+        # Changing `tool_choice` invalidates the cached conversation, but not the tools or the system message.
         return system if request.step > 1 else []
-    # The end of the step before is marked again, since Claude looks only 20 blocks back for what it has.
+    # The end of the previous request is marked again, because Claude looks back only 20 blocks for a cache hit.
     last_reply = max((index for index, message in enumerate(messages) if message.role == "assistant"), default=0)
     return [*system, last_reply - 1, len(messages) - 1]
 
 
-def _before_prompt(request: Request) -> list[int]:
-    """The end of a history or of the examples. Each repair has put two messages after the prompt."""
-    index = len(request.messages) - 2 * request.step
-    return [index] if index >= 0 and request.messages[index].role == "assistant" else []
+def _choose_for_prompt(request: Request) -> list[int]:
+    """Choose the end of the history or of the examples, which is the message before the prompt."""
+    repairs = request.step - 1
+    prompt_index = len(request.messages) - 1 - 2 * repairs  # Each repair adds two messages after the prompt.
+    index = prompt_index - 1
+    if index >= 0 and request.messages[index].role == "assistant":
+        return [index]
+    return []

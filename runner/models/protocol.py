@@ -1,4 +1,4 @@
-"""What the model gateway and a backend say to each other."""
+"""The interface between the model gateway and its backends."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -9,8 +9,10 @@ from runner.json_data import Json
 from runner.messages import Message
 
 OnText = Callable[[str], None]
+"""Receives each piece of a streamed reply."""
 
 LENGTH_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+"""The names that providers use for the limit on a reply's length."""
 
 
 @dataclass(frozen=True)
@@ -18,32 +20,40 @@ class Model:
     """Where a request goes, and with which settings."""
 
     name: str
-    """With its provider, such as `openai/gpt-4o-mini` or `local/HuggingFaceTB/SmolLM2-135M-Instruct`."""
+    """Includes the provider, as in `openai/gpt-4o-mini` or `local/HuggingFaceTB/SmolLM2-135M-Instruct`."""
     base_url: str | None = None
     api_key: str | None = field(default=None, repr=False)
     temperature: float | None = None
     params: Mapping[str, Json] = field(default_factory=dict)
-    """Passed through, over what the backend would send. A null takes that key out of the request."""
+    """Extra request fields, which override the backend's own. A null removes that field from the request."""
 
     @property
     def lengths(self) -> dict[str, int]:
-        """The `params` that limit a reply."""
+        """The entries of `params` that limit the length of a reply."""
         return {key: self.params[key] for key in LENGTH_KEYS if type(self.params.get(key)) is int}
 
     @property
     def thinking(self) -> int:
-        """The tokens that `params` set aside for thinking, which `max_tokens` has to exceed."""
+        """The number of tokens that `params` reserves for thinking. `max_tokens` must exceed it."""
         match self.params.get("thinking"):
             case {"budget_tokens": int(tokens)}:
                 return max(tokens, 0)
-        return 0
+            case _:
+                return 0
 
     @property
     def unbounding(self) -> str | None:
-        """The key among `params` that leaves the output without a limit."""
-        odd = (key for key in LENGTH_KEYS if key in self.params and key not in self.lengths)
-        removing = next((key for key in odd if self.params[key] is not None or not self.lengths), None)
-        return removing or ("n" if self.params.get("n") not in (None, 1) else None)
+        """The key in `params` that leaves the amount of output unlimited, if there is one."""
+        limits = self.lengths
+        for key in LENGTH_KEYS:
+            if key not in self.params or key in limits:
+                continue
+            # A null is harmless if another key sets the limit instead.
+            if self.params[key] is not None or not limits:
+                return key
+        if self.params.get("n") not in (None, 1):
+            return "n"
+        return None
 
 
 @dataclass(frozen=True)
@@ -57,43 +67,48 @@ class ToolDefinition:
 
 @dataclass(frozen=True)
 class Request:
+    """One request to a model, in a form that is independent of the provider."""
+
     messages: tuple[Message, ...]
     tools: tuple[ToolDefinition, ...] = ()
     may_call: bool = True
-    """False where the reply has to be an answer. The tools stay listed, since earlier messages call them."""
+    """False if the model must answer without calling a tool. The tools stay listed, as earlier messages call them."""
     schema: Mapping[str, Json] | None = None
-    """The JSON Schema of an answer, of any root type. The system message already asks for it in words."""
+    """The JSON Schema of the answer, with any root type. The system message already asks the model to follow it."""
     max_tokens: int | None = None
     path: str = ""
-    """The place in the run that asks. It is not sent."""
+    """The path of the node that makes the request. It is not sent."""
     step: int = 1
-    """Which of the node's replies it asks for. It is not sent."""
+    """Which of the node's replies is requested, counting from 1. It is not sent."""
 
 
 @dataclass(frozen=True)
 class Tokens:
+    """The token usage of one request."""
+
     input: int
-    """All of them, the cached ones included."""
+    """All input tokens, including those read from or written to the provider's cache."""
     output: int
-    """All of them, those spent on reasoning included."""
+    """All output tokens, including those spent on reasoning."""
     cached: int = 0
+    """The input tokens that were read from the cache."""
     written: int = 0
-    """Those of the input that the provider put into its cache."""
+    """The input tokens that were written to the cache."""
 
 
 @dataclass(frozen=True)
 class Reply:
     message: Message
-    """May be empty, and its calls may lack ids: the gateway sees to both."""
+    """May be empty, and its tool calls may lack ids. The gateway handles both cases."""
     tokens: Tokens | None = None
-    """None where the server did not say."""
+    """None if the server did not report usage."""
     cut_off: bool = False
-    """Whether it ended at `max_tokens`."""
+    """Whether the reply was truncated at `max_tokens`."""
 
 
 @dataclass(frozen=True)
 class Price:
-    """US dollars per million tokens."""
+    """US dollars per million tokens, for each kind that `Tokens` counts."""
 
     input: float
     output: float
@@ -102,36 +117,45 @@ class Price:
 
     @property
     def max_input_rate(self) -> float:
-        """What a ceiling has to reckon with, since only the reply says how the input was billed."""
+        """The highest rate for input. A budget must assume it, because only the reply says how the input was billed."""
         return max(self.input, self.cached or 0, self.written or 0)
 
     def of(self, tokens: Tokens) -> float:
-        plain = (tokens.input - tokens.cached - tokens.written) * self.input
-        cached = tokens.cached * (self.input if self.cached is None else self.cached)
-        return (plain + cached + tokens.written * (self.written or self.input) + tokens.output * self.output) / 1e6
+        """Return the cost of `tokens` in US dollars."""
+        read_rate = self.input if self.cached is None else self.cached
+        write_rate = self.written or self.input
+        uncached_tokens = tokens.input - tokens.cached - tokens.written
+        input_cost = uncached_tokens * self.input + tokens.cached * read_rate + tokens.written * write_rate
+        return (input_cost + tokens.output * self.output) / 1e6
 
 
 class ModelError(NodeError):
-    """A request that gave no reply. The message says what to do about it."""
+    """A request that produced no usable reply. The message names the cause and the fix."""
 
     def __init__(
         self, message: str, *, transient: bool = False, retry_after: float | None = None, too_long: bool = False
     ) -> None:
         super().__init__(message)
         self.transient = transient
+        """Whether the same request may succeed on a retry."""
         self.retry_after = retry_after
+        """The seconds that the server asked us to wait."""
         self.too_long = too_long
+        """Whether the request exceeded the model's context window."""
         self.billed: Reply | None = None
-        """What came all the same, and has to be paid for."""
+        """A partial or declined reply that the provider charges for anyway."""
 
 
 class Backend(Protocol):
-    """Makes single requests. Retries, fallbacks, time-outs and budgets are the gateway's business."""
+    """Makes single requests. The gateway handles retries, fallbacks, timeouts and budgets."""
 
     async def prepare(self, model: Model) -> None:
-        """Checks keys and loads what `send` needs, outside any time-out. Called once a model. Raises `ModelError`."""
+        """Check credentials and load what `send` needs, or raise `ModelError`.
+
+        Called once per model, outside any timeout.
+        """
 
     async def send(self, model: Model, request: Request, on_text: OnText | None) -> Reply:
-        """Makes exactly one request, streamed where there is an `on_text`. Raises `ModelError`. May be cancelled."""
+        """Make exactly one request, streamed if `on_text` is given, or raise `ModelError`. May be cancelled."""
 
     async def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""A model's `concurrency` and `rpm`."""
+"""Enforces a model's `concurrency` and `rpm` settings."""
 
 import asyncio
 import time
@@ -11,15 +11,19 @@ class RateLimiter:
         self._slots: AbstractAsyncContextManager[None] = (
             asyncio.Semaphore(concurrency) if concurrency else nullcontext()
         )
-        self._gap = 60 / rpm if rpm else 0
-        self._next = 0.0
+        self._interval = 60 / rpm if rpm else 0
+        self._next_start = 0.0
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        """Requests are spaced evenly, since providers also enforce a minute's limit over shorter spans."""
+        """Wait until a request may start, and hold a concurrency slot while it runs.
+
+        Requests are spaced evenly, because providers also enforce a per-minute limit over shorter periods.
+        """
         async with self._slots:
-            if self._gap:
-                start = max(self._next, now := time.monotonic())
-                self._next = start + self._gap
+            if self._interval:
+                now = time.monotonic()
+                start = max(self._next_start, now)
+                self._next_start = start + self._interval
                 await asyncio.sleep(start - now)
             yield

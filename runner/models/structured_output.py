@@ -1,19 +1,37 @@
-"""Finds the typed value in a reply, as models really write it."""
+"""Extracts the typed answer from a reply, which may wrap it in prose, code fences or reasoning.
+
+The instruction and the error strings here are sent to the model. Changing them changes request fingerprints.
+"""
 
 import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from runner.json_data import DECODER, Json, check_depth, from_json, to_json
 from runner.language.validation import Schema, non_null_schema, parse_as
 
-_FENCE = re.compile(r"```[\w-]*[ \t]*\n?(.*?)```", re.DOTALL)
+_CODE_FENCE = re.compile(r"```[\w-]*[ \t]*\n?(.*?)```", re.DOTALL)
 _BRACKET_OR_STRING = re.compile(r'[{}\[\]]|"(?:[^"\\\n]|\\.)*"')
-_OPENING = re.compile(r"[{\[]")
+_OPENING_BRACKET = re.compile(r"[{\[]")
+_EMPTY_CHECKBOX = "[ ]"
+_THINK_START = "<think>"
+_THINK_END = "</think>"
+_CITATION_CONTEXT_LENGTH = 80
+"""The number of characters examined on each side of a possible citation."""
+
+
+class _EmbeddedJson(NamedTuple):
+    """A JSON object or array, and its position in the surrounding text."""
+
+    start: int
+    end: int
+    value: Json
 
 
 def is_plain_text(schema: Schema) -> bool:
+    """Return whether the schema accepts any string."""
     return schema.json.keys() <= {"type", "description"} and schema.json.get("type") == "string"
 
 
@@ -22,65 +40,86 @@ def schema_instruction(schema: Schema) -> str:
 
 
 def parse_reply(reply: str, schema: Schema) -> tuple[Json, list[str]]:
-    """The answer in `reply`, with its faults. Where it is not clear which one is meant, the model has to say."""
-    text = _without_thinking(reply.strip().removeprefix("\ufeff"))
-    if is_plain_text(schema) and text:
-        fenced = _FENCE.fullmatch(text)
-        with suppress(ValueError):
-            return (value if isinstance(value := from_json(fenced[1] if fenced else text), str) else text), []
-        return text, []
-    stray: list[Json] = []
-    for values in _candidates(text, schema) if text else ():
-        answers = [schema.conform(value, drop_unknown=True) for value in values if _resembles(value, schema)]
+    """Return the answer in `reply` and its validation errors.
+
+    Several different answers are an error, so that the model has to say which one it means.
+    """
+    text = _strip_thinking(reply.strip().removeprefix("\ufeff"))
+    if not text:
+        return None, [_explain_missing_json(text)]
+    if is_plain_text(schema):
+        return _unquote_text(text), []
+
+    unrelated: list[Json] = []
+    for candidates in _find_candidates(text, schema):
+        answers = [schema.conform(value, drop_unknown=True) for value in candidates if _may_be_answer(value, schema)]
         if any(answer != answers[0] for answer in answers):
             return None, ["it holds several different answers; give only the one that you mean"]
         if answers:
             return answers[0]
-        stray += values
-    if not stray:
-        return None, [_why_no_json(text)]
-    return schema.conform(max(stray, key=lambda value: isinstance(value, dict)), drop_unknown=True)
+        unrelated += candidates
+    if not unrelated:
+        return None, [_explain_missing_json(text)]
+
+    # Nothing looks like an answer. Report the errors of the first object, or else of the first value.
+    objects = [value for value in unrelated if isinstance(value, dict)]
+    closest = objects[0] if objects else unrelated[0]
+    return schema.conform(closest, drop_unknown=True)
 
 
-def _resembles(value: Json, schema: Schema) -> bool:
-    """Whether it can be meant as the answer, right or wrong."""
+def _strip_thinking(text: str) -> str:
+    """Remove a leading `<think>` section. Some servers omit its opening tag."""
+    if text.startswith(_THINK_START):
+        return text.partition(_THINK_END)[2].strip()
+    tag_position = text.find(_THINK_END)
+    if tag_position < 0:
+        return text
+    # A closing tag inside the answer itself is ordinary text.
+    if text.startswith(('"', "```")):
+        return text
+    if any(found.start < tag_position < found.end for found in _find_embedded_json(text)):
+        return text
+    return text[tag_position + len(_THINK_END) :].strip()
+
+
+def _unquote_text(text: str) -> str:
+    """Return the value of `text` if it is a JSON string, fenced or not. Return any other text unchanged."""
+    fence = _CODE_FENCE.fullmatch(text)
+    try:
+        value = from_json(fence[1] if fence else text)
+    except ValueError:
+        return text
+    return value if isinstance(value, str) else text
+
+
+def _may_be_answer(value: Json, schema: Schema) -> bool:
+    """Return whether the model may have meant `value` as its answer, valid or not."""
     match schema.json.get("type"):
         case "object":
-            return isinstance(value, dict) and not (schema.fields and schema.fields.keys().isdisjoint(value))
+            if not isinstance(value, dict):
+                return False
+            return not schema.fields or any(name in value for name in schema.fields)
         case "array":
             return isinstance(value, list)
-    return not schema.conform(value, drop_unknown=True)[1]
+        case _:
+            _, errors = schema.conform(value, drop_unknown=True)
+            return not errors
 
 
-def _without_thinking(text: str) -> str:
-    """Some servers leave the opening tag out. A closing tag inside the JSON itself is just text."""
-    if text.startswith("<think>"):
-        return text.partition("</think>")[2].strip()
-    tag = text.find("</think>")
-    if tag < 0 or text.startswith(('"', "```")) or any(start < tag < end for start, end, _ in _json_in(text)):
-        return text
-    return text[tag + len("</think>") :].strip()
-
-
-def _candidates(text: str, schema: Schema) -> Iterator[list[Json]]:
-    """The whole text, then its fences, then its prose."""
-    yield (whole := _parsed([text]))
-    if whole and text[0] in "{[":
+def _find_candidates(text: str, schema: Schema) -> Iterator[list[Json]]:
+    """Yield groups of possible answers, most likely first: the whole text, its code fences, then JSON in its prose."""
+    whole_text = _parse_valid([text])
+    yield whole_text
+    if whole_text and text.startswith(("{", "[")):
         return
-    yield _parsed(_FENCE.findall(text))
+    yield _parse_valid(_CODE_FENCE.findall(text))
     if schema.json.get("type") not in ("object", "array"):
         yield [parse_as(text, schema.json)]
-    wants_numbers = non_null_schema(schema.json.get("items")).get("type") in ("integer", "number", None)
-    found = [
-        (value, _is_citation(value, text, start, end))
-        for start, end, value in _json_in(text)
-        if text[start:end] != "[ ]" and (wants_numbers or not _are_whole_numbers(value))
-    ]
-    if not all(is_citation for _, is_citation in found):
-        yield [value for value, _ in found]
+    yield _find_values_in_prose(text, schema)
 
 
-def _parsed(texts: list[str]) -> list[Json]:
+def _parse_valid(texts: list[str]) -> list[Json]:
+    """Parse the texts that are valid JSON, and skip the others."""
     values = []
     for text in texts:
         with suppress(ValueError):
@@ -88,45 +127,73 @@ def _parsed(texts: list[str]) -> list[Json]:
     return values
 
 
-def _are_whole_numbers(value: Json) -> bool:
+def _find_values_in_prose(text: str, schema: Schema) -> list[Json]:
+    """Return the objects and arrays in `text`, unless they are only Markdown checkboxes or citations like `[1]`."""
+    item_type = non_null_schema(schema.json.get("items")).get("type")
+    allows_numbers = item_type in ("integer", "number", None)
+    kept = []
+    for found in _find_embedded_json(text):
+        if text[found.start : found.end] == _EMPTY_CHECKBOX:
+            continue
+        if _is_integer_list(found.value) and not allows_numbers:
+            continue
+        kept.append(found)
+    if all(_may_be_citation(found, text) for found in kept):
+        return []
+    return [found.value for found in kept]
+
+
+def _is_integer_list(value: Json) -> bool:
+    """Return whether `value` is a non-empty list of integers, not counting booleans."""
     return isinstance(value, list) and bool(value) and all(type(item) is int for item in value)
 
 
-def _is_citation(value: Json, text: str, start: int, end: int) -> bool:
-    """Whether `[1]` may be one: it neither has a line to itself nor ends one after a colon."""
-    if not _are_whole_numbers(value) or len(value) > 1:
+def _may_be_citation(found: _EmbeddedJson, text: str) -> bool:
+    """Return whether a value looks like `[1]`, and is neither alone on its line nor last on it after a colon."""
+    if not _is_integer_list(found.value) or len(found.value) > 1:
         return False
-    before, after = text[max(0, start - 80) : start].rstrip(" \t"), text[end : end + 80].lstrip(" \t.")
-    return before[-1:] not in ("", "\n", ":") or after[:1] not in ("", "\r", "\n")
+    before = text[max(0, found.start - _CITATION_CONTEXT_LENGTH) : found.start].rstrip(" \t")
+    after = text[found.end : found.end + _CITATION_CONTEXT_LENGTH].lstrip(" \t.")
+    starts_line_or_follows_colon = not before or before.endswith(("\n", ":"))
+    ends_line = not after or after.startswith(("\r", "\n"))
+    return not (starts_line_or_follows_colon and ends_line)
 
 
-def _json_in(text: str) -> Iterator[tuple[int, int, Json]]:
-    """The objects and lists amid prose, with their spans. What lies inside broken JSON is not among them."""
+def _find_embedded_json(text: str) -> Iterator[_EmbeddedJson]:
+    """Yield the outermost JSON objects and arrays in `text`. Values nested in malformed JSON are skipped."""
     position = 0
-    while opening := _OPENING.search(text, position):
+    while bracket := _OPENING_BRACKET.search(text, position):
         try:
-            value, position = DECODER.raw_decode(text, opening.start())
-            yield opening.start(), position, check_depth(value)
+            value, position = DECODER.raw_decode(text, bracket.start())
+            yield _EmbeddedJson(bracket.start(), position, check_depth(value))
         except json.JSONDecodeError as error:
-            began = bool(text[opening.end() : error.pos].strip())
-            position = _past_partner(text, opening.start()) if began else opening.end()
+            # If nothing after the bracket parsed, it is ordinary punctuation, not the start of malformed JSON.
+            is_malformed_json = bool(text[bracket.end() : error.pos].strip())
+            position = _skip_brackets(text, bracket.start()) if is_malformed_json else bracket.end()
         except (ValueError, RecursionError):
             return
 
 
-def _past_partner(text: str, start: int) -> int:
+def _skip_brackets(text: str, start: int) -> int:
+    """Return the position after the bracket that closes the one at `start`, or the end of the text."""
     depth = 0
     for token in _BRACKET_OR_STRING.finditer(text, start):
-        depth += (token[0] in "{[") - (token[0] in "}]")
+        if token[0] in ("{", "["):
+            depth += 1
+        elif token[0] in ("}", "]"):
+            depth -= 1
         if depth == 0:
             return token.end()
     return len(text)
 
 
-def _why_no_json(text: str) -> str:
-    fenced, opening = _FENCE.search(text), _OPENING.search(text)
+def _explain_missing_json(text: str) -> str:
+    """Return the error for a reply in which no JSON value was found."""
     try:
-        from_json(fenced[1] if fenced else text[opening.start() :] if opening else "null")
+        if fence := _CODE_FENCE.search(text):
+            from_json(fence[1])
+        elif bracket := _OPENING_BRACKET.search(text):
+            from_json(text[bracket.start() :])
     except ValueError as error:
         return f"it is not valid JSON ({error})"
     return "it holds no JSON answer"

@@ -10,7 +10,7 @@ from runner.messages import Attachment, Message
 from runner.models.litellm_backend import LiteLLMBackend
 from runner.models.openai_backend import DirectBackend
 from runner.models.prices import listed_price
-from runner.models.prompt_caching import marked_messages
+from runner.models.prompt_caching import choose_cache_breakpoints
 from runner.models.protocol import Model, Request, Tokens
 from runner.models.token_estimate import request_tokens
 from tests.models.providers import PRICE, QUESTION, anthropic, exchange, gemini, openai, plain
@@ -19,7 +19,7 @@ from tests.project import said
 pytestmark = pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier", "ignore::DeprecationWarning:litellm")
 
 CLAUDE, ROUTED = "anthropic/claude-haiku-4-5", "openrouter/anthropic/claude-haiku-4.5"
-SPEAKS = {
+REPLY_FORMATS = {
     "openai/gpt-4o-mini": openai,
     "deepseek/deepseek-chat": openai,
     ROUTED: openai,
@@ -51,13 +51,17 @@ def agent_replies(speak):
     return [*steps, speak('{"price": 5}')]
 
 
-def bare(value):
-    """Without markers, which are no part of what is cached. Nor is it whether a text stands in a block."""
+def strip_markers(value):
+    """Remove markers and unwrap single text blocks. Neither affects what is cached."""
     if isinstance(value, list):
-        parts = [bare(part) for part in value]
+        parts = [strip_markers(part) for part in value]
         return parts[0]["text"] if len(parts) == 1 and parts[0].get("type") == "text" else parts
     if isinstance(value, dict):
-        return {key: part if key == "required" else bare(part) for key, part in value.items() if key != "cache_control"}
+        return {
+            key: part if key == "required" else strip_markers(part)
+            for key, part in value.items()
+            if key != "cache_control"
+        }
     return value
 
 
@@ -75,19 +79,19 @@ def markers(model):
 
 def assert_each_extends_the_last(requests, *changing):
     for earlier, later in pairwise(requests):
-        old, new = ([json.dumps(bare(message)) for message in conversation(body)] for body in (earlier, later))
+        old, new = ([json.dumps(strip_markers(message)) for message in conversation(body)] for body in (earlier, later))
         assert new[: len(old)] == old and len(new) > len(old)
         for key in {*earlier, *later} - {"messages", "contents", "system", "tool_choice", "toolConfig", *changing}:
             assert json.dumps(earlier.get(key)) == json.dumps(later.get(key)), key
 
 
-@pytest.mark.parametrize("name", SPEAKS)
+@pytest.mark.parametrize("name", REPLY_FORMATS)
 def test_an_agents_requests_start_alike_also_across_a_resume(project, model, name):
-    model.says(*agent_replies(SPEAKS[name]))
+    model.says(*agent_replies(REPLY_FORMATS[name]))
     assert project.run(on(model, name, AGENT), budget={"model_calls": 2}).status == "limit"
     assert runner.resume("last", budget={"model_calls": 4}).output == {"price": 5}
     assert len(model.requests) == 4 and "look" in json.dumps(model.requests[-1]["tools"])
-    grammar = ["response_format"] * name.startswith("openai/")  # any server but OpenAI's: it is no part of the prompt
+    grammar = ["response_format"] if name.startswith("openai/") else []  # Only OpenAI itself puts it in the prompt.
     assert_each_extends_the_last(model.requests, *grammar)
 
 
@@ -100,14 +104,14 @@ def test_openai_itself_gets_no_schema_on_the_last_step(project, model, monkeypat
 
 @both_claudes
 def test_an_agent_marks_what_its_next_step_sends_again(project, model, name):
-    model.says(*agent_replies(SPEAKS[name]))
+    model.says(*agent_replies(REPLY_FORMATS[name]))
     project.output(on(model, name, AGENT))
     assert markers(model) == [[0, 1], [0, 1, 3], [0, 3, 5], [0]]
 
 
 @both_claudes
 def test_a_history_is_marked_at_its_end(project, model, name):
-    model.answers(lambda body: SPEAKS[name]("Yes."))
+    model.answers(lambda body: REPLY_FORMATS[name]("Yes."))
     project.output(on(model, name, CHAT))
     assert markers(model) == [[], [1], [3]]
     assert_each_extends_the_last(model.requests)
@@ -116,21 +120,21 @@ def test_a_history_is_marked_at_its_end(project, model, name):
 @both_claudes
 @pytest.mark.parametrize(("examples", "marked"), [("[]", []), ("[{user: One, assistant: {n: 1}}]", [2])])
 def test_neither_a_prompt_nor_its_repair_is_marked(project, model, name, examples, marked):
-    model.says(SPEAKS[name]("Two."), SPEAKS[name]('{"n": 2}'))
+    model.says(REPLY_FORMATS[name]("Two."), REPLY_FORMATS[name]('{"n": 2}'))
     project.output(on(model, name, f"nodes: {{count: {{prompt: Two, examples: {examples}, returns: {{n: integer}}}}}}"))
     assert markers(model) == [marked, marked]
 
 
 @both_claudes
 def test_markers_can_be_switched_off(project, model, name):
-    model.says(*agent_replies(SPEAKS[name]))
+    model.says(*agent_replies(REPLY_FORMATS[name]))
     project.output(on(model, name, AGENT, params={"cache_control": None}))
     assert "cache_control" not in json.dumps(model.requests)
 
 
 @pytest.mark.parametrize(("backend", "name"), [(LiteLLMBackend, CLAUDE), (DirectBackend, ROUTED)])
 def test_a_marker_comes_after_the_attachments(project, model, backend, name):
-    model.says(SPEAKS[name]("Yes."))
+    model.says(REPLY_FORMATS[name]("Yes."))
     message = Message("user", "Look.", files=(Attachment("a.png", "image/png", "", b"png"),))
     exchange(backend(), Model(name, model.server.url, "sk-test"), Request((message,), (PRICE,)))
     assert ["cache_control" in part for part in said(model.requests[0])] == [False, True]
@@ -139,8 +143,8 @@ def test_a_marker_comes_after_the_attachments(project, model, backend, name):
 @pytest.mark.parametrize(
     "name", ["openai/claude-haiku-4-5", "gemini/gemini-2.5-flash", "bedrock/anthropic.claude-3-sonnet-20240229-v1:0"]
 )
-def test_no_marker_goes_where_it_may_be_refused(name):
-    assert marked_messages(Model(name), Request((QUESTION,), (PRICE,))) == []
+def test_no_marker_goes_where_it_may_be_rejected(name):
+    assert choose_cache_breakpoints(Model(name), Request((QUESTION,), (PRICE,))) == []
 
 
 def test_bedrock_gets_cache_points_and_its_counts_are_read(project, model):
@@ -153,7 +157,7 @@ def test_bedrock_gets_cache_points_and_its_counts_are_read(project, model):
     assert "cachePoint" in said(model.requests[0])[-1]
 
 
-def writing(speak):
+def with_cache_writes(speak):
     """The usual reply, with 6 of its 10 uncached tokens written to the cache."""
 
     def answer(seen):
@@ -174,7 +178,7 @@ def writing(speak):
     ("backend", "name"), [(DirectBackend, ROUTED), (LiteLLMBackend, ROUTED), (LiteLLMBackend, CLAUDE)]
 )
 def test_reads_and_writes_are_counted(project, model, backend, name, streamed):
-    model.says(writing(SPEAKS[name]))
+    model.says(with_cache_writes(REPLY_FORMATS[name]))
     reply = exchange(backend(), Model(name, model.server.url, "sk-test"), on_text=[].append if streamed else None)
     assert reply.tokens == Tokens(30, 7, 20, 6)
 
@@ -190,7 +194,7 @@ def test_reads_and_writes_are_counted(project, model, backend, name, streamed):
     ],
 )
 def test_each_kind_of_token_has_its_own_price(project, model, name, settings, millionths):
-    model.says(writing(SPEAKS[name]))
+    model.says(with_cache_writes(REPLY_FORMATS[name]))
     project.output(on(model, name, HELLO, **settings))
     assert project.events("model.replied")[0]["usd"] == pytest.approx(millionths / 1e6)
 
@@ -199,10 +203,10 @@ def test_a_budget_holds_where_all_input_is_written_to_the_cache(project, model):
     prompt = "1234567890" * 100
     sent = request_tokens(Request((Message("user", prompt),)))
 
-    def dearest(seen):
+    def most_expensive(seen):
         usage = {"input_tokens": 0, "cache_creation_input_tokens": sent, "output_tokens": seen.body["max_tokens"]}
         return plain(json.loads(anthropic("Yes.")(seen).blocks[0]) | {"usage": usage})
 
-    model.says(dearest)
+    model.says(most_expensive)
     result = project.run(on(model, CLAUDE, f"nodes: {{long: {{prompt: '{prompt}'}}}}"), budget={"usd": 0.002})
     assert 0.002 - listed_price(CLAUDE).output / 1e6 <= result.usage.usd <= 0.002

@@ -1,5 +1,6 @@
-"""The providers on the direct path, each held to what LiteLLM does for it."""
+"""Compares the direct backend with LiteLLM, for each OpenAI-compatible provider."""
 
+import asyncio
 import os
 from dataclasses import replace
 from importlib.util import find_spec
@@ -9,27 +10,26 @@ import pytest
 
 from runner.litellm_setup import load_litellm
 from runner.messages import Attachment, Message, ToolCall
-from runner.models.compatible_format import Dialect
 from runner.models.litellm_backend import LiteLLMBackend
 from runner.models.openai_backend import DirectBackend
-from runner.models.openai_compatible import goes_direct, providers
-from runner.models.prices import listed_price, takes_schema
+from runner.models.openai_compatible import CompatibleAdapter, goes_direct, load_providers
+from runner.models.prices import listed_price, supports_schema
 from runner.models.protocol import Model, ModelError, Request, Tokens
 from tests.models.providers import ASK, PRICE, PRODUCT, QUESTION, exchange, openai, serving
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier", "ignore::DeprecationWarning:litellm")
-every_provider = pytest.mark.parametrize("prefix", providers())
+every_provider = pytest.mark.parametrize("prefix", load_providers())
 
 CALLED = Message("assistant", "", (ToolCall("c1", "price", '{"product": "펜"}'),))
-TALK = (Message("system", "Be brief."), QUESTION, CALLED, Message("tool", "5", call_id="c1"))
-PICTURE = Message("user", "Look.", files=(Attachment("a.png", "image/png", "", b"png"),))
+CONVERSATION = (Message("system", "Be brief."), QUESTION, CALLED, Message("tool", "5", call_id="c1"))
+IMAGE = Message("user", "Look.", files=(Attachment("a.png", "image/png", "", b"png"),))
 REQUESTS = (
     Request((QUESTION,), max_tokens=50),
     Request((QUESTION,), schema=PRODUCT),
-    Request(TALK, (PRICE,), schema=PRODUCT, step=2),
-    Request(TALK, (PRICE,), may_call=False, schema=PRODUCT, step=2),
-    Request((*TALK, Message("assistant", "Five."), QUESTION)),
-    Request((PICTURE,)),
+    Request(CONVERSATION, (PRICE,), schema=PRODUCT, step=2),
+    Request(CONVERSATION, (PRICE,), may_call=False, schema=PRODUCT, step=2),
+    Request((*CONVERSATION, Message("assistant", "Five."), QUESTION)),
+    Request((IMAGE,)),
 )
 PARAMS = {"top_p": 0.9, "top_k": 5, "min_p": 0.1, "stop": ["END"], "repetition_penalty": 1.1}
 HELLO = "nodes: {hello: {prompt: Say hello.}}"
@@ -49,34 +49,54 @@ def server(monkeypatch):
         yield server
 
 
-def outcome(server, backend, model, request=ASK, streamed=False):
-    """What was sent, and what was made of the reply."""
-    reply = exchange(backend(), model, request, [].append if streamed else None)
+async def send(server, backend, model, request, streamed):
+    """Return the path, key and body that were sent, and the parsed reply."""
+    client = backend()
+    try:
+        await client.prepare(model)
+        reply = await client.send(model, request, [].append if streamed else None)
+    finally:
+        await client.close()
     seen = server.seen[-1]
     body = {key: value for key, value in seen.body.items() if value is not False}
     body["messages"] = [{key: value for key, value in one.items() if value is not None} for one in body["messages"]]
     return seen.path, seen.headers["Authorization"], body, reply
 
 
-def assert_same(server, model, request=ASK, streamed=False):
-    ours, theirs = (outcome(server, backend, model, request, streamed) for backend in (DirectBackend, LiteLLMBackend))
+def outcome(server, backend, model, request=ASK, streamed=False):
+    return asyncio.run(send(server, backend, model, request, streamed))
+
+
+async def assert_same(server, model, request=ASK, streamed=False):
+    ours = await send(server, DirectBackend, model, request, streamed)
+    theirs = await send(server, LiteLLMBackend, model, request, streamed)
     if model.name.startswith("openrouter/"):
         del theirs[2]["usage"]  # asks for what every reply has
-    for tool in ours[2].get("tools", ()) if model.name.startswith("hosted_vllm/") else ():
-        tool["function"]["parameters"].pop("additionalProperties", None)  # LiteLLM drops it, and vLLM takes it
+    if model.name.startswith("hosted_vllm/"):
+        for tool in ours[2].get("tools", ()):
+            tool["function"]["parameters"].pop("additionalProperties", None)  # LiteLLM drops it, and vLLM takes it
     assert ours == theirs
 
 
+@pytest.fixture(scope="module")
+def listed_models():
+    """Add a model of each provider to LiteLLM's table. For an unlisted one, it rejects tools or drops images."""
+    features = {"mode": "chat", "supports_function_calling": True, "supports_vision": True}
+    with pytest.MonkeyPatch.context() as patch:
+        for prefix in load_providers():
+            patch.setitem(load_litellm().model_cost, f"{prefix}/maker/model", {"litellm_provider": prefix, **features})
+        yield
+
+
 @every_provider
-def test_requests_and_replies_are_litellms(server, prefix, monkeypatch):
+def test_requests_and_replies_are_litellms(server, prefix, listed_models):
     name = f"{prefix}/maker/model"
-    known = {"litellm_provider": prefix, "mode": "chat", "supports_function_calling": True, "supports_vision": True}
-    monkeypatch.setitem(load_litellm().model_cost, name, known)  # else it refuses tools, or drops pictures
     model = Model(name, f"{server.url}/v1", "sk-own", 0.5, PARAMS)
     assert goes_direct(model)
-    for request in REQUESTS:
-        assert_same(server, model, request)
-    assert_same(server, model, REQUESTS[2], streamed=True)
+    with asyncio.Runner() as loop:  # One loop for all, because LiteLLM builds a new HTTP client for each loop.
+        for request in REQUESTS:
+            loop.run(assert_same(server, model, request))
+        loop.run(assert_same(server, model, REQUESTS[2], streamed=True))
 
 
 @pytest.mark.parametrize(
@@ -84,7 +104,7 @@ def test_requests_and_replies_are_litellms(server, prefix, monkeypatch):
 )
 @pytest.mark.parametrize("streamed", [False, True])
 def test_a_listed_model_gets_its_schema(server, name, streamed):
-    assert takes_schema(name)
+    assert supports_schema(name)
     server.script(openai('{"product": "pen"}'))
     model = Model(name, server.url, "sk-own")
     ours, theirs = (outcome(server, way, model, REQUESTS[1], streamed) for way in (DirectBackend, LiteLLMBackend))
@@ -95,7 +115,7 @@ def test_a_listed_model_gets_its_schema(server, name, streamed):
 
 @every_provider
 def test_addresses_and_variables_are_litellms(server, prefix, monkeypatch):
-    provider, name = providers()[prefix], f"{prefix}/maker/model"
+    provider, name = load_providers()[prefix], f"{prefix}/maker/model"
     if prefix == "openrouter":  # LiteLLM looks its address up only as it sends
         assert f'"{provider.url}"' in Path(find_spec("litellm").origin).with_name("main.py").read_text()
     else:
@@ -115,7 +135,7 @@ def test_addresses_and_variables_are_litellms(server, prefix, monkeypatch):
 @pytest.mark.parametrize("name", ["openrouter/auto", "openrouter/openrouter/auto", "groq/groq/compound"])
 @pytest.mark.parametrize("path", ["", "/v1/chat/completions"])
 def test_odd_names_and_addresses(server, name, path):
-    assert_same(server, Model(name, server.url + path, "sk-own"))
+    asyncio.run(assert_same(server, Model(name, server.url + path, "sk-own")))
 
 
 def test_openrouter_is_told_of_the_app_only_where_the_user_names_one(server, monkeypatch):
@@ -154,7 +174,7 @@ def test_what_litellm_transforms_stays_with_it(model):
 )
 def test_a_missing_setting_is_named(server, name, words):
     with pytest.raises(ModelError, match=words):
-        Dialect(Model(name))
+        CompatibleAdapter(Model(name))
 
 
 def test_an_own_server_needs_no_key_and_never_gets_openais(server, monkeypatch):

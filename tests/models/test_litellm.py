@@ -17,7 +17,7 @@ from tests.models import providers
 from tests.models.providers import ASK, HANG_UP, PRICE, PRODUCT, QUESTION, anthropic, gemini, openai, plain, stream
 
 OPENAI, CLAUDE, GEMINI = "openai/gpt-4o-mini", "anthropic/claude-haiku-4-5", "gemini/gemini-3.5-flash"
-SPEAKS = {OPENAI: openai, CLAUDE: anthropic, GEMINI: gemini}
+REPLY_FORMATS = {OPENAI: openai, CLAUDE: anthropic, GEMINI: gemini}
 CALLS = [("price", {"product": "펜"}), ("price", {"product": "ink"})]
 THINKING = [
     {"type": "thinking", "thinking": "Look it up.", "signature": "Zmlyc3Q="},
@@ -27,8 +27,8 @@ THINKING = [
 SIGNATURE = "c2lnbmVkIGJ5IEdlbWluaQ=="
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier", "ignore::DeprecationWarning:litellm")
-every_provider = pytest.mark.parametrize("name", SPEAKS)
-both_ways = pytest.mark.parametrize("streamed", [False, True], ids=["plain", "streamed"])
+every_provider = pytest.mark.parametrize("name", REPLY_FORMATS)
+plain_and_streamed = pytest.mark.parametrize("streamed", [False, True], ids=["plain", "streamed"])
 
 
 @pytest.fixture
@@ -57,9 +57,9 @@ def after(reply, **settings):
 
 
 @every_provider
-@both_ways
+@plain_and_streamed
 def test_text_calls_and_tokens(server, name, streamed):
-    server.script(SPEAKS[name]("잠깐만요.", CALLS))
+    server.script(REPLY_FORMATS[name]("잠깐만요.", CALLS))
     reply = ask(server, name, Request((QUESTION,), (PRICE,)), streamed)
     assert reply.message.content == "잠깐만요."
     assert [(call.name, json.loads(call.arguments)) for call in reply.message.calls] == CALLS
@@ -67,16 +67,16 @@ def test_text_calls_and_tokens(server, name, streamed):
 
 
 @pytest.mark.parametrize(("name", "finish"), [(OPENAI, "length"), (CLAUDE, "max_tokens"), (GEMINI, "MAX_TOKENS")])
-@both_ways
+@plain_and_streamed
 def test_cut_off(server, name, finish, streamed):
-    server.script(SPEAKS[name]("Once upon", finish=finish))
+    server.script(REPLY_FORMATS[name]("Once upon", finish=finish))
     assert ask(server, name, ASK, streamed).cut_off
 
 
 @pytest.mark.parametrize(("name", "finish"), [(OPENAI, "content_filter"), (CLAUDE, "refusal"), (GEMINI, "SAFETY")])
-@both_ways
-def test_a_refusal_is_final(server, name, finish, streamed):
-    server.script(SPEAKS[name]("I", finish=finish))
+@plain_and_streamed
+def test_a_declined_request_is_not_retried(server, name, finish, streamed):
+    server.script(REPLY_FORMATS[name]("I", finish=finish))
     error = failure(server, name, ASK, streamed)
     assert "declined" in str(error) and not error.transient
 
@@ -96,7 +96,7 @@ def test_settings_and_files_reach_anthropic(server):
     assert server.seen[0].headers["x-api-key"] == "sk-test"
 
 
-@both_ways
+@plain_and_streamed
 def test_thinking_blocks_go_back_to_anthropic(server, streamed):
     server.script(anthropic("Wait.", CALLS, thinking=THINKING), anthropic("ok"))
     reply = ask(server, CLAUDE, Request((QUESTION,), (PRICE,)), streamed)
@@ -107,7 +107,7 @@ def test_thinking_blocks_go_back_to_anthropic(server, streamed):
     assert [block.get("id") for block in blocks[3:]] == [None, "own_0", "own_1"]
 
 
-@both_ways
+@plain_and_streamed
 def test_signatures_go_back_to_gemini_by_position(server, streamed):
     server.script(gemini("Wait.", CALLS, signature=SIGNATURE), gemini("ok"))
     reply = ask(server, GEMINI, Request((QUESTION,), (PRICE,)), streamed)
@@ -116,7 +116,7 @@ def test_signatures_go_back_to_gemini_by_position(server, streamed):
     assert [part.get("thoughtSignature") for part in server.body["contents"][1]["parts"]] == [None, SIGNATURE, None]
 
 
-@both_ways
+@plain_and_streamed
 def test_a_signature_on_text_goes_back_to_gemini(server, streamed):
     server.script(gemini("Five.", signature=SIGNATURE))
     reply = ask(server, GEMINI, ASK, streamed)
@@ -127,14 +127,14 @@ def test_a_signature_on_text_goes_back_to_gemini(server, streamed):
 @pytest.mark.parametrize(("first", "second"), [(CLAUDE, GEMINI), (CLAUDE, OPENAI), (GEMINI, CLAUDE), (GEMINI, OPENAI)])
 def test_a_fallback_gets_the_calls_without_the_signatures(server, first, second):
     signed = anthropic("", CALLS, thinking=THINKING) if first == CLAUDE else gemini("", CALLS, signature=SIGNATURE)
-    server.script(signed, SPEAKS[second]("ok"))
+    server.script(signed, REPLY_FORMATS[second]("ok"))
     assert ask(server, second, after(ask(server, first))).message.content == "ok"
     sent = json.dumps(server.body)
     assert "ink" in sent
     assert not [secret for secret in (SIGNATURE, "Zmlyc3Q=", "aGlkZGVu", "Look it up.") if secret in sent]
 
 
-BOTCHED = (
+MALFORMED_CALL = (
     QUESTION,
     Message("assistant", "", (ToolCall("functions.price:0", "price", '{"product": '),)),
     Message("tool", "That is not JSON.", call_id="functions.price:0"),
@@ -144,7 +144,7 @@ BOTCHED = (
 @pytest.mark.parametrize("tools", [(), (PRICE,)], ids=["no tools", "tools"])
 def test_anthropic_takes_earlier_calls_and_may_not_call(server, tools):
     server.script(anthropic("ok"))
-    ask(server, CLAUDE, Request(BOTCHED, tools, may_call=not tools, schema=PRODUCT))
+    ask(server, CLAUDE, Request(MALFORMED_CALL, tools, may_call=not tools, schema=PRODUCT))
     (call,), (result,) = (message["content"] for message in server.body["messages"][1:])
     assert (call["input"], call["id"], result["tool_use_id"]) == ({}, "functions_price_0", "functions_price_0")
     assert [tool["name"] for tool in server.body["tools"]] == ["price"]
@@ -154,7 +154,7 @@ def test_anthropic_takes_earlier_calls_and_may_not_call(server, tools):
 @pytest.mark.parametrize("tools", [(), (PRICE,)], ids=["no tools", "tools"])
 def test_gemini_takes_earlier_calls_and_may_not_call(server, tools):
     server.script(gemini("ok"))
-    ask(server, GEMINI, Request(BOTCHED, tools, may_call=not tools, schema=PRODUCT))
+    ask(server, GEMINI, Request(MALFORMED_CALL, tools, may_call=not tools, schema=PRODUCT))
     (call,), (result,) = (content["parts"] for content in server.body["contents"][1:])
     assert call["function_call"]["name"] == result["function_response"]["name"] == "price"
     assert call["thoughtSignature"], "Gemini 3 refuses a call without at least the documented placeholder"
@@ -167,7 +167,7 @@ def test_a_provider_that_cannot_forbid_calls_still_answers(server):
     usage = {"inputTokens": 3, "outputTokens": 1, "totalTokens": 4}
     server.script(plain({"output": {"message": message}, "stopReason": "end_turn", "usage": usage}))
     name, params = "bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0", {"aws_region_name": "us-east-1"}
-    assert ask(server, name, Request(BOTCHED), params=params).message.content == "ok"
+    assert ask(server, name, Request(MALFORMED_CALL), params=params).message.content == "ok"
     assert len(server.seen) == 1
 
 
@@ -175,7 +175,7 @@ def test_a_provider_that_cannot_forbid_calls_still_answers(server):
     ("name", "field"), [(OPENAI, "json_schema"), (CLAUDE, "json_schema"), (GEMINI, "response_json_schema")]
 )
 def test_a_schema_goes_to_models_that_take_one(server, name, field):
-    server.script(SPEAKS[name]('{"product": "pen"}'))
+    server.script(REPLY_FORMATS[name]('{"product": "pen"}'))
     schema = deepcopy(PRODUCT)
     assert ask(server, name, Request((QUESTION,), schema=schema)).message.content == '{"product": "pen"}'
     assert field in json.dumps(server.body) and schema == PRODUCT
@@ -187,7 +187,7 @@ def test_no_schema_goes_to_an_unlisted_model(server):
     assert "response_format" not in server.body
 
 
-@both_ways
+@plain_and_streamed
 def test_a_forced_tool_comes_back_as_text(server, streamed):
     server.script(anthropic(calls=[("json_tool_call", {"any": 1})]))
     reply = ask(server, CLAUDE, Request((QUESTION,), schema={"type": "object", "additionalProperties": True}), streamed)
@@ -196,7 +196,7 @@ def test_a_forced_tool_comes_back_as_text(server, streamed):
 
 
 @every_provider
-@both_ways
+@plain_and_streamed
 @pytest.mark.parametrize(("status", "transient"), [(400, False), (404, False), (422, False), (429, True), (503, True)])
 def test_an_error_takes_one_request(server, name, streamed, status, transient):
     server.script(plain({"error": {"message": "Not now."}}, status, Retry_After="3"))
@@ -206,7 +206,7 @@ def test_an_error_takes_one_request(server, name, streamed, status, transient):
 
 
 @every_provider
-@both_ways
+@plain_and_streamed
 def test_lost_connections_are_transient(server, name, streamed):
     server.script(HANG_UP)
     assert failure(server, name, ASK, streamed).transient
@@ -217,7 +217,7 @@ def test_lost_connections_are_transient(server, name, streamed):
 
 
 @every_provider
-@both_ways
+@plain_and_streamed
 def test_a_web_page_is_transient(server, name, streamed):
     server.script(plain("<html><title>Chat</title></html>"))
     assert failure(server, name, ASK, streamed).transient
@@ -243,7 +243,7 @@ def test_a_broken_stream_is_transient(server, name, events, reason):
     assert error.transient and reason in str(error)
 
 
-@both_ways
+@plain_and_streamed
 def test_overflow(server, streamed):
     detail = {"type": "invalid_request_error", "message": "prompt is too long: 210000 tokens > 200000 maximum"}
     server.script(plain({"type": "error", "error": detail}, 400))
@@ -285,7 +285,7 @@ def test_a_compatible_server_needs_no_key(server, monkeypatch):
     assert ask(server, "openai/fake", base_url=None, api_key=None).message.content == "ok"
 
 
-@both_ways
+@plain_and_streamed
 def test_ollama_gets_one_request(server, monkeypatch, streamed):
     monkeypatch.setenv("OLLAMA_API_BASE", server.url)
     message = {"role": "assistant", "content": "ok"}

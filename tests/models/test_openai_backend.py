@@ -12,13 +12,12 @@ from functools import partial
 import pytest
 
 from runner.messages import Attachment, Message, ToolCall
-from runner.models import openai_backend
-from runner.models.openai_backend import DirectBackend
+from runner.models.openai_backend import DirectBackend, OpenAIAdapter
 from runner.models.protocol import Model, ModelError, Reply, Request, Tokens
 from tests.models import providers
 from tests.models.providers import ASK, PRICE, PRODUCT, QUESTION, chunk, completion, openai, plain, raw_stream, stream
 
-both_ways = pytest.mark.parametrize("streamed", [False, True], ids=["plain", "streamed"])
+plain_and_streamed = pytest.mark.parametrize("streamed", [False, True], ids=["plain", "streamed"])
 
 
 @pytest.fixture(autouse=True)
@@ -51,13 +50,13 @@ def test_a_bare_request(server):
     assert "Authorization" not in seen.headers
 
 
-def test_params_go_over_the_settings(server):
+def test_params_override_the_settings(server):
     request = Request((QUESTION,), schema=PRODUCT, max_tokens=9)
     ask(server, request, temperature=0, params={"seed": 1, "response_format": None, "messages": []})
     assert server.body == {"model": "org/fake", "messages": [], "temperature": 0, "max_tokens": 9, "seed": 1}
 
 
-def test_the_model_goes_before_the_environment(server, monkeypatch):
+def test_the_model_overrides_the_environment(server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/env/?version=1")
     monkeypatch.setenv("OPENAI_API_KEY", " sk-env\n")
     ask(server, base_url=None)
@@ -85,24 +84,22 @@ def test_a_login_in_the_url_is_sent_and_not_shown(server):
 )
 def test_only_openai_gets_its_newer_name_for_the_limit(url, key):
     model = Model("openai/x", url, "sk-own")
-    assert (
-        openai_backend._route_to(model).dialect.body(model, Request((QUESTION,), max_tokens=9), stream=False)[key] == 9
-    )
+    assert OpenAIAdapter(model).build_body(model, Request((QUESTION,), max_tokens=9), stream=False)[key] == 9
 
 
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
         ({}, "set OPENAI_API_KEY"),
-        ({"api_key": "sk-secret\nmore"}, "the `api_key` of `openai/x` holds a line break"),
+        ({"api_key": "sk-secret\nmore"}, "the `api_key` of `openai/x` contains a line break"),
         ({"api_key": "sk-secret키"}, "copy the key again"),
         *(
-            ({"base_url": url}, "the `base_url` of `openai/x` is no http(s) URL")
+            ({"base_url": url}, "the `base_url` of `openai/x` is not an http(s) URL")
             for url in ("localhost:80", "ftp://me:secret@h", "http://", "http://h:port", "http://[", "http://a b/v1")
         ),
     ],
 )
-def test_prepare_finds_slips(settings, words):
+def test_prepare_finds_invalid_settings(settings, words):
     with pytest.raises(ModelError) as caught:
         asyncio.run(DirectBackend().prepare(Model("openai/x", **settings)))
     assert words in str(caught.value) and "secret" not in str(caught.value) and not caught.value.transient
@@ -166,31 +163,31 @@ def test_a_schema_is_sent_only_for_an_object_that_has_to_come_next(server):
     assert ["response_format" in seen.body for seen in server.seen] == [False, False, True]
 
 
-@both_ways
+@plain_and_streamed
 def test_text_calls_and_tokens(server, streamed):
     server.script(openai("잠깐만요.", [("price", {"product": "pen"}), ("price", {})]))
     calls = (ToolCall("call_0", "price", '{"product": "pen"}'), ToolCall("call_1", "price", "{}"))
     assert ask(server, ASK, streamed) == Reply(Message("assistant", "잠깐만요.", calls), Tokens(30, 7, 20))
 
 
-@both_ways
+@plain_and_streamed
 def test_cut_off(server, streamed):
     server.script(openai("Once upon", finish="length"))
     assert ask(server, ASK, streamed).cut_off
 
 
-@both_ways
+@plain_and_streamed
 @pytest.mark.parametrize(
     ("answer", "words"),
     [(openai(refusal="Not that."), "(Not that.)"), (openai("I", finish="content_filter"), "filter")],
 )
-def test_a_refusal_is_final(server, streamed, answer, words):
+def test_a_declined_request_is_not_retried(server, streamed, answer, words):
     server.script(answer)
     error = failure(server, ASK, streamed)
     assert words in str(error) and not error.transient
 
 
-@both_ways
+@plain_and_streamed
 def test_reasoning_goes_back_to_its_own_server_alone(server, streamed):
     server.script(openai("", [("price", {})], reasoning_content="Look it up."))
     request = Request((QUESTION, ask(server, ASK, streamed).message))
@@ -312,7 +309,7 @@ def test_a_broken_reply_is_transient(server, answer, words):
 
 
 @pytest.mark.parametrize(
-    ("status", "transient", "mend"),
+    ("status", "transient", "hint"),
     [
         (307, False, "`base_url`"),
         (400, False, "settings"),
@@ -322,10 +319,10 @@ def test_a_broken_reply_is_transient(server, answer, words):
         *((status, True, "`fallback`") for status in (408, 409, 500, 529)),
     ],
 )
-def test_statuses(server, status, transient, mend):
+def test_statuses(server, status, transient, hint):
     server.script(plain({"error": {"message": "Not\nnow."}}, status, Location="/elsewhere"))
     error = failure(server)
-    assert str(error).startswith(f"{server.url}/v1 answered {status} (Not now.); ") and mend in str(error)
+    assert str(error).startswith(f"{server.url}/v1 answered {status} (Not now.); ") and hint in str(error)
     assert (error.transient, error.too_long, error.retry_after, len(server.seen)) == (transient, False, None, 1)
 
 
@@ -369,7 +366,7 @@ def test_overflow(server, detail):
         assert error.too_long and not error.transient and detail["message"] in str(error)
 
 
-def test_a_refused_response_format_names_the_way_out(server):
+def test_a_rejected_response_format_names_the_fix(server):
     server.script(plain({"error": {"message": "This response_format type is unavailable now"}}, 400))
     assert "`params: {response_format: null}`" in str(failure(server, Request((QUESTION,), schema=PRODUCT)))
     assert "params" not in str(failure(server))
@@ -384,7 +381,7 @@ def test_a_long_message_is_cut_between_words(server):
 def test_a_stopped_server(server):
     url = providers.closed_url()
     error = failure(server, base_url=url.replace("//", "//me:secret@") + "/v1?key=secret")
-    assert str(error) == f"cannot reach {url}/v1 (Connection refused); start the server, or mend `base_url`"
+    assert str(error) == f"cannot reach {url}/v1 (Connection refused); start the server, or fix `base_url`"
     assert error.transient
 
 

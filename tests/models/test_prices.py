@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.models.prices import listed_price, output_limit, takes_schema
+from runner.models.prices import listed_price, output_limit, supports_schema
 from runner.models.protocol import Price
 
 MINI, HAIKU = Price(0.15, 0.6, 0.075), Price(1, 5, 0.1, 1.25)
@@ -42,8 +42,8 @@ def test_listed_models(name, price, limit):
         *("openai/fake", "gpt-4o-min", "", "openai/", ".*", "sample_spec", "search_context_cost_per_query"),
     ],
 )
-def test_no_price_is_made_up_or_borrowed(name):
-    assert (listed_price(name), output_limit(name), takes_schema(name)) == (None, None, False)
+def test_no_price_is_invented_or_borrowed(name):
+    assert (listed_price(name), output_limit(name), supports_schema(name)) == (None, None, False)
 
 
 def test_the_zero_of_a_paid_service_means_unknown(table):

@@ -12,7 +12,7 @@ def record(**fields):
 
 
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}
-WHOLES = {"type": "array", "items": {"type": "integer"}}
+INTEGERS = {"type": "array", "items": {"type": "integer"}}
 SCORE, NOTE, TEXTS = record(score=NUMBER), record(note=TEXT), {"type": "array", "items": TEXT}
 WRAPPINGS = [
     "%s",
@@ -29,11 +29,11 @@ WRAPPINGS = [
 
 @pytest.mark.parametrize("wrapping", WRAPPINGS)
 def test_value_is_found_however_it_is_wrapped(wrapping):
-    chance, pieces = random.Random(1), ["```", "```json\n", "{", "}", "[", "]", '"', "\\", "\n", "한", " ", "</think>"]
+    rng, pieces = random.Random(1), ["```", "```json\n", "{", "}", "[", "]", '"', "\\", "\n", "한", " ", "</think>"]
     for _ in range(200):
-        text = "".join(chance.choices(pieces, k=chance.randrange(6)))
-        schema, value = chance.choice([(NOTE, {"note": text}), (TEXTS, [text])])
-        reply = wrapping % json.dumps(value, ensure_ascii=False, indent=chance.choice([None, 2]))
+        text = "".join(rng.choices(pieces, k=rng.randrange(6)))
+        schema, value = rng.choice([(NOTE, {"note": text}), (TEXTS, [text])])
+        reply = wrapping % json.dumps(value, ensure_ascii=False, indent=rng.choice([None, 2]))
         assert parse_reply(reply, Schema(schema)) == (value, []), reply
 
 
@@ -56,10 +56,10 @@ def test_value_is_found_however_it_is_wrapped(wrapping):
         (SCORE, '{"score": 1} Once more: {"score": 1}', {"score": 1}),
         (TEXTS, 'As [1] says, ["a"] it is.', ["a"]),
         (TEXTS, 'As [1, 2] say, ["a"] it is.', ["a"]),
-        (WHOLES, "The answer is `[2, 5]`.", [2, 5]),
-        (WHOLES, "It is: [2].", [2]),
-        (WHOLES, "The answer is [].", []),
-        (WHOLES, "None match.\n[]\nSorry.", []),
+        (INTEGERS, "The answer is `[2, 5]`.", [2, 5]),
+        (INTEGERS, "It is: [2].", [2]),
+        (INTEGERS, "The answer is [].", []),
+        (INTEGERS, "None match.\n[]\nSorry.", []),
     ],
 )
 def test_value(schema, reply, value):
@@ -84,14 +84,14 @@ def test_value(schema, reply, value):
         (SCORE, '```json\n{"score": 1}\n```\nNo:\n```json\n{"score": 0}\n```', "several different answers"),
         (SCORE, 'Like {"score": 1}:\n```json\n{"score": "high"}\n```', '`score`: "high"'),
         (TEXTS, "- [ ] buy milk\n- [ ] buy eggs", "JSON"),
-        (WHOLES, "Refund [2, 5].\nNot eligible: [1, 3]", "several different answers"),
-        (WHOLES, "Refund [2] only.\nNot eligible: [1, 3]", "several different answers"),
-        (WHOLES, "I cannot answer; see [1].", "JSON"),
-        (WHOLES, "Sources:\n[1] A book", "JSON"),
+        (INTEGERS, "Refund [2, 5].\nNot eligible: [1, 3]", "several different answers"),
+        (INTEGERS, "Refund [2] only.\nNot eligible: [1, 3]", "several different answers"),
+        (INTEGERS, "I cannot answer; see [1].", "JSON"),
+        (INTEGERS, "Sources:\n[1] A book", "JSON"),
         (NUMBER, "about 5", 'not of type "number"'),
         (TEXTS, "[" * 50_000, "nested too deeply"),
     ],
     ids=lambda part: part[:40] if isinstance(part, str) else "",
 )
-def test_fault(schema, reply, words):
+def test_error(schema, reply, words):
     assert words in "".join(parse_reply(reply, Schema(schema))[1])
