@@ -1,1 +1,1 @@
-"""YAML in, checked workflow out. Nothing past this package sees raw YAML."""
+"""Parses YAML files into checked workflows. Code outside this package works with the parsed result."""

@@ -1,4 +1,8 @@
-"""The tools that come with the runner: their settings, and what they take and give."""
+"""The specs of the built-in tools: their settings, arguments and results.
+
+The docstrings are the help that editors show. The descriptions and schemas are sent to models, so rewording them
+changes request fingerprints.
+"""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -10,35 +14,39 @@ from runner.language.risk import Approval, Risk
 from runner.language.settings import Positive
 from runner.language.spec import Spec
 from runner.language.tools import Tool
+from runner.language.type_syntax import object_schema
 from runner.language.validation import Schema
 
-_TEXT, _MAYBE_TEXT = {"type": "string"}, {"type": ["string", "null"]}
-_BOOLEAN, _INTEGER = {"type": "boolean"}, {"type": "integer"}
+_STRING = {"type": "string"}
+_OPTIONAL_STRING = {"type": ["string", "null"]}
+_BOOLEAN = {"type": "boolean"}
+_INTEGER = {"type": "integer"}
 
 
-def _record(**fields: Json) -> dict[str, Json]:
-    required = [name for name, field in fields.items() if "default" not in field]
-    return {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
+def _object(**fields: Json) -> dict[str, Json]:
+    return object_schema(fields)
 
 
-def _list(item: Json) -> dict[str, Json]:
+def _array(item: Json) -> dict[str, Json]:
     return {"type": "array", "items": item}
 
 
-def _text(description: str) -> dict[str, Json]:
+def _non_empty_string(description: str) -> dict[str, Json]:
     return {"type": "string", "minLength": 1, "description": description}
 
 
-_PASSAGES = _list(_record(title=_TEXT, source=_TEXT, text=_TEXT))
+_PASSAGES = _array(_object(title=_STRING, source=_STRING, text=_STRING))
 _TOPIC = {"type": "string", "default": "", "description": "What the lesson is about."}
 
 
 class BuiltinTool(Tool):
     kind = "builtin"
     about: ClassVar[str]
-    """The description that a model sees, unless the file gives one."""
+    """The description that a model sees, unless the workflow sets one."""
     takes: ClassVar[dict[str, Json]]
+    """The JSON Schema of the arguments."""
     gives: ClassVar[dict[str, Json]]
+    """The JSON Schema of the result."""
     per_run: ClassVar[bool] = False
     """Whether it keeps data between runs. An isolated run, as in an evaluation, then gets an instance of its own."""
 
@@ -58,22 +66,23 @@ class WebSearchSettings(Spec):
     """Where to search."""
 
     provider: Text | None = None
-    """A search provider of LiteLLM, such as `tavily`, `brave` or `searxng`. By default RUNNER_SEARCH."""
+    """A LiteLLM search provider, such as `tavily`, `brave` or `searxng`. Defaults to RUNNER_SEARCH."""
     api_key: Text | None = None
-    """By default the provider's usual variable."""
+    """The API key. Defaults to the provider's usual environment variable."""
     base_url: Text | None = None
-    """The provider's address, where it is not the usual one."""
+    """The provider's URL, if it is not the default."""
     max_results: Positive = 5
-    """The most results of one search."""
+    """The maximum number of results per search."""
     offline: Text | None = None
-    """A folder of documents to search instead, with a notice, where no provider is set."""
+    """A folder of documents to search instead if no provider is set. The run then shows a notice."""
 
 
 class WebSearch(BuiltinTool):
     """Searches the web through a provider."""
 
     about = "Search the web. Gives passages with their sources."
-    takes, gives = _record(query=_text("What to search for.")), _PASSAGES
+    takes = _object(query=_non_empty_string("What to search for."))
+    gives = _PASSAGES
 
     builtin: Literal["web_search"]
     with_: WebSearchSettings = Field(default_factory=WebSearchSettings.model_construct, alias="with")
@@ -85,14 +94,15 @@ class FetchUrlSettings(Spec):
     """Which hosts may be read."""
 
     hosts: Names | None = None
-    """Only these hosts, which may then also be private ones. `*.example.com` covers its subdomains."""
+    """Allows only these hosts, which may be private. `*.example.com` matches its subdomains."""
 
 
 class FetchUrl(BuiltinTool):
-    """Reads a page as text. By default only public addresses."""
+    """Reads a web page as text. By default, only public addresses are allowed."""
 
     about = "Read a web page as text."
-    takes, gives = _record(url=_text("The page's address.")), _TEXT
+    takes = _object(url=_non_empty_string("The page's address."))
+    gives = _STRING
 
     builtin: Literal["fetch_url"]
     with_: FetchUrlSettings = Field(default_factory=FetchUrlSettings.model_construct, alias="with")
@@ -106,14 +116,15 @@ class SearchDocsSettings(Spec):
     folder: Text
     """A folder of text, Markdown, HTML and PDF files."""
     max_results: Positive = 5
-    """The most passages of one search."""
+    """The maximum number of passages per search."""
 
 
 class SearchDocs(BuiltinTool):
     """Finds ranked passages in a folder of documents."""
 
     about = "Search the documents. Gives passages with their sources, best first."
-    takes, gives = _record(query=_text("The words to look for.")), _PASSAGES
+    takes = _object(query=_non_empty_string("The words to look for."))
+    gives = _PASSAGES
 
     builtin: Literal["search_docs"]
     with_: SearchDocsSettings = Field(alias="with")
@@ -122,45 +133,52 @@ class SearchDocs(BuiltinTool):
 
 
 class SandboxSettings(Spec):
-    """The limits of sandboxed code."""
+    """Limits for sandboxed code."""
 
     seconds: Annotated[float, Field(gt=0)] = 10
     """How long the code may run. Running out of time is a result, not an error."""
     memory_mb: Annotated[int, Field(ge=64)] = 512
-    """How much memory it may take."""
+    """How much memory the code may use, in megabytes."""
     sandbox: Literal["auto", "bubblewrap", "portable"] = "auto"
-    """By default bubblewrap where it works, and else the portable sandbox, which runs a subset of Python."""
+    """Defaults to bubblewrap if it works, and otherwise to the portable sandbox, which runs a subset of Python."""
 
 
-class Sandboxed(BuiltinTool):
+class SandboxedTool(BuiltinTool):
     with_: SandboxSettings = Field(default_factory=SandboxSettings.model_construct, alias="with")
-    """The limits of the code."""
+    """Limits for the code."""
     risk: Risk = "safe"
 
 
-class RunPython(Sandboxed):
+class RunPython(SandboxedTool):
     """Runs Python code in a sandbox."""
 
     about = "Run Python code, with no network and no files. Gives what it prints."
-    takes, gives = _record(code=_text("The program.")), _record(ok=_BOOLEAN, output=_TEXT, error=_MAYBE_TEXT)
+    takes = _object(code=_non_empty_string("The program."))
+    gives = _object(ok=_BOOLEAN, output=_STRING, error=_OPTIONAL_STRING)
 
     builtin: Literal["run_python"]
 
 
-class RunTests(Sandboxed):
+class RunTests(SandboxedTool):
     """Runs tests of Python code in a sandbox."""
 
     about = "Run tests of Python code. Gives each test's expected and actual value."
-    takes = _record(
-        code=_text("The code under test."),
-        tests=_list(_text("One test, such as `assert add(1, 2) == 3`.")) | {"minItems": 1},
+    takes = _object(
+        code=_non_empty_string("The code under test."),
+        tests=_array(_non_empty_string("One test, such as `assert add(1, 2) == 3`.")) | {"minItems": 1},
     )
-    gives = _record(
+    gives = _object(
         passed=_BOOLEAN,
         passes=_INTEGER,
         failures=_INTEGER,
-        results=_list(
-            _record(test=_TEXT, passed=_BOOLEAN, expected=_MAYBE_TEXT, actual=_MAYBE_TEXT, error=_MAYBE_TEXT)
+        results=_array(
+            _object(
+                test=_STRING,
+                passed=_BOOLEAN,
+                expected=_OPTIONAL_STRING,
+                actual=_OPTIONAL_STRING,
+                error=_OPTIONAL_STRING,
+            )
         ),
     )
 
@@ -168,37 +186,39 @@ class RunTests(Sandboxed):
 
 
 class LessonSettings(Spec):
-    """Which lessons."""
+    """Which lessons to use."""
 
     collection: Text | None = None
-    """Tools with the same collection share their lessons. By default the workflow's name."""
+    """Tools with the same collection share their lessons. Defaults to the workflow's name."""
     last: Positive = 3
-    """How many lessons `recall` gives."""
+    """How many lessons `recall` returns."""
 
 
 class Lessons(BuiltinTool):
     per_run = True
 
     with_: LessonSettings = Field(default_factory=LessonSettings.model_construct, alias="with")
-    """Which lessons."""
+    """Which lessons to use."""
 
 
 class Recall(Lessons):
-    """Gives the last lessons that earlier runs kept."""
+    """Returns the latest lessons that earlier runs saved."""
 
     about = "Recall the latest lessons from earlier runs, oldest first."
-    takes, gives = _record(topic=_TOPIC), _list(_TEXT)
+    takes = _object(topic=_TOPIC)
+    gives = _array(_STRING)
 
     builtin: Literal["recall"]
     risk: Risk = "read"
 
 
 class Remember(Lessons):
-    """Keeps a lesson for later runs."""
+    """Saves a lesson for later runs."""
 
     about = "Keep a lesson for later runs."
     writes_internally = True
-    takes, gives = _record(lesson=_text("What to do differently next time."), topic=_TOPIC), _TEXT
+    takes = _object(lesson=_non_empty_string("What to do differently next time."), topic=_TOPIC)
+    gives = _STRING
 
     builtin: Literal["remember"]
     approval: Approval | None = "allow"

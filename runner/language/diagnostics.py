@@ -1,4 +1,4 @@
-"""Places in a file, and faults that point at them."""
+"""Source locations, and the errors and warnings that point at them."""
 
 import re
 import unicodedata
@@ -9,11 +9,15 @@ from typing import Self
 
 from runner.errors import InvalidError
 
-_SHOWN_WIDTH = 160
+_MAX_EXCERPT_LENGTH = 160
+_OPEN_TEMPLATE_TAG = r"\{[{%](?:(?![}%]\}).)*?"
+"""Matches `{{` or `{%`, and any text before the closing braces."""
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
+    """The name and the text of a file."""
+
     name: str
     text: str = field(repr=False)
 
@@ -24,59 +28,79 @@ class Source:
 
 @dataclass(frozen=True, slots=True)
 class SourceLocation:
-    """Lines and columns count from 0 here, and from 1 in print."""
+    """A position in a file. Lines and columns are stored from 0 and printed from 1."""
 
     source: Source
     line: int = 0
     column: int = 0
     last_line: int = 0
+    """The line on which the value that starts here ends."""
 
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line + 1}:{self.column + 1}"
 
-    def of_word(self, word: str, lines_down: int, unless_before: str) -> Self:
-        """Where `word` stands in the text that starts here, looking from `lines_down` on."""
+    @property
+    def line_text(self) -> str:
+        """The whole line, or an empty string past the end of the file."""
+        lines = self.source.lines
+        return lines[self.line] if self.line < len(lines) else ""
+
+    def find_word(self, word: str, line_offset: int, unless_before: str) -> Self:
+        """Return the location of `word` in the value that starts here, or this location if it is not found.
+
+        The search starts `line_offset` lines down and wraps around. It prefers a match inside template braces, and
+        skips any match that is followed by the regular expression `unless_before`.
+        """
         lines = self.source.lines[self.line : max(self.line, self.last_line) + 1]
-        whole = rf"(?<!\w){re.escape(word)}(?!\w|{unless_before})"
-        order = [*range(lines_down, len(lines)), *range(min(lines_down, len(lines)))]
-        for pattern in (r"\{[{%](?:(?![}%]\}).)*?" + f"({whole})", f"({whole})"):  # inside braces, else anywhere
-            for down in order:
-                if match := re.compile(pattern).search(lines[down], 0 if down else self.column):
-                    return replace(self, line=self.line + down, column=match.start(1))
+        offsets = list(range(len(lines)))
+        search_order = offsets[line_offset:] + offsets[:line_offset]
+        whole_word = rf"((?<!\w){re.escape(word)}(?!\w|{unless_before}))"
+        for pattern in (re.compile(_OPEN_TEMPLATE_TAG + whole_word), re.compile(whole_word)):
+            for offset in search_order:
+                start_column = self.column if offset == 0 else 0
+                if match := pattern.search(lines[offset], start_column):
+                    return replace(self, line=self.line + offset, column=match.start(1))
         return self
 
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """An error or a warning. It prints with an excerpt of its line, and a caret under its column."""
+
     location: SourceLocation
     message: str
     warning: bool = False
 
     def __str__(self) -> str:
-        head = f"{self.location}: {'warning: ' if self.warning else ''}{self.message}"
-        lines = self.location.source.lines
-        line = lines[self.location.line] if self.location.line < len(lines) else ""
+        label = "warning: " if self.warning else ""
+        heading = f"{self.location}: {label}{self.message}"
+        line = self.location.line_text
         if not line.strip():
-            return head
-        start = max(0, self.location.column - _SHOWN_WIDTH // 2)
-        shown = "".join(c if c.isprintable() else " " for c in line[start : start + _SHOWN_WIDTH])
-        indent = sum(_width(c) for c in shown[: self.location.column - start])
-        return f"{head}\n    {shown.rstrip()}\n    {' ' * indent}^"
+            return heading
+        start = max(0, self.location.column - _MAX_EXCERPT_LENGTH // 2)
+        excerpt = "".join(char if char.isprintable() else " " for char in line[start : start + _MAX_EXCERPT_LENGTH])
+        caret_indent = sum(_display_width(char) for char in excerpt[: self.location.column - start])
+        return f"{heading}\n    {excerpt.rstrip()}\n    {' ' * caret_indent}^"
 
 
-def _width(character: str) -> int:
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 0 if unicodedata.combining(character) else 1
+def _display_width(char: str) -> int:
+    if unicodedata.east_asian_width(char) in ("W", "F"):
+        return 2
+    return 0 if unicodedata.combining(char) else 1
 
 
-def in_order(faults: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """Top to bottom, and each once: an anchor's fault would otherwise show at each use."""
-    unique = {(f.location.source.name, f.location.line, f.location.column, f.message): f for f in faults}
+def sort_diagnostics(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Sort by location and drop duplicates. An error in a YAML anchor would otherwise appear once for each alias."""
+    unique = {}
+    for diagnostic in diagnostics:
+        location = diagnostic.location
+        unique[location.source.name, location.line, location.column, diagnostic.message] = diagnostic
     return [unique[key] for key in sorted(unique)]
 
 
 class FileError(InvalidError):
-    """Every fault of a file, and of the files that it uses."""
+    """A file is invalid. Holds all of its diagnostics, and those of the files that it uses."""
 
-    def __init__(self, faults: Iterable[Diagnostic]) -> None:
-        self.faults = in_order(faults)
-        super().__init__("\n".join(str(fault) for fault in self.faults if not fault.warning))
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.faults = sort_diagnostics(diagnostics)
+        super().__init__("\n".join(str(diagnostic) for diagnostic in self.faults if not diagnostic.warning))

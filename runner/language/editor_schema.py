@@ -1,4 +1,4 @@
-"""The JSON Schema of a workflow file, for editors. It is generated from the specs."""
+"""Generates the JSON Schemas in `schemas/`, which editors use for completion and help, from the specs."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,17 +7,19 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 
 from runner.json_data import Json
 from runner.language.builtins import BUILTINS
-from runner.language.field_docs import notes_of
+from runner.language.field_docs import read_field_docs
 from runner.language.nodes import NODE_KINDS
 from runner.language.spec import Spec
 from runner.language.templates import Count
 from runner.language.tool_kinds import TOOL_KINDS
-from runner.language.type_syntax import BASIC, KEYWORDS
+from runner.language.type_syntax import BASIC_TYPES, KEYWORDS
 from runner.language.validation import Schema
 from runner.language.workflow import Workflow
 
 
-class _ForEditors(GenerateJsonSchema):
+class _EditorSchemaGenerator(GenerateJsonSchema):
+    """Omits titles and nulls, and adds field docstrings, `x-` keys and string shorthands."""
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -25,59 +27,69 @@ class _ForEditors(GenerateJsonSchema):
         return self.generate_inner(schema["schema"])
 
     def default_schema(self, schema: Any) -> JsonSchemaValue:
-        inner, default = self.generate_inner(schema["schema"]), schema.get("default")
+        generated = self.generate_inner(schema["schema"])
+        default = schema.get("default")
         if default is None or isinstance(default, Schema):
-            return inner
-        return inner | {"default": default.root if isinstance(default, Count) else default}
+            return generated
+        return generated | {"default": default.root if isinstance(default, Count) else default}
 
     def model_schema(self, schema: Any) -> JsonSchemaValue:
-        generated = super().model_schema(schema)
-        for key, note in notes_of(schema["cls"]).items():
-            generated["properties"][key] = generated["properties"][key] | {"description": note}
-        return (
-            generated
-            | {"patternProperties": {"^x-": {}}}
-            | ({"type": ["object", "string"]} if schema["cls"].short else {})
-        )
+        spec_type = schema["cls"]
+        generated: JsonSchemaValue = super().model_schema(schema) | {"patternProperties": {"^x-": {}}}
+        properties = generated["properties"]
+        for key, description in read_field_docs(spec_type).items():
+            properties[key] = properties[key] | {"description": description}
+        if spec_type.short:
+            generated["type"] = ["object", "string"]
+        return generated
 
 
 def _ref(name: str) -> Json:
     return {"$ref": f"#/definitions/{name}"}
 
 
-def _one_of(kinds: Iterable[type[Spec]]) -> Json:
-    return {"anyOf": [_ref(kind.__name__) for kind in kinds]}
+def _any_of(spec_types: Iterable[type[Spec]]) -> Json:
+    return {"anyOf": [_ref(spec_type.__name__) for spec_type in spec_types]}
 
 
-def _linked(part: Json) -> Json:
-    """Resolves the links that the specs leave as `x-use`."""
-    if isinstance(part, dict):
-        return _ref(part["x-use"]) if "x-use" in part else {key: _linked(item) for key, item in part.items()}
-    return [_linked(item) for item in part] if isinstance(part, list) else part
+def _resolve_links(schema: Json) -> Json:
+    """Replace each `{"x-use": NAME}`, which specs write to refer to a definition, with a `$ref`."""
+    if isinstance(schema, list):
+        return [_resolve_links(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if "x-use" in schema:
+        return _ref(schema["x-use"])
+    return {key: _resolve_links(item) for key, item in schema.items()}
 
 
-def schema_of(root: type[Spec], *more: type[Spec]) -> dict[str, Json]:
+def schema_of(root: type[Spec], *extra_definitions: type[Spec]) -> dict[str, Json]:
+    """Return the JSON Schema of a file whose top level is `root`."""
     _, generated = models_json_schema(
-        [(kind, "validation") for kind in (root, *more)],
+        [(spec_type, "validation") for spec_type in (root, *extra_definitions)],
         ref_template="#/definitions/{model}",
-        schema_generator=_ForEditors,
+        schema_generator=_EditorSchemaGenerator,
     )
-    named = _linked(generated["$defs"])
-    return {"$schema": "http://json-schema.org/draft-07/schema#", **named.pop(root.__name__), "definitions": named}
+    definitions = _resolve_links(generated["$defs"])
+    root_schema = definitions.pop(root.__name__)
+    return {"$schema": "http://json-schema.org/draft-07/schema#", **root_schema, "definitions": definitions}
 
 
 def workflow_schema() -> dict[str, Json]:
-    tools = [*(kind for key, kind in TOOL_KINDS.items() if key != "builtin"), *BUILTINS.values()]
-    schema = schema_of(Workflow, *NODE_KINDS.values(), *tools)
-    named = schema["definitions"]
-    named |= {"Node": _one_of(NODE_KINDS.values()), "Tool": _one_of(tools)}
+    tool_types = [tool_type for kind, tool_type in TOOL_KINDS.items() if kind != "builtin"]
+    tool_types += BUILTINS.values()
+    schema = schema_of(Workflow, *NODE_KINDS.values(), *tool_types)
+    schema["definitions"] |= {"Node": _any_of(NODE_KINDS.values()), "Tool": _any_of(tool_types), "Type": _type_schema()}
+    return schema
+
+
+def _type_schema() -> Json:
     fields = {"type": "object", "additionalProperties": _ref("Type")}
     keywords: Json = {keyword: {} for keyword in KEYWORDS} | {"fields": fields, "properties": fields}
-    named["Type"] = {
-        "description": "A type's name, that name followed by `[]`, `{fields: ...}`, or a JSON Schema.",
+    return {
+        "description": "The name of a type, that name followed by `[]` for a list, `{fields: ...}`, or a JSON Schema.",
         "anyOf": [
-            {"type": "string", "examples": [*BASIC, "string[]"]},
+            {"type": "string", "examples": [*BASIC_TYPES, "string[]"]},
             {"type": "object", "properties": keywords, "additionalProperties": False},
         ],
     }
-    return schema

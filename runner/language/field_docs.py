@@ -1,4 +1,4 @@
-"""The text under each field of a spec. Pydantic can read these too, but would do so at every start."""
+"""Reads the docstring under each field of a spec, on demand. Pydantic can read them too, but does so at start-up."""
 
 import ast
 import inspect
@@ -8,14 +8,23 @@ from itertools import pairwise
 from pydantic import BaseModel
 
 
-def notes_of(kind: type[BaseModel]) -> dict[str, str]:
-    """By the key that a file uses."""
-    notes = {}
-    for base in reversed(kind.__mro__[: kind.__mro__.index(BaseModel)]):
-        match ast.parse(textwrap.dedent(inspect.getsource(base))).body:
-            case [ast.ClassDef(body=body)]:
-                for pair in pairwise(body):
-                    match pair:
-                        case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(note))):
-                            notes[name] = inspect.cleandoc(note)
-    return {field.alias or name: notes[name] for name, field in kind.model_fields.items()}
+def read_field_docs(model: type[BaseModel]) -> dict[str, str]:
+    """Return the docstring of each field, including inherited ones, by its YAML key."""
+    docs: dict[str, str] = {}
+    classes = model.__mro__[: model.__mro__.index(BaseModel)]
+    for base in reversed(classes):
+        docs |= _read_own_field_docs(base)
+    return {field.alias or name: docs[name] for name, field in model.model_fields.items()}
+
+
+def _read_own_field_docs(cls: type) -> dict[str, str]:
+    definition = ast.parse(textwrap.dedent(inspect.getsource(cls))).body[0]
+    assert isinstance(definition, ast.ClassDef)
+    docs = {}
+    for statements in pairwise(definition.body):
+        match statements:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(docstring))):
+                docs[name] = inspect.cleandoc(docstring)
+            case _:
+                pass
+    return docs

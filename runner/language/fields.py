@@ -1,4 +1,4 @@
-"""The kinds of value that a workflow file's keys hold."""
+"""The field types of specs. Each pairs a parser with the JSON Schema that editors see."""
 
 import math
 import re
@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, PlainValidator, ValidationInfo, WithJsonSc
 
 from runner.errors import InvalidError
 from runner.json_data import Json, to_text
-from runner.language.diagnostics import Diagnostic, FileError
-from runner.language.spec import ParseContext, ReportedError, reading_of, seen
+from runner.language.diagnostics import FileError
+from runner.language.spec import AlreadyReportedError, ParseContext, describe_value, get_context
 from runner.language.templates import Count, Template, Tree
 from runner.language.validation import Schema
 from runner.language.yaml_reader import Float, Map, Str, plain
@@ -18,139 +18,170 @@ from runner.language.yaml_reader import Float, Map, Str, plain
 if TYPE_CHECKING:
     from runner.language.workflow import Workflow
 
+_SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION = r"([0-9]*\.?[0-9]+) ?(ms|s|m|h|d|)"
+_MAX_SECONDS = 1e10
 
-def _compiled(text: str, reading: ParseContext, *, expression: bool = False) -> Template:
-    place = getattr(text, "location", reading.location)
+
+def _compile_template(text: str, context: ParseContext, *, expression: bool = False) -> Template:
+    """Compile `text`. If it is invalid, report that and return a placeholder of unknown type."""
+    location = getattr(text, "location", context.location)
     try:
-        return Template(text, place, expression=expression)
+        return Template(text, location, expression=expression)
     except FileError as error:
-        reading.faults.extend(error.faults)
-        return Template("null", place, expression=True)
+        context.diagnostics.extend(error.faults)
+        return Template("null", location, expression=True)
 
 
-def _spelled(raw: Any) -> str:
-    if not isinstance(raw, str | int | float):
-        mend = "; quote a text that holds `: ` or starts with a bracket" if raw is not None else ""
-        raise ValueError(f"expected text, not {seen(raw)}{mend}")
-    return raw.written if isinstance(raw, Float) else to_text(raw)
+def _scalar_to_text(raw: Any) -> str:
+    """Return a string, a number or a boolean as text. A decimal keeps its spelling."""
+    if isinstance(raw, Float):
+        return raw.written
+    if isinstance(raw, str | int | float):
+        return to_text(raw)
+    hint = "" if raw is None else "; quote text that contains `: ` or starts with a bracket"
+    raise ValueError(f"expected text, not {describe_value(raw)}{hint}")
 
 
-def text_of(raw: Any, info: ValidationInfo) -> Template:
-    return _compiled(_spelled(raw), reading_of(info))
+def parse_text(raw: Any, info: ValidationInfo) -> Template:
+    return _compile_template(_scalar_to_text(raw), get_context(info))
 
 
-def _expression(raw: Any, info: ValidationInfo) -> Template:
-    template = _compiled(_spelled(raw), reading_of(info), expression=True)
+def _parse_expression(raw: Any, info: ValidationInfo) -> Template:
+    template = _compile_template(_scalar_to_text(raw), get_context(info), expression=True)
     if not template.is_expression:
         raise ValueError(
-            "this gives text, since something stands outside `{{ }}`; write one expression, without braces"
+            "this evaluates to text, because part of it is outside `{{ }}`; write one expression, without braces"
         )
     return template
 
 
-def _data(raw: Any, info: ValidationInfo) -> Tree:
-    def compiled(part: Any) -> Any:
-        if isinstance(part, Map):
-            for key in (key for key in part if re.search(r"\{\{.*\}\}", key)):
-                message = 'a key is no template, and stays as it is; write the mapping as `"{{ {KEY: VALUE} }}"`'
-                reading_of(info).faults.append(Diagnostic(part.key_locations[key], message, warning=True))
-            return {key: compiled(item) for key, item in part.items()}
-        if isinstance(part, list):
-            return [compiled(item) for item in part]
-        return _compiled(part, reading_of(info)) if isinstance(part, str) else plain(part)
-
-    return Tree(compiled(raw))
-
-
-def _reply(raw: Any, info: ValidationInfo) -> Tree:
-    return _data(raw.written if isinstance(raw, Float) else raw, info)
+def _compile_data(raw: Any, context: ParseContext) -> Any:
+    """Replace every string in `raw`, except keys, with a template."""
+    if isinstance(raw, Map):
+        for key in raw:
+            if re.search(r"\{\{.*\}\}", key):
+                message = 'templates in keys are not evaluated; write the mapping as `"{{ {KEY: VALUE} }}"`'
+                context.report(raw.key_locations[key], message, warning=True)
+        return {key: _compile_data(item, context) for key, item in raw.items()}
+    if isinstance(raw, list):
+        return [_compile_data(item, context) for item in raw]
+    if isinstance(raw, str):
+        return _compile_template(raw, context)
+    return plain(raw)
 
 
-def _arguments(raw: Any, info: ValidationInfo) -> Tree:
-    tree = _data(raw, info)
-    if not isinstance(tree.root, dict) and not (isinstance(tree.root, Template) and tree.root.is_expression):
-        raise ValueError(f"expected names with their values, such as `{{name: value}}`, not {seen(raw)}")
+def _parse_data(raw: Any, info: ValidationInfo) -> Tree:
+    return Tree(_compile_data(raw, get_context(info)))
+
+
+def _parse_reply(raw: Any, info: ValidationInfo) -> Tree:
+    return _parse_data(raw.written if isinstance(raw, Float) else raw, info)
+
+
+def _parse_arguments(raw: Any, info: ValidationInfo) -> Tree:
+    tree = _parse_data(raw, info)
+    is_expression = isinstance(tree.root, Template) and tree.root.is_expression
+    if not isinstance(tree.root, dict) and not is_expression:
+        raise ValueError(f"expected a mapping of names to values, such as `{{name: value}}`, not {describe_value(raw)}")
     return tree
 
 
-def _items(raw: Any, info: ValidationInfo) -> Tree:
-    return _data(raw, info) if isinstance(raw, list) else Tree(_expression(raw, info))
+def _parse_items(raw: Any, info: ValidationInfo) -> Tree:
+    if isinstance(raw, list):
+        return _parse_data(raw, info)
+    return Tree(_parse_expression(raw, info))
 
 
-def _count(raw: Any, info: ValidationInfo) -> Count:
+def _parse_count(raw: Any, info: ValidationInfo) -> Count:
     if type(raw) is int and raw >= 1:
         return Count(raw)
     if isinstance(raw, str) and "{{" in raw:
-        return Count(_expression(raw, info))
-    raise ValueError(f'expected a whole number of at least 1, or "{{{{ inputs.NAME }}}}", not {seen(raw)}')
-
-
-_UNITS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION = r"([0-9]*\.?[0-9]+) ?(ms|s|m|h|d|)"
+        return Count(_parse_expression(raw, info))
+    raise ValueError(f'expected a whole number of at least 1, or "{{{{ inputs.NAME }}}}", not {describe_value(raw)}')
 
 
 def seconds_of(raw: Any) -> float:
+    """Convert a number of seconds, or a duration such as `2m`, to seconds. Raises `ValueError`."""
     if type(raw) is int or isinstance(raw, float):
-        if 0 <= raw < 1e10 and math.isfinite(raw):
+        if 0 <= raw < _MAX_SECONDS and math.isfinite(raw):
             return float(raw)
     elif isinstance(raw, str) and (match := re.fullmatch(_DURATION, raw)):
-        return seconds_of(float(match[1]) * _UNITS[match[2]])
-    raise ValueError(f"expected seconds, or a duration such as `250ms`, `30s`, `2m`, `1h` or `7d`, not {seen(raw)}")
+        amount, unit = match.groups()
+        return seconds_of(float(amount) * _SECONDS_PER_UNIT[unit])
+    raise ValueError(
+        f"expected seconds, or a duration such as `250ms`, `30s`, `2m`, `1h` or `7d`, not {describe_value(raw)}"
+    )
 
 
-def _fields(raw: Any, info: ValidationInfo) -> Schema:
+def _parse_fields(raw: Any, info: ValidationInfo) -> Schema:
     if not isinstance(raw, Map):
-        raise ValueError(f"expected names with their types, such as `{{topic: string}}`, not {seen(raw)}")
-    return reading_of(info).types.schema(raw, raw.location)
+        raise ValueError(
+            f"expected a mapping of names to types, such as `{{topic: string}}`, not {describe_value(raw)}"
+        )
+    return get_context(info).types.parse_schema(raw, raw.location)
 
 
-def _returns(raw: Any, info: ValidationInfo) -> Schema:
-    return reading_of(info).types.schema(raw, raw.location) if isinstance(raw, Str) else _fields(raw, info)
+def _parse_returns(raw: Any, info: ValidationInfo) -> Schema:
+    if isinstance(raw, Str):
+        return get_context(info).types.parse_schema(raw, raw.location)
+    return _parse_fields(raw, info)
 
 
-class Included:
+class IncludedWorkflow:
+    """Another workflow file. It is wrapped so that `Spec.templates` does not descend into it."""
+
     def __init__(self, workflow: "Workflow") -> None:
         self.workflow = workflow
 
 
-def _included(raw: Any, info: ValidationInfo) -> Included:
+def _load_included_workflow(raw: Any, info: ValidationInfo) -> IncludedWorkflow:
     try:
-        workflow = reading_of(info).include(str(_spelled(raw)))
+        workflow = get_context(info).load_workflow(str(_scalar_to_text(raw)))
     except InvalidError as error:
-        raise ValueError(str(error)) from None
+        raise ValueError(str(error)) from error
     if workflow is None:
-        raise ReportedError
-    return Included(workflow)
+        raise AlreadyReportedError
+    return IncludedWorkflow(workflow)
 
 
-def _read_by(reader: Callable[..., Any], schema: Json) -> tuple[PlainValidator, WithJsonSchema]:
-    return PlainValidator(reader), WithJsonSchema(schema)
-
-
-_SCALAR = {"type": ["string", "number", "boolean"]}
-_FIELDS = {"type": "object", "additionalProperties": {"x-use": "Type"}}
-
-Text = Annotated[Template, *_read_by(text_of, _SCALAR)]
-Expression = Annotated[Template, *_read_by(_expression, _SCALAR)]
-Data = Annotated[Tree, *_read_by(_data, {})]
-Reply = Annotated[Tree, *_read_by(_reply, {})]
-Arguments = Annotated[Tree, *_read_by(_arguments, {"type": ["object", "string"]})]
-Items = Annotated[Tree, *_read_by(_items, {"type": ["array", "string"]})]
-Counted = Annotated[Count, *_read_by(_count, {"type": ["integer", "string"], "minimum": 1, "pattern": r"\{\{"})]
-Seconds = Annotated[float, *_read_by(seconds_of, {"type": ["number", "string"], "pattern": f"^{_DURATION}$"})]
-Fields = Annotated[Schema, *_read_by(_fields, _FIELDS)]
-Returns = Annotated[Schema, *_read_by(_returns, {"anyOf": [{"type": "string"}, _FIELDS]})]
-OtherFile = Annotated[Included, *_read_by(_included, {"type": "string"})]
-Label = Annotated[str, BeforeValidator(_spelled), WithJsonSchema(_SCALAR)]
-
-
-def _one_or_more(raw: Any) -> Any:
+def _to_list(raw: Any) -> Any:
     return raw if isinstance(raw, list) else [raw]
 
 
-def one_or_more(item: Any) -> BeforeValidator:
-    """For a list that may be written as its only item."""
-    return BeforeValidator(_one_or_more, json_schema_input_type=item | list[item])
+def one_or_more(item_type: Any) -> BeforeValidator:
+    """Return a validator that accepts a single item in place of a list."""
+    return BeforeValidator(_to_list, json_schema_input_type=item_type | list[item_type])
 
 
+def _parsed_by(parser: Callable[..., Any], editor_schema: Json) -> tuple[PlainValidator, WithJsonSchema]:
+    return PlainValidator(parser), WithJsonSchema(editor_schema)
+
+
+_SCALAR_SCHEMA = {"type": ["string", "number", "boolean"]}
+_COUNT_SCHEMA = {"type": ["integer", "string"], "minimum": 1, "pattern": r"\{\{"}
+TYPES_BY_NAME_SCHEMA = {"type": "object", "additionalProperties": {"x-use": "Type"}}
+
+Text = Annotated[Template, *_parsed_by(parse_text, _SCALAR_SCHEMA)]
+"""A template."""
+Expression = Annotated[Template, *_parsed_by(_parse_expression, _SCALAR_SCHEMA)]
+"""One expression, with or without braces."""
+Data = Annotated[Tree, *_parsed_by(_parse_data, {})]
+"""Any data, with templates at any depth."""
+ExampleReply = Annotated[Tree, *_parsed_by(_parse_reply, {})]
+"""Like `Data`, but a bare decimal keeps its spelling."""
+Arguments = Annotated[Tree, *_parsed_by(_parse_arguments, {"type": ["object", "string"]})]
+"""A mapping with templates, or an expression that evaluates to a mapping."""
+Items = Annotated[Tree, *_parsed_by(_parse_items, {"type": ["array", "string"]})]
+"""A list with templates, or an expression that evaluates to a list."""
+CountField = Annotated[Count, *_parsed_by(_parse_count, _COUNT_SCHEMA)]
+Seconds = Annotated[float, *_parsed_by(seconds_of, {"type": ["number", "string"], "pattern": f"^{_DURATION}$"})]
+Fields = Annotated[Schema, *_parsed_by(_parse_fields, TYPES_BY_NAME_SCHEMA)]
+"""A mapping of field names to types."""
+Returns = Annotated[Schema, *_parsed_by(_parse_returns, {"anyOf": [{"type": "string"}, TYPES_BY_NAME_SCHEMA]})]
+"""Like `Fields`, or the name of a type."""
+WorkflowFile = Annotated[IncludedWorkflow, *_parsed_by(_load_included_workflow, {"type": "string"})]
+"""The path of another workflow, which is loaded along with this one."""
+Label = Annotated[str, BeforeValidator(_scalar_to_text), WithJsonSchema(_SCALAR_SCHEMA)]
+"""Literal text, which is not a template."""
 Names = Annotated[list[str], one_or_more(str)]

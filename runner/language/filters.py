@@ -1,4 +1,4 @@
-"""The filters of templates: some for what models write, and those of Jinja2 fitted to JSON data."""
+"""Template filters: a few for processing model output, and Jinja's own, adapted to JSON data."""
 
 import functools
 import json
@@ -10,30 +10,29 @@ from jinja2 import pass_context
 from jinja2.runtime import Context
 
 from runner.json_data import from_json
-from runner.language.template_output import as_text, settle, within_limit
+from runner.language.template_output import check_size, to_json_data, to_output_text
 
 Filter = Callable[..., Any]
 
-_GIVE_ITERATORS = (
-    "batch",
-    "items",
-    "map",
-    "reject",
-    "rejectattr",
-    "reverse",
-    "select",
-    "selectattr",
-    "slice",
-    "unique",
-)
-_TAKE_TEXT = (
-    *("capitalize", "center", "e", "escape", "indent", "lower", "replace", "striptags", "title", "trim", "truncate"),
-    *("upper", "wordcount", "wordwrap"),
-)
+_ITERATOR_FILTERS = (
+    "batch", "items", "map", "reject", "rejectattr", "reverse", "select", "selectattr", "slice", "unique",
+)  # fmt: skip
+_TEXT_FILTERS = (
+    "capitalize", "center", "e", "escape", "indent", "lower", "replace", "striptags", "title", "trim", "truncate",
+    "upper", "wordcount", "wordwrap",
+)  # fmt: skip
+_FORMAT_WIDTH = r"[%:][^\s\d%{}]{0,3}(\d{1,30})"
+"""Matches the width or precision in `%10d` and `{:>10}`."""
 
 
 def flatten(items: Iterable[Any]) -> list[Any]:
-    return [leaf for item in items for leaf in (flatten(item) if isinstance(item, list | tuple) else [item])]
+    flat = []
+    for item in items:
+        if isinstance(item, list | tuple):
+            flat.extend(flatten(item))
+        else:
+            flat.append(item)
+    return flat
 
 
 def findall(text: str, pattern: str) -> list[Any]:
@@ -41,94 +40,115 @@ def findall(text: str, pattern: str) -> list[Any]:
 
 
 def code(text: str) -> str:
-    """The first fenced block, or else the whole text."""
+    """Return the first fenced code block, or else the whole text."""
     fenced = re.search(r"^[ \t]*```[^\n`]*\n(.*?)(?:^[ \t]*```|\Z)", text, re.DOTALL | re.MULTILINE)
     return (fenced[1] if fenced else text).strip("\n")
 
 
 def citations(text: str) -> list[int]:
-    """The numbers cited as `[1]` or `[2, 3]`, sorted, each once."""
+    """Return the numbers that are cited as `[1]` or `[2, 3]`, sorted and without duplicates."""
     groups = re.findall(r"\[(\d+(?:\s*[,;-]\s*\d+)*)\]", text)
     return sorted({int(number) for group in groups for number in re.findall(r"\d+", group)})
 
 
 def holding(text: str, quote: str) -> bool:
-    """Whether `quote` stands in `text`, letter case and line breaks aside. An empty quote stands nowhere."""
-    whole, part = (" ".join(words.casefold().split()) for words in (text, quote))
-    return bool(part) and part in whole
+    """Implement `text is holding(quote)`, which ignores case and line breaks. An empty quote never matches."""
+    text = " ".join(text.casefold().split())
+    quote = " ".join(quote.casefold().split())
+    return bool(quote) and quote in text
 
 
-def format_values(pattern: str, values: Any) -> Any:
-    """The arguments of a format, with data as JSON rather than as Python."""
-    within_limit(max(map(int, re.findall(r"[%:][^\s\d%{}]{0,3}(\d{1,30})", pattern)), default=0))
+def prepare_format_args(pattern: str, values: Any) -> Any:
+    """Check the widths in a format string, and convert its arguments so that data is written as JSON, not Python."""
+    widths = [int(width) for width in re.findall(_FORMAT_WIDTH, pattern)]
+    check_size(max(widths, default=0))
 
-    def shown(value: Any) -> Any:
-        return value if type(value) in (int, float) else as_text(value)
+    def convert(value: Any) -> Any:
+        return value if type(value) in (int, float) else to_output_text(value)
 
-    return (
-        {key: shown(value) for key, value in values.items()} if isinstance(values, dict) else tuple(map(shown, values))
-    )
+    if isinstance(values, dict):
+        return {key: convert(value) for key, value in values.items()}
+    return tuple(convert(value) for value in values)
 
 
-def check_growth(text: str, operation: str, args: Sequence[Any]) -> None:
-    """Refuses a giant result before its memory is spent."""
+def check_result_size(text: str, operation: str, args: Sequence[Any]) -> None:
+    """Reject a string operation whose result would be too large, before the memory is allocated."""
     match operation, args:
         case "replace", [old, new, *_]:
-            within_limit(len(text) + text.count(str(old)) * len(str(new)))
+            check_size(len(text) + text.count(str(old)) * len(str(new)))
         case "join", [list() as parts]:
-            within_limit(sum(len(text) + len(str(part)) for part in parts))
+            check_size(sum(len(text) + len(str(part)) for part in parts))
         case _:
-            within_limit(max((arg for arg in args if isinstance(arg, int)), default=0))
+            widths = [arg for arg in args if isinstance(arg, int)]
+            check_size(max(widths, default=0))
 
 
-def _listing(function: Filter) -> Filter:
+def _with_list_result(function: Filter) -> Filter:
     @functools.wraps(function)
-    def listing(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
         return list(result) if isinstance(result, Iterator) else result
 
-    return listing
+    return wrapper
 
 
-def _of_text(name: str, function: Filter) -> Filter:
-    """A text filter that sees other data as JSON."""
-    at = 1 if hasattr(function, "jinja_pass_arg") else 0
+def _with_text_input(name: str, function: Filter) -> Filter:
+    """Wrap a text filter so that it receives any other data as JSON text."""
+    value_index = 1 if hasattr(function, "jinja_pass_arg") else 0  # Some filters take Jinja's context first.
 
     @functools.wraps(function)
-    def of_text(*args: Any, **kwargs: Any) -> Any:
-        text, rest = as_text(args[at]), args[at + 1 :]
-        check_growth(text, name, (*rest, *kwargs.values()))
-        return function(*args[:at], text, *rest, **kwargs)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        text = to_output_text(args[value_index])
+        filter_args = args[value_index + 1 :]
+        check_result_size(text, name, (*filter_args, *kwargs.values()))
+        return function(*args[:value_index], text, *filter_args, **kwargs)
 
-    return of_text
+    return wrapper
 
 
-def _of_data(function: Filter) -> Filter:
-    return lambda value, *args, **kwargs: function(settle(value), *args, **kwargs)
+def _with_json_input(function: Filter) -> Filter:
+    def wrapper(value: Any, *args: Any, **kwargs: Any) -> Any:
+        return function(to_json_data(value), *args, **kwargs)
+
+    return wrapper
 
 
 def _format(pattern: Any, *args: Any, **kwargs: Any) -> str:
-    text = as_text(pattern)
-    return str(text % format_values(text, kwargs or args))
+    text = to_output_text(pattern)
+    return str(text % prepare_format_args(text, kwargs or args))
 
 
 def _tojson(value: Any, indent: int | None = None) -> str:
-    return json.dumps(settle(value), ensure_ascii=False, indent=indent)
+    return json.dumps(to_json_data(value), ensure_ascii=False, indent=indent)
 
 
-def filters_from(jinjas: Mapping[str, Filter]) -> dict[str, Filter]:
-    """Jinja2's filters, made to give lists and JSON and nothing random, and those above."""
+def build_filters(jinja_filters: Mapping[str, Filter]) -> dict[str, Filter]:
+    """Return Jinja's filters, changed to produce lists and JSON and nothing random, plus this module's own."""
 
     @pass_context
     def join(context: Context, items: Any, d: str = "", attribute: str | None = None) -> str:
-        items = items if attribute is None else jinjas["map"](context, items, attribute=attribute)
-        parts, separator = [as_text(item) for item in items], as_text(d)
-        check_growth(separator, "join", [parts])
+        """Templates can pass the separator by the name that Jinja gives it, `d`."""
+        if attribute is not None:
+            items = jinja_filters["map"](context, items, attribute=attribute)
+        parts = [to_output_text(item) for item in items]
+        separator = to_output_text(d)
+        check_result_size(separator, "join", [parts])
         return separator.join(parts)
 
-    filters = {name: function for name, function in jinjas.items() if name != "random"}
-    filters |= {name: _listing(jinjas[name]) for name in _GIVE_ITERATORS}
-    filters |= {name: _of_text(name, jinjas[name]) for name in _TAKE_TEXT}
-    filters |= {"string": as_text, "pprint": as_text, "tojson": _tojson, "join": join, "format": _format}
-    filters |= {function.__name__: _of_data(function) for function in (flatten, findall, code, citations)}
-    return filters | {"fromjson": _of_data(from_json)}
+    filters = {name: function for name, function in jinja_filters.items() if name != "random"}
+    for name in _ITERATOR_FILTERS:
+        filters[name] = _with_list_result(jinja_filters[name])
+    for name in _TEXT_FILTERS:
+        filters[name] = _with_text_input(name, jinja_filters[name])
+    return filters | {
+        "string": to_output_text,
+        "pprint": to_output_text,
+        "tojson": _tojson,
+        "join": join,
+        "format": _format,
+        "flatten": _with_json_input(flatten),
+        "findall": _with_json_input(findall),
+        "code": _with_json_input(code),
+        "citations": _with_json_input(citations),
+        "fromjson": _with_json_input(from_json),
+    }

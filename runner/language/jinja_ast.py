@@ -1,28 +1,32 @@
-"""Reading and rewriting a parsed template."""
+"""Inspects and rewrites the syntax trees of Jinja templates."""
 
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
-INSERT, TURNS = "the insert", "the turns"
-"""Filters that the rewriter adds, under names that no template can spell."""
+# The rewriter adds these two filters. Their names contain a space, so no template can call them.
+INSERT = "the insert"
+"""Converts the value of a `{{ ... }}` to text, and escapes it."""
+TURNS = "the turns"
+"""Counts the iterations of a `for` loop against the limit."""
 
 DEFAULT = ("default", "d")
+"""The names of Jinja's `default` filter."""
 
 Chain = tuple[str | int, ...]
-"""`a.b[0]` as `("a", "b", 0)`."""
+"""A variable and the fields that are read from it: `a.b[0]` is `("a", "b", 0)`."""
 
 
 def chain_of(node: nodes.Node | None) -> Chain:
-    """What a plain chain of names and fields reads. Empty for any other expression."""
+    """Return the chain that `node` reads, or an empty tuple if it is any other expression."""
     if isinstance(node, nodes.Name):
         return (node.name,)
-    if isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Const) and (owner := chain_of(node.node)):
-        return (*owner, node.arg.value)
+    if isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Const) and (parent := chain_of(node.node)):
+        return (*parent, node.arg.value)
     return ()
 
 
 def guarded_by(node: nodes.Node | None) -> list[Chain]:
-    """The chains that may be undefined where `node` stands before `| default` or `is defined`."""
+    """Return the chains that are allowed to be undefined when `node` is followed by `| default` or `is defined`."""
     if chain := chain_of(node):
         return [chain]
     if isinstance(node, nodes.Getitem) and not isinstance(node.arg, nodes.Slice):
@@ -33,83 +37,93 @@ def guarded_by(node: nodes.Node | None) -> list[Chain]:
 
 
 def chains_in(node: nodes.Node) -> set[Chain]:
-    """The longest such chains anywhere in `node`."""
+    """Return the chains anywhere in `node`, each at its full length."""
     if chain := chain_of(node):
         return {chain}
     return {chain for child in node.iter_child_nodes() for chain in chains_in(child)}
 
 
-def fields_read(node: nodes.Node | None, name: str) -> set[str]:
-    """The fields of `name` that are read as `name.FIELD` or `name.get("FIELD")`."""
-    found = {field for child in (node.iter_child_nodes() if node else ()) for field in fields_read(child, name)}
+def find_fields_read(node: nodes.Node | None, variable: str) -> set[str]:
+    """Return the fields that are read as `variable.FIELD` or `variable.get("FIELD")`."""
+    if node is None:
+        return set()
+    fields = {field for child in node.iter_child_nodes() for field in find_fields_read(child, variable)}
     match node:
         case (
-            nodes.Getitem(node=nodes.Name(name=owner), arg=nodes.Const(value=field))
-            | nodes.Call(node=nodes.Getattr(node=nodes.Name(name=owner)), args=[nodes.Const(value=field), *_])
-        ) if owner == name:
-            found.add(str(field))
-    return found
+            nodes.Getitem(node=nodes.Name(name=name), arg=nodes.Const(value=field))
+            | nodes.Call(node=nodes.Getattr(node=nodes.Name(name=name)), args=[nodes.Const(value=field), *_])
+        ) if name == variable:
+            return fields | {str(field)}
+        case _:
+            return fields
 
 
 def operands_of(node: nodes.Node | None) -> list[str]:
-    """The bare names whose truth decides a condition."""
+    """Return the variables that a condition uses directly as booleans, such as both in `a and not b`."""
     if isinstance(node, nodes.Not | nodes.And | nodes.Or):
         return [name for child in node.iter_child_nodes() for name in operands_of(child)]
     return [node.name] if isinstance(node, nodes.Name) else []
 
 
 def names_in(node: nodes.Node) -> frozenset[str]:
-    found = (node, *node.find_all(nodes.Name))
-    return frozenset(name.name for name in found if isinstance(name, nodes.Name) and name.ctx == "load")
+    """Return the variables that `node` reads."""
+    candidates = (node, *node.find_all(nodes.Name))
+    return frozenset(name.name for name in candidates if isinstance(name, nodes.Name) and name.ctx == "load")
 
 
-class Rewriter(NodeTransformer):
-    """Turns a parsed template into one that follows this language's rules."""
+class TemplateRewriter(NodeTransformer):
+    """Rewrites a parsed template where the workflow language differs from Jinja."""
 
     def visit_Name(self, node: nodes.Name) -> nodes.Node:
-        return nodes.Const(None, lineno=node.lineno) if node.name == "null" and node.ctx == "load" else node
+        """Make `null` a constant."""
+        if node.name == "null" and node.ctx == "load":
+            return nodes.Const(None, lineno=node.lineno)
+        return node
 
     def visit_Getattr(self, node: nodes.Getattr) -> nodes.Node:
-        """`a.items` reads a key. Only `a.items()` calls a method, and `prompts.NAME` is always a call."""
-        read = nodes.Getitem(self.visit(node.node), nodes.Const(node.attr), "load", lineno=node.lineno)
-        return nodes.Call(read, [], [], None, None, lineno=node.lineno) if _is_prompt(node) else read
+        """Make `a.items` read a key rather than a method, and make `prompts.NAME` a call."""
+        lookup = nodes.Getitem(self.visit(node.node), nodes.Const(node.attr), "load", lineno=node.lineno)
+        if _is_shared_prompt(node):
+            return nodes.Call(lookup, [], [], None, None, lineno=node.lineno)
+        return lookup
 
     def visit_Call(self, node: nodes.Call) -> nodes.Node:
+        """Undo `visit_Getattr` for the callee: `a.items()` calls a method, and `prompts.NAME()` is only one call."""
         callee = node.node
         self.generic_visit(node)
         if isinstance(callee, nodes.Getattr):
-            read = node.node.node if isinstance(node.node, nodes.Call) else node.node
-            assert isinstance(read, nodes.Getitem)
-            node.node = read if _is_prompt(callee) else nodes.Getattr(read.node, callee.attr, "load")
+            lookup = node.node.node if isinstance(node.node, nodes.Call) else node.node
+            assert isinstance(lookup, nodes.Getitem)
+            node.node = lookup if _is_shared_prompt(callee) else nodes.Getattr(lookup.node, callee.attr, "load")
         return node
 
     def visit_Output(self, node: nodes.Output) -> nodes.Node:
+        """Pass each `{{ ... }}` through the `INSERT` filter, along with the variables that it reads."""
         self.generic_visit(node)
-        node.nodes = [
-            part
-            if isinstance(part, nodes.TemplateData)
-            else _filtered(part, INSERT, nodes.Const(tuple(names_in(part))))
-            for part in node.nodes
-        ]
+        for index, part in enumerate(node.nodes):
+            if not isinstance(part, nodes.TemplateData):
+                node.nodes[index] = _apply_filter(part, INSERT, nodes.Const(tuple(names_in(part))))
         return node
 
     def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
-        node.nodes = [_filtered(self.visit(part), "string") for part in node.nodes]
+        """Make `~` write data as JSON."""
+        node.nodes = [_apply_filter(self.visit(part), "string") for part in node.nodes]
         return node
 
     def visit_CondExpr(self, node: nodes.CondExpr) -> nodes.Node:
-        node.expr2 = node.expr2 or nodes.Const("")  # `'s' if many` gives nothing otherwise
+        """Make a missing `else`, as in `'s' if many`, an empty string rather than undefined."""
+        node.expr2 = node.expr2 or nodes.Const("")
         return self.generic_visit(node)
 
     def visit_For(self, node: nodes.For) -> nodes.Node:
         self.generic_visit(node)
-        node.iter = _filtered(node.iter, TURNS)
+        node.iter = _apply_filter(node.iter, TURNS)
         return node
 
 
-def _is_prompt(node: nodes.Getattr) -> bool:
+def _is_shared_prompt(node: nodes.Getattr) -> bool:
     return isinstance(node.node, nodes.Name) and node.node.name == "prompts"
 
 
-def _filtered(node: nodes.Node, name: str, *args: nodes.Expr) -> nodes.Filter:
+def _apply_filter(node: nodes.Node, name: str, *args: nodes.Expr) -> nodes.Filter:
     return nodes.Filter(node, name, list(args), [], None, None, lineno=node.lineno)

@@ -1,4 +1,4 @@
-"""Jinja2, set up for data: nothing changes in place, nothing is random, and all that comes out is JSON."""
+"""The sandboxed Jinja environment: data is immutable, nothing is random, and all output is JSON."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,67 +10,70 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from runner.errors import suggest
 from runner.json_data import abbreviate
-from runner.language.filters import check_growth, filters_from, format_values, holding
+from runner.language.filters import build_filters, check_result_size, holding, prepare_format_args
 from runner.language.jinja_ast import INSERT, TURNS
-from runner.language.template_output import MOCK_TEXT, as_text, within_limit
+from runner.language.template_output import MOCK_TEXT, check_size, to_output_text
 
-MAX_TURNS = 1_000_000
-"""Turns of all the `for` loops and calls of one template."""
+MAX_ITERATIONS = 1_000_000
+"""The number of loop iterations and function calls in one rendering of a template."""
+_MAX_POWER_BITS = 10_000
 
 Escape = Callable[[str, frozenset[str]], str]
-"""Given the text of a `{{ ... }}` and the names that it reads, gives the text to insert."""
+"""Takes the text of a `{{ ... }}` and the variables that it reads, and returns the text to insert."""
 
 
 @dataclass(slots=True)
-class Rendering:
-    """The state of one rendering, kept in the template's context under a name that no template can spell."""
+class RenderState:
+    """The state of one rendering. It is kept in the Jinja context, under a key that no template can refer to."""
 
     KEY = "the rendering"
     escape: Escape | None = None
-    turns: int = 0
+    iterations: int = 0
 
-    def turn(self, times: int) -> None:
-        self.turns += times
-        if self.turns > MAX_TURNS:
-            raise OverflowError(f"its loops and calls turn more often than the limit of {MAX_TURNS:,}")
+    def count_iterations(self, count: int) -> None:
+        self.iterations += count
+        if self.iterations > MAX_ITERATIONS:
+            raise OverflowError(f"its loops and calls run more often than the limit of {MAX_ITERATIONS:,}")
 
 
-class Missing(ChainableUndefined, StrictUndefined):
-    """An error in any use but a guard, also at the end of `a.b.c`."""
+class _UndefinedValue(ChainableUndefined, StrictUndefined):
+    """Raises on any use except `| default` and `is defined`, which also work at the end of `a.b.c`."""
 
     __slots__ = ()
 
     @property
     def _undefined_message(self) -> str:
-        owner, name = self._undefined_obj, self._undefined_name
         if self._undefined_hint:
             return self._undefined_hint
-        if isinstance(owner, dict):
-            return f"there is no field `{name}`; {suggest(str(name), owner)}"
-        if isinstance(owner, list):
-            return f"a list of {len(owner)} has no `{name}`"
-        if owner is None or isinstance(owner, str | int | float):
-            return f"{abbreviate(owner)} has no field `{name}`"
+        parent = self._undefined_obj
+        name = self._undefined_name
+        if isinstance(parent, dict):
+            return f"there is no field `{name}`; {suggest(str(name), parent)}"
+        if isinstance(parent, list):
+            return f"a list of {len(parent)} has no `{name}`"
+        if parent is None or isinstance(parent, str | int | float):
+            return f"{abbreviate(parent)} has no field `{name}`"
         return f"`{name}` is undefined here; guard it with `| default(...)`"
 
     def __repr__(self) -> str:
-        return str(self)  # raises, so that no "Undefined" slips into a text
+        return str(self)  # This raises, so that the word "Undefined" never ends up in the output.
 
 
 @pass_context
-def _insert(context: Context, value: Any, names: tuple[str, ...]) -> str:
-    escape = context[Rendering.KEY].escape
-    return str(escape(as_text(value), frozenset(names))) if escape else as_text(value)
+def _insert_value(context: Context, value: Any, names: tuple[str, ...]) -> str:
+    text = to_output_text(value)
+    escape = context[RenderState.KEY].escape
+    return str(escape(text, frozenset(names))) if escape else text
 
 
 @pass_context
-def _counted(context: Context, items: Iterable[Any]) -> list[Any]:
+def _count_loop_items(context: Context, items: Iterable[Any]) -> list[Any]:
     items = [items] if items == MOCK_TEXT else list(items)
-    context[Rendering.KEY].turn(len(items))
+    context[RenderState.KEY].count_iterations(len(items))
     return items
 
 
-class _Environment(ImmutableSandboxedEnvironment):
+class _WorkflowEnvironment(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset({"*", "**", "+", "%"})
 
     def getitem(self, obj: Any, argument: Any) -> Any:
@@ -80,40 +83,45 @@ class _Environment(ImmutableSandboxedEnvironment):
             return MOCK_TEXT
         if not isinstance(obj, dict | list | str):
             return super().getitem(obj, argument)
-        if isinstance(obj, dict) and type(argument) is int and argument not in obj:  # the keys of data are text
-            argument = str(argument)
+        if isinstance(obj, dict) and type(argument) is int and argument not in obj:
+            argument = str(argument)  # The keys of JSON data are strings.
         try:
             return obj[argument]
         except (LookupError, TypeError):
             return self.undefined(obj=obj, name=argument)
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        context[Rendering.KEY].turn(1)
-        text = getattr(getattr(function, "__wrapped__", function), "__self__", None)
-        if isinstance(text, str) and function.__name__ == "format":
-            args, kwargs = format_values(text, args), format_values(text, kwargs)
-        elif isinstance(text, str):
-            check_growth(text, function.__name__, args)
+        context[RenderState.KEY].count_iterations(1)
+        unwrapped = getattr(function, "__wrapped__", function)  # The sandbox wraps `str.format`.
+        receiver = getattr(unwrapped, "__self__", None)
+        if isinstance(receiver, str) and function.__name__ == "format":
+            args = prepare_format_args(receiver, args)
+            kwargs = prepare_format_args(receiver, kwargs)
+        elif isinstance(receiver, str):
+            check_result_size(receiver, function.__name__, args)
         return super().call(context, function, *args, **kwargs)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        for sized, other in ((left, right), (right, left)):
-            if isinstance(sized, str | list | tuple):
-                within_limit(len(sized) * (other if operator == "*" and isinstance(other, int) else 1))
+        for operand, other in ((left, right), (right, left)):
+            if isinstance(operand, str | list | tuple):
+                repeats = other if operator == "*" and isinstance(other, int) else 1
+                check_size(len(operand) * repeats)
         if operator == "%" and isinstance(left, str):
-            right = format_values(left, right if isinstance(right, tuple) or "%(" in left else (right,))
-        if operator == "**" and isinstance(left, int) and isinstance(right, int) and left.bit_length() * right > 1e4:
+            is_single_value = not isinstance(right, tuple) and "%(" not in left
+            right = prepare_format_args(left, (right,) if is_single_value else right)
+        is_integer_power = operator == "**" and isinstance(left, int) and isinstance(right, int)
+        if is_integer_power and left.bit_length() * right > _MAX_POWER_BITS:
             raise OverflowError("the number is too large")
         return super().call_binop(context, operator, left, right)
 
 
-def _environment() -> _Environment:
-    environment = _Environment(undefined=Missing, keep_trailing_newline=True, optimized=False)
-    environment.filters = filters_from(environment.filters) | {INSERT: _insert, TURNS: _counted}
+def _build_environment() -> _WorkflowEnvironment:
+    environment = _WorkflowEnvironment(undefined=_UndefinedValue, keep_trailing_newline=True, optimized=False)
+    environment.filters = build_filters(environment.filters) | {INSERT: _insert_value, TURNS: _count_loop_items}
     environment.tests |= {"null": environment.tests["none"], "holding": holding}
     environment.globals |= {"zip": lambda *lists: list(zip(*lists, strict=False))}
-    del environment.globals["lipsum"]  # a resumed run has to render what the first one did
+    del environment.globals["lipsum"]  # It is random, and a resumed run must render the same text as before.
     return environment
 
 
-ENVIRONMENT = _environment()
+ENVIRONMENT = _build_environment()

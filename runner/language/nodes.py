@@ -1,4 +1,4 @@
-"""Nodes and blocks, as a file writes them."""
+"""The specs of nodes and blocks. Their docstrings are also the help that editors show."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,75 +11,83 @@ from runner.json_data import Json
 from runner.language.diagnostics import Diagnostic, SourceLocation
 from runner.language.fields import (
     Arguments,
-    Counted,
+    CountField,
     Data,
+    ExampleReply,
     Expression,
     Items,
     Label,
     Names,
-    OtherFile,
-    Reply,
     Returns,
     Text,
+    WorkflowFile,
     one_or_more,
 )
-from runner.language.settings import Budget, ModelSpec, Whole
-from runner.language.spec import ParseContext, Spec, kind_of, read_spec, reading_of, without_extensions
+from runner.language.settings import Budget, ModelSpec, NonNegativeInt
+from runner.language.spec import (
+    ParseContext,
+    Spec,
+    detect_kind,
+    get_context,
+    parse_or_placeholder,
+    parse_spec,
+    without_extensions,
+)
 from runner.language.templates import Count
 from runner.language.yaml_reader import Map
 
 EVERY_NODE = "*"
-"""Among a node's `reads`: it reads `meta` in a way that could mean any node."""
+"""Appears in `Node.reads` if the node uses `meta` in a way that could refer to any node."""
 
 
 class Route(Spec):
-    """Where to go on, or just that node's name."""
+    """The node to run next, with an optional condition. Can be just the node's name."""
 
     short = "to"
 
     to: str
-    """A node of the same block, `end` or `break`."""
+    """A node in the same block, `end` or `break`."""
     when: Expression | None = None
-    """The route is taken only if this holds."""
-    max: Counted | None = None
-    """How often it can be taken in one run of its block. A route that points backwards needs it."""
+    """The route is taken only if this condition is true."""
+    max: CountField | None = None
+    """How many times the route can be taken in one run of its block. Required for a route that points backwards."""
 
 
 class Handler(Spec):
-    """Where to go on after a failure."""
+    """Where to continue after a failure."""
 
     to: str
-    """A later node of the same block."""
+    """A later node in the same block."""
 
 
-def _on_error(raw: Any, handler: Any, info: ValidationInfo) -> Any:
+def _parse_on_error(raw: Any, _handler: object, info: ValidationInfo) -> Any:
     if isinstance(raw, Map):
-        return read_spec(Handler, raw, reading_of(info)) or "continue"
+        return parse_spec(Handler, raw, get_context(info)) or "continue"  # A placeholder, if it is invalid.
     if raw not in ("fail", "continue"):
         raise ValueError("expected `fail`, `continue` or `{to: LATER_NODE}`")
     return str(raw)
 
 
 class Node(Spec):
-    """The keys that every kind of node takes."""
+    """The keys that all kinds of node have in common."""
 
     kind: ClassVar[str] = ""
 
     description: Label | None = None
     """What the node is for."""
     if_: Expression | None = Field(None, alias="if")
-    """The node is skipped unless this holds."""
+    """The node is skipped unless this condition is true."""
     after: Names = Field(default_factory=list)
-    """Nodes to wait for, besides those that it reads."""
+    """Nodes to wait for, in addition to those whose results this node uses."""
     next: Annotated[list[Route], one_or_more(Route)] = Field(default_factory=list)
-    """A node, `end`, `break`, or a list of routes of which the first that holds is taken."""
-    on_error: Annotated[Literal["fail", "continue"] | Handler, WrapValidator(_on_error)] = "fail"
-    """What a failure of this node does."""
+    """What runs next: a node, `end`, `break`, or a list of routes. The first route that matches is taken."""
+    on_error: Annotated[Literal["fail", "continue"] | Handler, WrapValidator(_parse_on_error)] = "fail"
+    """What happens if this node fails."""
     budget: Budget | None = None
-    """Ceilings on all that happens inside this node."""
+    """Limits for this node, including everything that runs inside it."""
 
     _name: str = PrivateAttr()
-    _place: SourceLocation = PrivateAttr()
+    _location: SourceLocation = PrivateAttr()
 
     @cached_property
     def name(self) -> str:
@@ -87,30 +95,38 @@ class Node(Spec):
 
     @property
     def location(self) -> SourceLocation:
-        return self._place
+        return self._location
 
     @property
     def block(self) -> "Block | None":
         return None
 
     def walk(self) -> Iterator["Node"]:
-        """This node and those inside it, in this file."""
+        """Yield this node and all nodes nested in it. Other workflow files are not entered."""
         yield self
         if self.block:
             yield from self.block.walk()
 
     @cached_property
     def reads(self) -> frozenset[str]:
-        """Every name that it, or anything inside it, reads or waits for."""
+        """Every name that this node, or a node nested in it, reads or waits for."""
         names = set(self.after)
         for template in self.templates():
-            for first, *fields in template.chains:
-                names.add(str(first if first != "meta" else fields[0] if fields else EVERY_NODE))
-        return frozenset(names.union(*(node.reads for node in self.block.nodes.values())) if self.block else names)
+            for variable, *fields in template.chains:
+                if variable != "meta":
+                    names.add(str(variable))
+                elif fields:
+                    names.add(str(fields[0]))  # `meta.NODE` depends on that node.
+                else:
+                    names.add(EVERY_NODE)
+        if self.block:
+            for node in self.block.nodes.values():
+                names.update(node.reads)
+        return frozenset(names)
 
     @cached_property
     def histories(self) -> frozenset[str]:
-        """The histories, of those around it, that it extends."""
+        """The histories of the enclosing scope that this node appends to."""
         return frozenset()
 
     @property
@@ -122,32 +138,37 @@ class InvalidNode(Node):
     """Replaces a node that could not be parsed, so that the rest of the file is still checked. It never runs."""
 
 
-def _read_nodes(raw: Json, _: object, info: ValidationInfo) -> dict[str, Node]:
+def _parse_nodes(raw: Json, _handler: object, info: ValidationInfo) -> dict[str, Node]:
     if not isinstance(raw, Map) or not without_extensions(raw):
         raise ValueError("expected nodes by name (a mapping, not a list), such as `draft: {prompt: ...}`")
-    reading, nodes = reading_of(info), {}
-    for name in without_extensions(raw):
-        place = raw.key_locations[name]
-        kind = kind_of(raw[name], place, NODE_KINDS, f"the node `{name}`", reading)
-        node = (kind and read_spec(kind, raw[name], reading)) or read_spec(InvalidNode, Map(place), reading)
-        assert node is not None
-        node._name, node._place = name, place
+    context = get_context(info)
+    nodes = {}
+    for name, raw_node in without_extensions(raw).items():
+        location = raw.key_locations[name]
+        node_type = detect_kind(raw_node, location, NODE_KINDS, f"the node `{name}`", context)
+        node = parse_or_placeholder(node_type, raw_node, InvalidNode, location, context)
+        node._name = name
+        node._location = location
         nodes[name] = node
     return nodes
 
 
 class Block(Spec):
-    nodes: Annotated[dict[str, Node], WrapValidator(_read_nodes)]
-    """The steps by name, in the order in which they read."""
+    """A sequence of nodes: a whole workflow, or the body of a `loop` or a `for_each`."""
+
+    nodes: Annotated[dict[str, Node], WrapValidator(_parse_nodes)]
+    """The steps, by name and in order."""
     output: Data | None = None
-    """The result. By default that of the last node that ran."""
+    """The result. Defaults to the result of the last node that ran."""
 
     @cached_property
     def order(self) -> list["AnyNode"]:
+        """The nodes in file order."""
         return cast("list[AnyNode]", list(self.nodes.values()))
 
     @cached_property
     def position(self) -> dict[str, int]:
+        """The index of each node in `order`, by name."""
         return {name: index for index, name in enumerate(self.nodes)}
 
     def walk(self) -> Iterator[Node]:
@@ -156,25 +177,25 @@ class Block(Spec):
 
 
 class Example(Spec):
-    """An exchange that shows the model what is wanted."""
+    """An example exchange that shows the model how to reply."""
 
     user: Text
-    """What the user says."""
-    assistant: Reply
-    """The answer to it: text, or data that is sent as JSON."""
+    """The user's message."""
+    assistant: ExampleReply
+    """The reply to it: text, or data that is sent as JSON."""
 
 
 class Check(Spec):
-    """A rule that a reply has to meet."""
+    """A rule that the reply must satisfy."""
 
     that: Expression
-    """A condition over `result`."""
+    """A condition on `result`."""
     else_: Text = Field(alias="else")
-    """What the model is told where it does not hold."""
+    """The message that is sent to the model if the condition is false."""
 
 
 class PromptNode(Node):
-    """Asks a model. With `tools`, it is an agent that thinks, acts and observes until it has an answer."""
+    """Calls a model. With `tools`, it is an agent that calls tools in a loop until it has an answer."""
 
     kind = "prompt"
 
@@ -183,25 +204,25 @@ class PromptNode(Node):
     system: Text | None = None
     """The system message."""
     examples: list[Example] = Field(default_factory=list)
-    """Exchanges sent before the prompt."""
+    """Example exchanges, sent before the prompt."""
     attach: Data | None = None
     """Images or PDFs, sent with the prompt."""
     model: str = "default"
     """An alias from `models`."""
     returns: Returns | None = None
-    """The type of the reply: fields, or one type's name."""
+    """The type of the reply: a mapping of field names to types, or the name of a type."""
     check: Annotated[list[Check], one_or_more(Check)] = Field(default_factory=list)
-    """Rules that the reply has to meet."""
-    repairs: Whole = 2
-    """How often a faulty reply goes back to the model."""
+    """Rules that the reply must satisfy."""
+    repairs: NonNegativeInt = 2
+    """How many times an invalid reply is sent back to the model for repair."""
     history: Label | None = None
-    """A conversation that this node continues and extends."""
+    """The name of a conversation that this node continues and appends to."""
     tools: Names = Field(default_factory=list)
     """The tools that the model may call."""
-    max_steps: Counted = Count(10)
-    """The most replies of an agent. The last has to be an answer."""
+    max_steps: CountField = Count(10)
+    """The maximum number of model replies for an agent. The last one must be an answer."""
     explain: bool = False
-    """Whether the model has to give a reason with each call."""
+    """Whether the model must give a reason for each tool call."""
 
     @cached_property
     def histories(self) -> frozenset[str]:
@@ -212,10 +233,10 @@ class PromptNode(Node):
         return self.tools
 
     @classmethod
-    def mend_for(cls, unknown_key: str) -> str:
-        if unknown_key in ModelSpec.known_keys() and not closest_match(unknown_key, cls.known_keys()):
-            return "it is a setting of a model, so put it under `models`"
-        return super().mend_for(unknown_key)
+    def hint_for_unknown_key(cls, key: str) -> str:
+        if key in ModelSpec.known_keys() and not closest_match(key, cls.known_keys()):
+            return "it is a model setting, so put it under `models`"
+        return super().hint_for_unknown_key(key)
 
 
 class ToolNode(Node):
@@ -226,7 +247,7 @@ class ToolNode(Node):
     tool: str
     """A name from `tools`."""
     args: Arguments | None = None
-    """The arguments."""
+    """The tool's arguments."""
 
     @property
     def tool_names(self) -> list[str]:
@@ -243,20 +264,22 @@ class ValueNode(Node):
 
 
 class AskNode(Node):
-    """Waits for a person. On its own it is an approval gate."""
+    """Waits for a person's answer. Without `choices` or `returns`, it is an approval gate."""
 
     kind = "ask"
 
     ask: Text
     """The question."""
     choices: Data | None = None
-    """The answers to pick from."""
+    """The answers to choose from."""
     returns: Returns | None = None
     """The type of the answer."""
 
-    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
+    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
         if self.choices and self.returns:
-            yield Diagnostic(self.at("returns", key=True), "an `ask` has `choices` or `returns`; delete one")
+            yield Diagnostic(
+                self.at("returns", key=True), "an `ask` cannot have both `choices` and `returns`; delete one"
+            )
 
 
 class FailNode(Node):
@@ -265,41 +288,41 @@ class FailNode(Node):
     kind = "fail"
 
     fail: Text
-    """The message."""
+    """The error message."""
 
 
 class Loop(Block):
     """A block that is repeated. Inside, `round`, `previous` and `rounds` are in scope."""
 
-    stand_ins: ClassVar[dict[str, Json]] = {"max": 1}
+    placeholders: ClassVar[dict[str, Json]] = {"max": 1}
 
-    max: Counted
-    """The most rounds, such as `max: 3`."""
+    max: CountField
+    """The maximum number of rounds, such as `max: 3`."""
     until: Expression | None = None
-    """Tested after each round. The loop ends once it holds."""
+    """A condition that is checked after each round. The loop ends once it is true."""
     best: Expression | None = None
-    """A round's score. Unless a round meets `until`, the highest is kept."""
+    """The score of a round. If no round satisfies `until`, the one with the highest score is kept."""
     on_limit: Literal["keep", "fail"] = "keep"
-    """What happens when `until` was never met."""
+    """What happens if the loop reaches `max` and `until` is still false."""
 
 
 class ForEach(Block):
-    """A block that runs once per item, side by side. Inside, `item` and `index` are in scope."""
+    """A block that runs once per item, in parallel. Inside, `item` and `index` are in scope."""
 
     over: Items
-    """The list to go through."""
+    """The list to iterate over."""
     as_: str = Field("item", alias="as")
-    """The item's name."""
-    concurrency: Counted = Count(8)
-    """The most items at once."""
-    max: Counted = Count(1000)
-    """More items than this is an error."""
+    """The name of the variable that holds the item."""
+    concurrency: CountField = Count(8)
+    """The maximum number of items that run in parallel."""
+    max: CountField = Count(1000)
+    """The maximum number of items. A longer list is an error."""
     on_item_error: Literal["fail", "skip"] = "fail"
-    """Whether a failed item fails the node, or is left out."""
+    """Whether a failed item fails the node, or is left out of the result."""
 
 
-def _inner_mend(key: str, kind: str, inner: type[Spec]) -> str | None:
-    return f"indent it, so that it stands inside `{kind}`" if key in inner.known_keys() else None
+def _hint_for_misplaced_key(key: str, kind: str, block_type: type[Block]) -> str | None:
+    return f"indent it, so that it is inside `{kind}`" if key in block_type.known_keys() else None
 
 
 class LoopNode(Node):
@@ -308,7 +331,7 @@ class LoopNode(Node):
     kind = "loop"
 
     loop: Loop
-    """The block, and when to stop."""
+    """The nodes to repeat, and when to stop."""
 
     @property
     def block(self) -> Loop:
@@ -316,42 +339,42 @@ class LoopNode(Node):
 
     @cached_property
     def histories(self) -> frozenset[str]:
-        return frozenset().union(*(node.histories for node in self.loop.order))
+        return frozenset(history for node in self.loop.order for history in node.histories)
 
     @classmethod
-    def mend_for(cls, unknown_key: str) -> str:
-        return _inner_mend(unknown_key, cls.kind, Loop) or super().mend_for(unknown_key)
+    def hint_for_unknown_key(cls, key: str) -> str:
+        return _hint_for_misplaced_key(key, cls.kind, Loop) or super().hint_for_unknown_key(key)
 
 
 class ForEachNode(Node):
-    """Runs a block per item."""
+    """Runs a block once for each item of a list."""
 
     kind = "for_each"
 
     for_each: ForEach
-    """The block, and the items."""
+    """The list, and the nodes to run for each item."""
 
     @property
     def block(self) -> ForEach:
         return self.for_each
 
     @classmethod
-    def mend_for(cls, unknown_key: str) -> str:
-        return _inner_mend(unknown_key, cls.kind, ForEach) or super().mend_for(unknown_key)
+    def hint_for_unknown_key(cls, key: str) -> str:
+        return _hint_for_misplaced_key(key, cls.kind, ForEach) or super().hint_for_unknown_key(key)
 
 
 class WorkflowNode(Node):
-    """Runs another file."""
+    """Runs another workflow file."""
 
     kind = "workflow"
 
-    workflow: OtherFile
-    """The path of the other file."""
+    workflow: WorkflowFile
+    """The path of the workflow file."""
     with_: Arguments | None = Field(None, alias="with")
-    """Its inputs."""
+    """The inputs for that workflow."""
 
 
 AnyNode = PromptNode | ToolNode | ValueNode | AskNode | FailNode | LoopNode | ForEachNode | WorkflowNode | InvalidNode
-"""Match on this union and end with `assert_never`, so that mypy finds every place that a new kind needs."""
+"""Match on this union and end with `assert_never`, so that mypy finds every `match` that lacks a new kind."""
 
 NODE_KINDS: dict[str, type[Node]] = {node_type.kind: node_type for node_type in get_args(AnyNode) if node_type.kind}

@@ -1,4 +1,4 @@
-"""Risk levels, and the answers that a call can get."""
+"""Risk levels and approval policies, each in ascending order of severity."""
 
 from typing import Literal, get_args
 
@@ -17,5 +17,5 @@ def riskiest(*risks: Risk) -> Risk:
     return max(risks, key=RISKS.index)
 
 
-def strictest(*answers: Approval) -> Approval:
-    return max(answers, key=APPROVALS.index)
+def strictest(*approvals: Approval) -> Approval:
+    return max(approvals, key=APPROVALS.index)

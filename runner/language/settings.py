@@ -1,4 +1,4 @@
-"""Budgets, retries and models, as a file writes them."""
+"""The specs of budgets, retries and models. Their docstrings are also the help that editors show."""
 
 from typing import Annotated, Literal
 
@@ -8,27 +8,29 @@ from runner.language.fields import Arguments, Names, Seconds, Text
 from runner.language.spec import Spec
 
 Positive = Annotated[int, Field(ge=1)]
-Whole = Annotated[int, Field(ge=0)]
-Amount = Annotated[float, Field(ge=0)]
+NonNegativeInt = Annotated[int, Field(ge=0)]
+NonNegativeFloat = Annotated[float, Field(ge=0)]
 
 
 class Budget(Spec):
-    """Ceilings on all that happens inside a run or a node."""
+    """Limits for a run or a node, including everything that runs inside it."""
 
-    usd: Amount | None = None
+    usd: NonNegativeFloat | None = None
     """US dollars spent on models."""
-    tokens: Whole | None = None
-    """Input and output tokens together."""
-    model_calls: Whole | None = None
-    """Replies of models."""
-    tool_calls: Whole | None = None
-    """Calls of tools."""
+    tokens: NonNegativeInt | None = None
+    """Input and output tokens combined."""
+    model_calls: NonNegativeInt | None = None
+    """The number of model replies."""
+    tool_calls: NonNegativeInt | None = None
+    """The number of tool calls."""
     time: Seconds | None = None
-    """Running time, without waiting for people."""
+    """Running time, excluding time spent waiting for people."""
 
     @property
     def limits(self) -> dict[str, float]:
-        return {key: limit for key in type(self).model_fields if (limit := getattr(self, key)) is not None}
+        """The limits that are set, by key."""
+        values = {key: getattr(self, key) for key in type(self).model_fields}
+        return {key: value for key, value in values.items() if value is not None}
 
 
 def limits_of(budget: Budget | None) -> dict[str, float]:
@@ -36,25 +38,25 @@ def limits_of(budget: Budget | None) -> dict[str, float]:
 
 
 class Retry(Spec):
-    """How a failed request is tried again."""
+    """How a failed request is retried."""
 
     attempts: Positive = 3
-    """Requests in all, the first included."""
+    """The total number of attempts, including the first."""
     wait: Seconds = 1.0
-    """The first pause. It doubles each time, with jitter."""
+    """The delay before the first retry. It doubles each time, with jitter."""
     max_wait: Seconds = 30.0
-    """The longest pause, unless the server asks for more."""
+    """The maximum delay, unless the server asks for a longer one."""
 
 
 class Pricing(Spec):
     """US dollars per million tokens."""
 
-    input: Amount
+    input: NonNegativeFloat
     """The price of a million input tokens."""
-    output: Amount
+    output: NonNegativeFloat
     """The price of a million output tokens."""
-    cached: Amount | None = None
-    """The price of a million input tokens that the provider had cached."""
+    cached: NonNegativeFloat | None = None
+    """The price of a million input tokens that are read from the provider's cache."""
 
 
 class ModelSpec(Spec):
@@ -65,26 +67,26 @@ class ModelSpec(Spec):
     name: Text | None = None
     """Any LiteLLM model name, such as `openai/gpt-4o-mini`, or `local/REPO_OR_FOLDER`."""
     base_url: Text | None = None
-    """The server's address, where it is not the provider's own."""
+    """The server's URL, if it is not the provider's default."""
     api_key: Text | None = None
-    """Such as `{{ env.MY_KEY }}`. By default the provider's usual variable."""
-    temperature: Amount | None = None
-    """How much the replies vary."""
+    """The API key, such as `{{ env.MY_KEY }}`. Defaults to the provider's usual environment variable."""
+    temperature: NonNegativeFloat | None = None
+    """The sampling temperature. Higher values make replies vary more."""
     max_tokens: Positive | None = None
-    """The longest reply."""
+    """The maximum length of a reply, in tokens."""
     params: Arguments | None = None
-    """Passed to the provider as they are. A null takes a key out of the request."""
+    """Extra parameters, passed to the provider unchanged. A null removes that key from the request."""
     timeout: Seconds = 300.0
     """How long one request may take."""
     retry: Retry | None = None
-    """How a failed request is tried again."""
+    """How a failed request is retried."""
     fallback: Names = Field(default_factory=list)
-    """Aliases to try, in order, when this model gives no reply."""
+    """Model aliases to try, in order, if this model returns no reply."""
     concurrency: Positive | None = None
-    """The most requests in flight at once."""
+    """The maximum number of concurrent requests."""
     rpm: Annotated[float, Field(gt=0)] | None = None
-    """The most requests a minute."""
+    """The maximum number of requests per minute."""
     price: Pricing | None = None
-    """US dollars per million tokens, where LiteLLM's table lacks the model."""
+    """US dollars per million tokens, for a model that is missing from LiteLLM's price table."""
     via: Literal["litellm"] | None = None
-    """Sends a model of an OpenAI-compatible provider through LiteLLM too."""
+    """Sends requests through LiteLLM, even for an OpenAI-compatible provider."""

@@ -1,6 +1,6 @@
-"""The base of every mapping in a workflow file.
+"""`Spec`, the base class of every mapping in a workflow file.
 
-A spec reports its own faults and then reads on without the faulty keys, so that one pass finds them all.
+A spec reports its own errors and then parses again without the invalid keys, so that one pass finds every error.
 """
 
 import re
@@ -9,70 +9,63 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    PrivateAttr,
-    ValidationError,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError, ValidationInfo, model_validator
 
 from runner.errors import closest_match, format_names, suggest
 from runner.json_data import Json, abbreviate
 from runner.language.diagnostics import Diagnostic, Source, SourceLocation
-from runner.language.field_docs import notes_of
+from runner.language.field_docs import read_field_docs
 from runner.language.templates import Template, templates_in
-from runner.language.type_syntax import Types
+from runner.language.type_syntax import TypeParser
 from runner.language.yaml_reader import Map, Str, locate, plain
 
 if TYPE_CHECKING:
     from runner.language.workflow import Workflow
 
-
-@dataclass
-class ParseContext:
-    """What the specs of one file share while they are read."""
-
-    location: SourceLocation
-    path: Path
-    faults: list[Diagnostic]
-    types: Types
-    read: Callable[[str], Source]
-    include: Callable[[str], "Workflow | None"]
-
-
-class ReportedError(ValueError):
-    """A value is unusable, and its fault is already listed."""
-
-
-_EXPECTED = {
-    **dict.fromkeys(("dict_type", "model_type"), "a mapping of keys to values"),
+_EXPECTED_BY_ERROR_TYPE = {
+    "dict_type": "a mapping of keys to values",
+    "model_type": "a mapping of keys to values",
     "list_type": "a list, such as `[a, b]`",
     "string_type": "text",
     "bool_type": "`true` or `false`",
     "int_type": "a whole number",
     "float_type": "a number",
 }
+_CONDITION_KEYS = {"if", "when", "until", "best", "only_if", "ask_if"}
+_KEY_MARKER = "[key]"
+"""Ends the path of a Pydantic error that is about a mapping's key rather than its value."""
 
 
-_CONDITIONS = {"if", "when", "until", "best", "only_if", "ask_if"}
+@dataclass
+class ParseContext:
+    """The state that the specs of one file share while they are parsed."""
+
+    location: SourceLocation
+    path: Path
+    diagnostics: list[Diagnostic]
+    types: TypeParser
+    read_source: Callable[[str], Source]
+    """Reads a file by its path relative to this one."""
+    load_workflow: Callable[[str], "Workflow | None"]
+    """Loads a workflow by its path relative to this file. Returns None if it is unusable."""
+
+    def report(self, location: SourceLocation, message: str, *, warning: bool = False) -> None:
+        self.diagnostics.append(Diagnostic(location, message, warning))
 
 
-def without_extensions(raw: Any) -> Any:
-    """Keys that start with `x-` are a place for anchors."""
-    return {key: value for key, value in raw.items() if not key.startswith("x-")} if isinstance(raw, Map) else raw
+class AlreadyReportedError(ValueError):
+    """A value is unusable, and the reason is already among the diagnostics."""
 
 
 class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
     short: ClassVar[str | None] = None
-    """The key that a bare value stands for."""
-    stand_ins: ClassVar[Mapping[str, Json]] = {}
-    """Values for faulty required keys, so that what lies inside is still checked."""
+    """The key that a bare string is shorthand for."""
+    placeholders: ClassVar[Mapping[str, Json]] = {}
+    """Values to use for required keys that are missing or invalid, so that the rest is still checked."""
 
     _raw: Map = PrivateAttr()
-    _faulty: bool = PrivateAttr(False)
+    _has_errors: bool = PrivateAttr(False)
 
     @classmethod
     def known_keys(cls) -> list[str]:
@@ -80,125 +73,164 @@ class Spec(BaseModel):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _read(cls, raw: Any, handler: Callable[[Any], Self], info: ValidationInfo) -> Self:
-        reading = reading_of(info)
-        if cls.short and isinstance(raw, Str):
-            text, raw = raw, Map(raw.location)
-            raw[cls.short], raw.locations[cls.short], raw.key_locations[cls.short] = text, text.location, text.location
-        if not isinstance(raw, Map):
-            raise ValueError(
-                f"expected a mapping with keys such as {format_names(cls.known_keys()[:3])}, not {seen(raw)}"
-            )
-        data = without_extensions(raw)
-        for key in data.keys() & _CONDITIONS & set(cls.known_keys()):
-            if data[key] is None:  # which would pass for no condition at all
-                reading.faults.append(
-                    Diagnostic(raw.key_locations[key], f"`{key}` is empty; write a condition, or delete it")
-                )
-        spec, faulty = None, False
+    def _parse(cls, raw: Any, handler: Callable[[Any], Self], info: ValidationInfo) -> Self:
+        context = get_context(info)
+        mapping = cls._to_mapping(raw)
+        data = without_extensions(mapping)
+        for key in data.keys() & _CONDITION_KEYS & set(cls.known_keys()):
+            if data[key] is None:  # Null would silently mean that there is no condition.
+                context.report(mapping.key_locations[key], f"`{key}` is empty; write a condition, or delete it")
         try:
             spec = handler(data)
         except ValidationError as error:
-            faulty, errors = True, error.errors()
-            reading.faults.extend(cls._faults(raw, errors))
-            sound = {key: value for key, value in data.items() if key not in {e["loc"][0] for e in errors}}
+            errors = error.errors()
+            context.diagnostics.extend(cls._explain_errors(mapping, errors))
+            invalid_keys = {details["loc"][0] for details in errors}
+            valid_data = {key: value for key, value in data.items() if key not in invalid_keys}
             try:
-                spec = handler({**cls.stand_ins, **sound})
+                spec = handler({**cls.placeholders, **valid_data})
             except ValidationError:
-                raise ReportedError from None
-        spec._raw, spec._faulty = raw, faulty
-        reading.faults.extend(spec.check_itself(reading))
+                raise AlreadyReportedError from None  # Only control flow: the cause was reported above.
+            spec._has_errors = True
+        spec._raw = mapping
+        context.diagnostics.extend(spec.check_itself(context))
         return spec
 
     @classmethod
-    def _faults(cls, raw: Map, errors: list[Any]) -> Iterator[Diagnostic]:
-        meant = {closest_match(str(e["loc"][0]), cls.known_keys()) for e in errors if e["type"] == "extra_forbidden"}
-        for error in errors:
-            kind, path, cause = error["type"], error["loc"], error.get("ctx", {}).get("error")
-            at_key = kind == "extra_forbidden" or path[-1] == "[key]"
-            key, place = path[0], locate(raw, tuple(step for step in path if step != "[key]"), raw.location, key=at_key)
-            if isinstance(cause, ReportedError) or (kind == "missing" and key in meant):
-                continue
-            if kind == "extra_forbidden":
-                yield Diagnostic(place, f"unknown key `{key}`; {cls.mend_for(key)}")
-            elif kind == "missing":
-                about = notes_of(cls)[key].rstrip(".")
-                yield Diagnostic(place, f"`{key}` is missing: {about[0].lower()}{about[1:]}")
-            elif cause is not None:
-                yield Diagnostic(place, f"`{key}`: {cause}")
-            elif kind == "literal_error":
-                choices = re.findall(r"\w+", error["ctx"]["expected"].replace(" or ", " "))
-                yield Diagnostic(
-                    place, f"`{key}` cannot be {seen(error['input'])}; {suggest(str(error['input']), choices)}"
-                )
-            else:
-                wanted = _EXPECTED.get(kind) or error["msg"].removeprefix("Input should be ")
-                yield Diagnostic(place, f"`{key}`: expected {wanted}, not {seen(error['input'])}")
+    def _to_mapping(cls, raw: Any) -> Map:
+        if isinstance(raw, Map):
+            return raw
+        if cls.short and isinstance(raw, Str):
+            mapping = Map(raw.location)
+            mapping.add(cls.short, raw, raw.location, raw.location)
+            return mapping
+        examples = format_names(cls.known_keys()[:3])
+        raise ValueError(f"expected a mapping with keys such as {examples}, not {describe_value(raw)}")
 
     @classmethod
-    def mend_for(cls, unknown_key: str) -> str:
-        return suggest(unknown_key, cls.known_keys())
+    def _explain_errors(cls, raw: Map, errors: list[Any]) -> Iterator[Diagnostic]:
+        """Convert Pydantic's errors to diagnostics."""
+        unknown_keys = [str(error["loc"][0]) for error in errors if error["type"] == "extra_forbidden"]
+        misspelled_keys = {closest_match(key, cls.known_keys()) for key in unknown_keys}
+        for error in errors:
+            path = error["loc"]
+            cause = error.get("ctx", {}).get("error")
+            if isinstance(cause, AlreadyReportedError):
+                continue
+            if error["type"] == "missing" and path[0] in misspelled_keys:
+                continue
+            is_about_key = error["type"] == "extra_forbidden" or path[-1] == _KEY_MARKER
+            steps = tuple(step for step in path if step != _KEY_MARKER)
+            yield Diagnostic(locate(raw, steps, raw.location, key=is_about_key), cls._format_error(error, cause))
 
-    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
-        """Faults that lie between this spec's own keys."""
+    @classmethod
+    def _format_error(cls, error: Any, cause: Exception | None) -> str:
+        key = error["loc"][0]
+        if error["type"] == "extra_forbidden":
+            return f"unknown key `{key}`; {cls.hint_for_unknown_key(key)}"
+        if error["type"] == "missing":
+            description = read_field_docs(cls)[key].rstrip(".")
+            return f"`{key}` is missing: {description[0].lower()}{description[1:]}"
+        if cause is not None:
+            return f"`{key}`: {cause}"
+        actual = describe_value(error["input"])
+        if error["type"] == "literal_error":
+            choices = re.findall(r"\w+", error["ctx"]["expected"].replace(" or ", " "))
+            return f"`{key}` cannot be {actual}; {suggest(str(error['input']), choices)}"
+        expected = _EXPECTED_BY_ERROR_TYPE.get(error["type"]) or error["msg"].removeprefix("Input should be ")
+        return f"`{key}`: expected {expected}, not {actual}"
+
+    @classmethod
+    def hint_for_unknown_key(cls, key: str) -> str:
+        return suggest(key, cls.known_keys())
+
+    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+        """Check the rules that involve several of this spec's keys. Called once, after parsing."""
         yield from ()
 
     @property
     def faulty(self) -> bool:
-        """Whether keys were left out, so that nothing should be concluded from their absence."""
-        return self._faulty
+        """Whether invalid keys were dropped. If so, checks must not conclude anything from a missing key."""
+        return self._has_errors
 
     def has(self, key: str) -> bool:
+        """Return whether the file sets `key`, even to an invalid value."""
         return key in self._raw
 
     def written(self, *, without: tuple[str, ...] = ()) -> Json:
+        """Return the mapping as the file has it. Fingerprints are computed from this, so it must not change."""
         return {key: plain(value) for key, value in self._raw.items() if key not in without}
 
     def at(self, *path: str | int, key: bool = False) -> SourceLocation:
+        """Return the location of the value (or the key) at `path`, or else that of its nearest container."""
         return locate(self._raw, path, self._raw.location, key=key)
 
     def templates(self) -> Iterator[Template]:
-        """Its own, and those of the specs that it holds directly or in lists."""
+        """Yield this spec's templates, and those of the specs that it contains directly or in lists."""
         for name in type(self).model_fields:
             value = getattr(self, name)
-            for part in value if isinstance(value, list) else [value]:
-                yield from part.templates() if isinstance(part, Spec) else templates_in(part)
+            items = value if isinstance(value, list) else [value]
+            for item in items:
+                if isinstance(item, Spec):
+                    yield from item.templates()
+                else:
+                    yield from templates_in(item)
 
 
-S = TypeVar("S", bound=Spec)
+SpecT = TypeVar("SpecT", bound=Spec)
 
 
-def read_spec(kind: type[S], raw: Any, reading: ParseContext) -> S | None:
-    """None where it is unusable, for a reason that is listed."""
+def parse_spec(spec_type: type[SpecT], raw: Any, context: ParseContext) -> SpecT | None:
+    """Parse `raw`, or return None if it is unusable. The reason is then among the context's diagnostics."""
     try:
-        return kind.model_validate(raw, context=reading)
+        return spec_type.model_validate(raw, context=context)
     except ValidationError:
         return None
 
 
-def kind_of(
-    raw: Any, place: SourceLocation, kinds: Mapping[str, type[S]], what: str, reading: ParseContext
-) -> type[S] | None:
-    """Which of `kinds` a node or a tool is, by the one key that tells."""
-    found = [key for key in raw if key in kinds] if isinstance(raw, Map) else []
-    if len(found) == 1:
-        return kinds[found[0]]
-    message = f"{what} needs one of the keys {format_names(kinds)}"
-    if found:
-        place, message = raw.key_locations[found[1]], f"{what} has both `{found[0]}` and `{found[1]}`; split it in two"
-    elif isinstance(raw, Map):
-        known = {key for kind in kinds.values() for key in kind.known_keys()}
-        for key in raw:
-            if key not in known and (near := closest_match(key, kinds)):
-                place, message = raw.key_locations[key], f"unknown key `{key}`; did you mean `{near}`?"
-    reading.faults.append(Diagnostic(place, message))
+def parse_or_placeholder(
+    spec_type: type[SpecT] | None, raw: Any, placeholder: type[SpecT], location: SourceLocation, context: ParseContext
+) -> SpecT:
+    """Parse a node or a tool. If that fails, return an empty `placeholder`, so that its name is still defined."""
+    spec = parse_spec(spec_type, raw, context) if spec_type else None
+    if spec is None:
+        spec = placeholder.model_validate(Map(location), context=context)
+    return spec
+
+
+def detect_kind(
+    raw: Any, location: SourceLocation, kinds: Mapping[str, type[SpecT]], subject: str, context: ParseContext
+) -> type[SpecT] | None:
+    """Return the class of a node or a tool, which exactly one of its keys must name. Otherwise report an error."""
+    keys = list(raw) if isinstance(raw, Map) else []
+    kind_keys = [key for key in keys if key in kinds]
+    if len(kind_keys) == 1:
+        return kinds[kind_keys[0]]
+    if kind_keys:
+        first, second = kind_keys[:2]
+        context.report(raw.key_locations[second], f"{subject} has both `{first}` and `{second}`; split it in two")
+        return None
+    known_keys = {key for kind in kinds.values() for key in kind.known_keys()}
+    for key in reversed(keys):
+        if key not in known_keys and (intended := closest_match(key, kinds)):
+            context.report(raw.key_locations[key], f"unknown key `{key}`; did you mean `{intended}`?")
+            return None
+    context.report(location, f"{subject} needs one of the keys {format_names(kinds)}")
     return None
 
 
-def reading_of(info: ValidationInfo) -> ParseContext:
+def without_extensions(raw: Any) -> Any:
+    """Drop the keys that start with `x-`. They are free for the user, for example to hold YAML anchors."""
+    if not isinstance(raw, Map):
+        return raw
+    return {key: value for key, value in raw.items() if not key.startswith("x-")}
+
+
+def get_context(info: ValidationInfo) -> ParseContext:
     assert isinstance(info.context, ParseContext)
     return info.context
 
 
-def seen(raw: Any) -> str:
+def describe_value(raw: Any) -> str:
+    """Format a value for an error message."""
     return "nothing" if raw is None else abbreviate(plain(raw))

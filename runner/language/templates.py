@@ -1,4 +1,4 @@
-"""Templates and expressions, compiled once, that know where they were written."""
+"""Compiled Jinja templates and expressions, with their source locations."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,28 +10,36 @@ from jinja2.parser import Parser
 from runner.errors import NodeError, suggest
 from runner.json_data import Json, abbreviate, replace_surrogates, to_text
 from runner.language.diagnostics import Diagnostic, FileError, SourceLocation
-from runner.language.jinja_ast import Chain, Rewriter, chain_of, chains_in, names_in
-from runner.language.jinja_env import ENVIRONMENT, Escape, Rendering
-from runner.language.template_output import MOCK_TEXT, holds_made_up, settle, within_limit
+from runner.language.jinja_ast import Chain, TemplateRewriter, chain_of, chains_in, names_in
+from runner.language.jinja_env import ENVIRONMENT, Escape, RenderState
+from runner.language.template_output import MOCK_TEXT, check_size, contains_mock_text, to_json_data
 
 Scope = Mapping[str, Any]
-_RESULT = "the_value_of_the_expression"
+
+_RESULT_VARIABLE = "the_value_of_the_expression"
+_NEVER_MATCHES = "(?!)"
 
 
 class Template:
-    """One `{{ expression }}`, white space aside, keeps its type. Anything else gives text."""
+    """A compiled template. Raises `FileError` if the text is invalid.
 
-    def __init__(self, text: str, place: SourceLocation, *, expression: bool = False) -> None:
+    A single `{{ expression }}`, ignoring white space, evaluates to a value of any type. Anything else evaluates to
+    text. If `expression` is set, the braces are optional.
+    """
+
+    def __init__(self, text: str, location: SourceLocation, *, expression: bool = False) -> None:
         self.text = str(text)
-        self.location = place
+        self.location = location
         self.tree: nodes.Node | None = None
-        """The expression or the whole template, rewritten. None for plain text."""
+        """The rewritten syntax tree of the expression or of the whole template. None for plain text."""
         self.names: frozenset[str] = frozenset()
+        """The variables that it reads."""
         self.chains: set[Chain] = set()
+        """The same variables, each with the fields that are read from it."""
         self.functions: dict[str, Any] = {}
-        """The language's own, such as `range`, that it calls."""
+        """The built-in functions, such as `range`, that it calls."""
         if expression or "{{" in text or "{%" in text or "{#" in text:
-            self._compile(bare=expression and not text.lstrip().startswith(("{{", "{%")))
+            self._compile(is_bare=expression and not text.lstrip().startswith(("{{", "{%")))
 
     @property
     def is_expression(self) -> bool:
@@ -39,88 +47,97 @@ class Template:
 
     @property
     def free_names(self) -> frozenset[str]:
-        """Those that it reads, and that neither it nor the language defines."""
-        found = self.tree.find_all(nodes.Name) if self.tree else ()
-        return self.names - {name.name for name in found if name.ctx != "load"} - {"loop", *ENVIRONMENT.globals}
+        """The variables that it reads, except those that it defines itself and those that are built in."""
+        if self.tree is None:
+            return frozenset()
+        local_names = {node.name for node in self.tree.find_all(nodes.Name) if node.ctx != "load"}
+        return self.names - local_names - {"loop", *ENVIRONMENT.globals}
 
-    def _compile(self, bare: bool) -> None:
+    def _compile(self, is_bare: bool) -> None:
+        """Compile the text. A bare expression is one without braces."""
         try:
-            parsed = _parse_expression(self.text) if bare else _sole_expression(ENVIRONMENT.parse(self.text))
-            self._check_vocabulary(parsed)
-            self.tree = whole = Rewriter().visit(parsed)
-            if isinstance(whole, nodes.Expr):
-                whole = nodes.Template([nodes.Assign(nodes.Name(_RESULT, "store"), whole, lineno=1)])
-            self.names, self.chains = names_in(self.tree), chains_in(self.tree)
-            called = {
-                chain_of(call.node)
-                for call in (self.tree, *self.tree.find_all(nodes.Call))
-                if isinstance(call, nodes.Call)
-            }
-            self.functions = {name: known for name, known in ENVIRONMENT.globals.items() if (name,) in called}
-            self._compiled = ENVIRONMENT.from_string(whole.set_environment(ENVIRONMENT).set_lineno(1))
+            parsed = _parse_bare_expression(self.text) if is_bare else _parse_template(self.text)
+            self._check_supported(parsed)
+            tree = TemplateRewriter().visit(parsed)
+            self.tree = tree
+            self.names = names_in(tree)
+            self.chains = chains_in(tree)
+            self.functions = _find_called_functions(tree)
+            if isinstance(tree, nodes.Expr):  # Rendering would turn the value into text, so assign it instead.
+                tree = nodes.Template([nodes.Assign(nodes.Name(_RESULT_VARIABLE, "store"), tree, lineno=1)])
+            self._compiled = ENVIRONMENT.from_string(tree.set_environment(ENVIRONMENT).set_lineno(1))
         except TemplateSyntaxError as error:
-            line = min(
-                self.location.line + self._lines_down(error.lineno), max(self.location.line, self.location.last_line)
-            )
-            place = self.location if line == self.location.line else SourceLocation(self.location.source, line)
-            message = f"this template cannot be read: {(error.message or '').rstrip('.')}; {self._mend(bare)}"
-            raise FileError([Diagnostic(place, message)]) from None
-        except (RecursionError, SyntaxError, ValueError):
-            raise FileError([Diagnostic(self.location, "this template is too deep or too large; split it")]) from None
+            raise FileError([self._explain_syntax_error(error, is_bare)]) from error
+        except (RecursionError, SyntaxError, ValueError) as error:
+            raise FileError([Diagnostic(self.location, "this template is too deep or too large; split it")]) from error
 
-    def _mend(self, bare: bool) -> str:
-        if bare and "{{" in self.text:
-            return "this is an expression already, so write it without braces"
-        if bare:
-            return "write one expression, with `and`, `or`, `not` and `==`"
-        return "close each `{{` and `{%`, and put braces that are meant as text inside `{% raw %}...{% endraw %}`"
+    def _explain_syntax_error(self, error: TemplateSyntaxError, is_bare: bool) -> Diagnostic:
+        if not is_bare:
+            hint = "close each `{{` and `{%`, and put literal braces inside `{% raw %}...{% endraw %}`"
+        elif "{{" in self.text:
+            hint = "this is already an expression, so write it without braces"
+        else:
+            hint = "write one expression, using `and`, `or`, `not` and `==`"
+        location = self.location
+        line = min(location.line + self._line_offset(error.lineno), max(location.line, location.last_line))
+        if line != location.line:
+            location = SourceLocation(location.source, line)
+        problem = (error.message or "").rstrip(".")
+        return Diagnostic(location, f"invalid template: {problem}; {hint}")
 
-    def _check_vocabulary(self, tree: nodes.Node) -> None:
+    def _check_supported(self, tree: nodes.Node) -> None:
+        """Reject statements that load files, and unknown filters and tests."""
         for node in (tree, *tree.find_all(nodes.Node)):
             if isinstance(node, nodes.Include | nodes.Import | nodes.FromImport | nodes.Extends):
-                raise FileError(
-                    [Diagnostic(self.location, "templates cannot load files; share text through `prompts`")]
-                )
+                message = "templates cannot load files; use `prompts` to share text"
+                raise FileError([Diagnostic(self.location, message)])
             if isinstance(node, nodes.Filter | nodes.Test):
                 known = ENVIRONMENT.filters if isinstance(node, nodes.Filter) else ENVIRONMENT.tests
                 if node.name not in known:
-                    mend = suggest(node.name, sorted(name for name in known if name.isidentifier()))
-                    message = f"unknown {type(node).__name__.lower()} `{node.name}`; {mend}"
+                    hint = suggest(node.name, sorted(name for name in known if name.isidentifier()))
+                    message = f"unknown {type(node).__name__.lower()} `{node.name}`; {hint}"
                     raise FileError([Diagnostic(self.place_of(node.name, node.lineno), message)])
 
-    def _lines_down(self, line_number: int | None) -> int:
-        """A block scalar's text starts on the line after its `|` or `>`."""
-        opening = "".join(self.location.source.lines[self.location.line : self.location.line + 1])[
-            self.location.column :
-        ]
-        return (line_number or 1) - 1 + opening.startswith(("|", ">"))
+    def _line_offset(self, line_number: int | None) -> int:
+        """Convert a line number in the template to an offset from the line where its YAML value starts."""
+        offset = (line_number or 1) - 1
+        if self.location.line_text.startswith(("|", ">"), self.location.column):
+            return offset + 1  # The text of a block scalar starts on the next line.
+        return offset
 
-    def place_of(self, word: str, line_number: int | None, unless_before: str = "(?!)") -> SourceLocation:
-        return self.location.of_word(word, self._lines_down(line_number), unless_before)
+    def place_of(self, word: str, line_number: int | None, unless_before: str = _NEVER_MATCHES) -> SourceLocation:
+        """Return the location of `word` in the file, searching from the template's line `line_number`."""
+        return self.location.find_word(word, self._line_offset(line_number), unless_before)
 
     def value(self, scope: Scope, escape: Escape | None = None) -> Json:
+        """Evaluate the template. Raises `NodeError`."""
         if self.tree is None:
             return self.text
-        names = self.functions | {name: scope[name] for name in self.names if name in scope}
-        context = self._compiled.new_context(names | {Rendering.KEY: Rendering(escape)}, shared=True)
+        variables = self.functions | {name: scope[name] for name in self.names if name in scope}
+        context = self._compiled.new_context(variables | {RenderState.KEY: RenderState(escape)}, shared=True)
         try:
-            pieces, size = [], 0
+            pieces = []
+            size = 0
             for piece in self._compiled.root_render_func(context):
-                within_limit(size := size + len(piece))
+                size += len(piece)
+                check_size(size)
                 pieces.append(piece)
-            return settle(context.vars[_RESULT]) if self.is_expression else "".join(pieces)
+            return to_json_data(context.vars[_RESULT_VARIABLE]) if self.is_expression else "".join(pieces)
         except NodeError:
             raise
         except Exception as error:
-            if holds_made_up(names):
+            if contains_mock_text(variables):
                 return MOCK_TEXT
+            # Not chained: the cause can quote a secret from `env`, and only the message is masked.
             raise NodeError(f"{self.location}: {str(error) or type(error).__name__}") from None
 
     def render(self, scope: Scope, escape: Escape | None = None) -> str:
+        """Evaluate the template as text. Other values are written as JSON."""
         text = replace_surrogates(to_text(self.value(scope, escape)))
         return escape(text, self.names) if escape and self.is_expression else text
 
     def holds(self, scope: Scope) -> bool:
+        """Evaluate the template as a condition. Text is an error, because even "false" would count as true."""
         value = self.value(scope)
         if isinstance(value, str) and value != MOCK_TEXT:
             raise NodeError(
@@ -129,7 +146,7 @@ class Template:
         return bool(value)
 
 
-def _parse_expression(text: str) -> nodes.Node:
+def _parse_bare_expression(text: str) -> nodes.Node:
     parser = Parser(ENVIRONMENT, text, state="variable")
     expression = parser.parse_expression()
     if not parser.stream.eos:
@@ -137,13 +154,23 @@ def _parse_expression(text: str) -> nodes.Node:
     return expression
 
 
-def _sole_expression(template: nodes.Template) -> nodes.Node:
-    match template.body:
-        case [nodes.Output(nodes=parts)]:
-            parts = [part for part in parts if not (isinstance(part, nodes.TemplateData) and part.data.isspace())]
-            if len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData):
-                return parts[0]
+def _parse_template(text: str) -> nodes.Node:
+    """Parse a template. If it is a single `{{ expression }}`, return just that expression."""
+    template = ENVIRONMENT.parse(text)
+    if len(template.body) == 1 and isinstance(template.body[0], nodes.Output):
+        parts = [part for part in template.body[0].nodes if not _is_white_space(part)]
+        if len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData):
+            return parts[0]
     return template
+
+
+def _is_white_space(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.TemplateData) and node.data.isspace()
+
+
+def _find_called_functions(tree: nodes.Node) -> dict[str, Any]:
+    callees = {chain_of(node.node) for node in (tree, *tree.find_all(nodes.Call)) if isinstance(node, nodes.Call)}
+    return {name: function for name, function in ENVIRONMENT.globals.items() if (name,) in callees}
 
 
 @dataclass(frozen=True)
@@ -153,38 +180,43 @@ class Tree:
     root: Any
 
     def value(self, scope: Scope) -> Json:
-        def filled(part: Any) -> Json:
-            if isinstance(part, dict):
-                return {key: filled(item) for key, item in part.items()}
-            if isinstance(part, list):
-                return [filled(item) for item in part]
-            return part.value(scope) if isinstance(part, Template) else part
+        """Return the data with each template evaluated."""
+        return _evaluate_data(self.root, scope)
 
-        return filled(self.root)
+
+def _evaluate_data(data: Any, scope: Scope) -> Json:
+    if isinstance(data, dict):
+        return {key: _evaluate_data(item, scope) for key, item in data.items()}
+    if isinstance(data, list):
+        return [_evaluate_data(item, scope) for item in data]
+    return data.value(scope) if isinstance(data, Template) else data
 
 
 @dataclass(frozen=True)
 class Count:
-    """A whole number of at least 1, or a template over `inputs` that gives one."""
+    """A positive integer, or an expression over `inputs` that evaluates to one."""
 
     root: int | Template
 
     def of(self, inputs: Mapping[str, Json]) -> int:
+        """Return the number for these inputs. Raises `NodeError`."""
         if isinstance(self.root, int):
             return self.root
         count = self.root.value({"inputs": inputs})
         if type(count) is not int or count < 1:
-            raise NodeError(
-                f"{self.root.location}: this has to be a whole number of at least 1, not {abbreviate(count)}"
-            )
+            raise NodeError(f"{self.root.location}: this must be a whole number of at least 1, not {abbreviate(count)}")
         return count
 
 
-def templates_in(part: Any) -> Iterator[Template]:
-    if isinstance(part, Template):
-        yield part
-    elif isinstance(part, Tree | Count):
-        yield from templates_in(part.root)
-    elif isinstance(part, dict | list | tuple):
-        for item in part.values() if isinstance(part, dict) else part:
+def templates_in(value: Any) -> Iterator[Template]:
+    """Yield the templates in a field's value, at any depth."""
+    if isinstance(value, Template):
+        yield value
+    elif isinstance(value, Tree | Count):
+        yield from templates_in(value.root)
+    elif isinstance(value, dict):
+        for item in value.values():
+            yield from templates_in(item)
+    elif isinstance(value, list | tuple):
+        for item in value:
             yield from templates_in(item)

@@ -1,38 +1,45 @@
-"""A file's `tools`: which kind each one is."""
+"""Parses a workflow's `tools` section, choosing the class of each tool."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import ValidationInfo, WrapValidator
 
 from runner.errors import suggest
 from runner.json_data import Json
 from runner.language.builtins import BUILTINS, BuiltinTool
-from runner.language.diagnostics import Diagnostic
-from runner.language.spec import kind_of, read_spec, reading_of, without_extensions
+from runner.language.diagnostics import SourceLocation
+from runner.language.spec import ParseContext, detect_kind, get_context, parse_or_placeholder, without_extensions
 from runner.language.tools import CommandTool, HttpTool, McpTool, PythonTool, SqlTool, Tool, WorkflowTool
 from runner.language.yaml_reader import Map
 
 TOOL_KINDS: dict[str, type[Tool]] = {
-    kind.kind: kind for kind in (PythonTool, HttpTool, CommandTool, SqlTool, McpTool, WorkflowTool, BuiltinTool)
+    tool_type.kind: tool_type
+    for tool_type in (PythonTool, HttpTool, CommandTool, SqlTool, McpTool, WorkflowTool, BuiltinTool)
 }
 
 
-def _read_tools(raw: Json, _: object, info: ValidationInfo) -> dict[str, Tool]:
+def _parse_tools(raw: Json, _handler: object, info: ValidationInfo) -> dict[str, Tool]:
     if not isinstance(raw, Map):
-        raise ValueError("expected tools by name, such as `price: {python: ./shop.py:price}`")
-    reading, tools = reading_of(info), {}
-    for name in without_extensions(raw):
-        place = raw.key_locations[name]
+        raise ValueError("expected a mapping of names to tools, such as `price: {python: ./shop.py:price}`")
+    context = get_context(info)
+    tools = {}
+    for name, raw_tool in without_extensions(raw).items():
+        location = raw.key_locations[name]
         if not name.replace("-", "_").isidentifier():
-            reading.faults.append(Diagnostic(place, f"`{name}` cannot name a tool; use letters, digits, `_` and `-`"))
-        kind = kind_of(raw[name], place, TOOL_KINDS, f"the tool `{name}`", reading)
-        if kind is BuiltinTool and not (kind := BUILTINS.get(wanted := str(raw[name]["builtin"]))):
-            message = f"unknown built-in `{wanted}`; {suggest(wanted, BUILTINS)}"
-            reading.faults.append(Diagnostic(raw[name].locations["builtin"], message))
-        tool = (kind and read_spec(kind, raw[name], reading)) or read_spec(Tool, Map(place), reading)
-        assert tool is not None
-        tools[name] = tool
+            context.report(location, f"`{name}` is not a valid tool name; use letters, digits, `_` and `-`")
+        tool_type = _detect_tool_type(name, raw_tool, location, context)
+        tools[name] = parse_or_placeholder(tool_type, raw_tool, Tool, location, context)
     return tools
 
 
-Tools = Annotated[dict[str, Tool], WrapValidator(_read_tools)]
+def _detect_tool_type(name: str, raw: Any, location: SourceLocation, context: ParseContext) -> type[Tool] | None:
+    tool_type = detect_kind(raw, location, TOOL_KINDS, f"the tool `{name}`", context)
+    if tool_type is not BuiltinTool:
+        return tool_type
+    builtin = str(raw["builtin"])
+    if builtin not in BUILTINS:
+        context.report(raw.locations["builtin"], f"unknown built-in `{builtin}`; {suggest(builtin, BUILTINS)}")
+    return BUILTINS.get(builtin)
+
+
+Tools = Annotated[dict[str, Tool], WrapValidator(_parse_tools)]

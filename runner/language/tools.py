@@ -1,4 +1,4 @@
-"""Tools, as a file writes them."""
+"""The specs of tools. Their docstrings are also the help that editors show."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -9,17 +9,16 @@ from pydantic import BeforeValidator, Field, PrivateAttr, WithJsonSchema
 
 from runner.json_data import Json, digest
 from runner.language.diagnostics import Diagnostic
-from runner.language.fields import Arguments, Data, Expression, Fields, Label, Names, OtherFile, Seconds, Text
-from runner.language.jinja_ast import Chain, fields_read
-from runner.language.python_source import code_of, modules_beside
+from runner.language.fields import Arguments, Data, Expression, Fields, Label, Names, Seconds, Text, WorkflowFile
+from runner.language.jinja_ast import Chain, find_fields_read
+from runner.language.python_source import StaticSignature, extract_code, fingerprint_local_modules, read_signature
 from runner.language.risk import Approval, Risk, has_side_effects
 from runner.language.settings import Positive, Retry
-from runner.language.signatures import Signature, signature_of
 from runner.language.spec import ParseContext, Spec
 from runner.language.templates import Template
 from runner.language.validation import Schema
 
-_HANDLING = (
+_POLICY_KEYS = (
     "description",
     "approval",
     "only_if",
@@ -30,10 +29,13 @@ _HANDLING = (
     "max_repeats",
     "max_output",
 )
+"""These keys control whether and how a call is made, but not what it does."""
+
+NO_PARAMS = Schema({"type": "object", "properties": {}, "required": [], "additionalProperties": False})
 
 
 class Tool(Spec):
-    """What every kind of tool takes. On its own it stands in for a tool that could not be read."""
+    """The keys that all kinds of tool have in common. A plain `Tool` replaces one that could not be parsed."""
 
     kind: ClassVar[str] = ""
     writes_internally: ClassVar[bool] = False
@@ -44,135 +46,143 @@ class Tool(Spec):
     params: Fields | None = None
     """The arguments, with their types."""
     bind: Arguments | None = None
-    """Fixed arguments, which the model neither sees nor sets."""
+    """Fixed arguments, which the model cannot see or set."""
     risk: Risk = "write"
-    """How much harm a call can do. From `write` on, a person is asked by default."""
+    """How much harm a call can do. By default, `write` and higher levels need a person's approval."""
     approval: Approval | None = None
-    """Overrides the file's answer for this tool's risk."""
+    """Overrides the workflow's approval policy for this tool."""
     only_if: Expression | None = None
-    """A call that fails this condition is denied without asking."""
+    """If this condition is false, the call is denied without asking anyone."""
     ask_if: Expression | None = None
-    """A call that meets this condition asks a person, whatever else allows it."""
+    """If this condition is true, the call needs a person's approval, even if another setting allows it."""
     idempotent: bool = False
-    """Whether a call can be repeated without harm."""
+    """Whether a call is safe to repeat."""
     timeout: Seconds = 60.0
     """How long one attempt may take."""
     retry: Retry | None = None
-    """How a failed call is tried again."""
+    """How a failed call is retried."""
     fallback: str | None = None
     """Another tool with the same params, called when this one fails."""
     max_repeats: Positive = 2
-    """How often in a row an agent may make the same call."""
+    """How many times in a row an agent may make the same call."""
     max_output: Positive = 20_000
-    """How many characters of the result a model sees."""
+    """The maximum number of characters of the result that a model sees."""
 
     @cached_property
     def definition(self) -> str:
-        """A fingerprint of what a call does. Mending a time-out or a gate leaves it alone."""
-        return digest(self.written(without=_HANDLING))
+        """A fingerprint of what a call does. Editing a timeout or an approval rule does not change it."""
+        return digest(self.written(without=_POLICY_KEYS))
 
     @property
     def known_params(self) -> Schema | None:
-        """The arguments, where they are known without running anything."""
-        return self.params or (NO_PARAMS if self.kind and not self.faulty else None)
+        """The schema of the arguments, if it is known without running anything."""
+        if self.params:
+            return self.params
+        is_valid = bool(self.kind) and not self.faulty
+        return NO_PARAMS if is_valid else None
 
     @property
     def known_result(self) -> Json:
-        """The JSON Schema of the result, where it is known without running anything."""
+        """The JSON Schema of the result, if it is known without running anything."""
         return None
 
     @property
     def bound(self) -> dict[str, Any]:
+        """The arguments in `bind`, not yet evaluated."""
         return self.bind.root if self.bind and isinstance(self.bind.root, dict) else {}
 
     @cached_property
-    def _acting(self) -> list[Template]:
+    def _call_templates(self) -> list[Template]:
+        """The templates that affect what a call does, as opposed to whether it is allowed."""
         return [template for template in self.templates() if template not in (self.only_if, self.ask_if)]
 
     @cached_property
     def _input_chains(self) -> set[Chain]:
-        return {chain[1:2] for template in self._acting for chain in template.chains if chain[0] == "inputs"}
+        """`("inputs", NAME)` for each input that a call reads, and `("inputs",)` if it may read any."""
+        return {chain[:2] for template in self._call_templates for chain in template.chains if chain[0] == "inputs"}
 
     def inputs_read(self, inputs: dict[str, Json]) -> dict[str, Json]:
-        """The inputs that shape a call besides its arguments, as those in a URL do."""
-        return {key: value for key, value in inputs.items() if {(), (key,)} & self._input_chains}
+        """Return the workflow inputs that affect a call other than through its arguments, such as those in a URL."""
+        if ("inputs",) in self._input_chains:
+            return dict(inputs)
+        return {name: value for name, value in inputs.items() if ("inputs", name) in self._input_chains}
 
     @cached_property
     def variables_read(self) -> list[str]:
-        """The environment variables that do so."""
-        return sorted({name for template in self._acting for name in fields_read(template.tree, "env")})
+        """The environment variables that affect a call."""
+        return sorted({name for template in self._call_templates for name in find_fields_read(template.tree, "env")})
 
     def modules(self) -> dict[str, str]:
-        """A fingerprint of each module of the user's that it imports. A run may write those, so they define nothing."""
+        """Return a fingerprint of each of the user's modules that the tool imports.
+
+        A run may write to those modules, so they are not part of `definition`.
+        """
         return {}
 
     def risks_of(self, name: str) -> set[Risk]:
-        """The risks that the name `TOOL` or `TOOL.PART` stands for."""
+        """Return the risk levels of the calls that `TOOL` or `TOOL.PART` refers to."""
         return {self.risk}
 
-    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
-        if "critical" in self.risks_of("") and self.approval == "allow":
-            yield Diagnostic(self.at("approval"), "a `critical` tool always asks; delete `approval: allow`")
-        if (
-            self.retry
-            and self.retry.attempts > 1
-            and not self.idempotent
-            and all(map(has_side_effects, self.risks_of("")))
-        ):
-            message = "a write is tried again only where it certainly did not start"
-            yield Diagnostic(
-                self.at("retry", key=True), f"{message}; if a repeat does no harm, add `idempotent: true`", True
+    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+        risks = self.risks_of("")
+        if "critical" in risks and self.approval == "allow":
+            yield Diagnostic(self.at("approval"), "a `critical` tool always asks a person; delete `approval: allow`")
+        has_retries = self.retry is not None and self.retry.attempts > 1
+        if has_retries and not self.idempotent and all(has_side_effects(risk) for risk in risks):
+            message = (
+                "a write is retried only if it certainly did not start; if it is safe to repeat, add `idempotent: true`"
             )
+            yield Diagnostic(self.at("retry", key=True), message, warning=True)
         if self.bind and not isinstance(self.bind.root, dict):
-            yield Diagnostic(self.at("bind"), "`bind` names each argument, as in `{customer: ...}`")
-
-
-NO_PARAMS = Schema({"type": "object", "properties": {}, "required": [], "additionalProperties": False})
+            yield Diagnostic(self.at("bind"), "`bind` must name each argument, as in `{customer: ...}`")
 
 
 class PythonTool(Tool):
-    """A Python function. Its signature and docstring give the params and the description."""
+    """A Python function. The params and the description come from its signature and docstring."""
 
     kind = "python"
 
     python: str
-    """`./FILE.py:FUNCTION`, or `MODULE:FUNCTION` of an installed package."""
+    """`./FILE.py:FUNCTION`, or `MODULE:FUNCTION` for an installed package."""
 
-    _signature: Signature = PrivateAttr(Signature())
+    _signature: StaticSignature = PrivateAttr(StaticSignature())
     _folder: Path = PrivateAttr()
 
     @cached_property
     def _code(self) -> str:
-        file, _, name = self.python.rpartition(":")
-        return code_of(name, self._signature.content) if self._signature.content else f"import {file}"
+        """The source code that the tool depends on."""
+        module, _, name = self.python.rpartition(":")
+        if self._signature.file_content:
+            return extract_code(name, self._signature.file_content)
+        return f"import {module}"
 
     @cached_property
     def definition(self) -> str:
-        return digest(self.written(without=_HANDLING), self._code)
+        return digest(self.written(without=_POLICY_KEYS), self._code)
 
     def modules(self) -> dict[str, str]:
         file = self.python.rpartition(":")[0]
         folder = (self._folder / file).resolve().parent if file.endswith(".py") else self._folder.resolve()
-        return modules_beside(folder, self._code)
+        return fingerprint_local_modules(folder, self._code)
 
     @property
     def known_params(self) -> Schema | None:
         return self.params or self._signature.params
 
-    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
-        yield from super().check_itself(reading)
-        self._folder = reading.path.parent
+    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+        yield from super().check_itself(context)
+        self._folder = context.path.parent
         try:
-            self._signature = signature_of(self.python, self._folder)
+            self._signature = read_signature(self.python, self._folder)
         except ValueError as error:
             yield Diagnostic(self.at("python"), str(error))
 
 
 _Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"]
-_SPELLINGS = [*get_args(_Method), *map(str.lower, get_args(_Method))]
+_METHOD_SPELLINGS = [*get_args(_Method), *map(str.lower, get_args(_Method))]
 
 
-def _upper(raw: Any) -> Any:
+def _to_upper_case(raw: Any) -> Any:
     return raw.upper() if isinstance(raw, str) else raw
 
 
@@ -182,29 +192,30 @@ class HttpRequest(Spec):
     short = "url"
 
     url: Text
-    """The address. Arguments in it are escaped."""
-    method: Annotated[_Method, BeforeValidator(_upper), WithJsonSchema({"enum": _SPELLINGS})] = "GET"
+    """The URL. Arguments that are inserted into it are escaped."""
+    method: Annotated[_Method, BeforeValidator(_to_upper_case), WithJsonSchema({"enum": _METHOD_SPELLINGS})] = "GET"
     """The HTTP method."""
     headers: Arguments | None = None
     """Headers to send."""
     query: Arguments | None = None
-    """Parameters added to the URL. A null is left out."""
+    """Query parameters to add to the URL. Null values are omitted."""
     json_: Data | None = Field(None, alias="json")
     """A body, sent as JSON."""
     form: Arguments | None = None
     """A body, sent as a form."""
     body: Text | None = None
-    """A body, sent as it is."""
+    """A body, sent unchanged."""
 
-    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
-        if len(bodies := [key for key in ("json", "form", "body") if self.has(key)]) > 1:
-            yield Diagnostic(
-                self.at(bodies[1], key=True), f"a request has one body; delete `{bodies[0]}` or `{bodies[1]}`"
-            )
+    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+        body_keys = [key for key in ("json", "form", "body") if self.has(key)]
+        if len(body_keys) > 1:
+            first, second = body_keys[:2]
+            message = f"a request can have only one body; delete `{first}` or `{second}`"
+            yield Diagnostic(self.at(second, key=True), message)
 
 
 class HttpTool(Tool):
-    """An HTTP request. It gives the parsed JSON, or else the text."""
+    """An HTTP request. Returns the response as parsed JSON, or else as text."""
 
     kind = "http"
 
@@ -212,32 +223,34 @@ class HttpTool(Tool):
     """The request to make."""
 
 
-def _words(raw: Any) -> Any:
+def _check_command_line(raw: Any) -> Any:
     if not isinstance(raw, list) or not raw:
-        raise ValueError("expected a list of words, such as `[ls, -l]`, since no shell is run")
+        raise ValueError(
+            "expected the program and its arguments as a list, such as `[ls, -l]`, because no shell is used"
+        )
     return raw
 
 
-Words = Annotated[list[Text], BeforeValidator(_words)]
+CommandLine = Annotated[list[Text], BeforeValidator(_check_command_line)]
 
 
 class CommandTool(Tool):
-    """A program, run without a shell. It gives its standard output."""
+    """A program, run without a shell. Returns its standard output."""
 
     kind = "command"
 
-    command: Words
-    """The program and its arguments, one word each."""
+    command: CommandLine
+    """The program and its arguments, as a list."""
     stdin: Text | None = None
     """Text for its standard input."""
     cwd: Text | None = None
-    """Where it runs. By default the file's folder."""
+    """The working directory. Defaults to the workflow's folder."""
     ok_codes: list[int] = Field(default_factory=lambda: [0])
     """The exit codes that count as success."""
 
 
 class SqlTool(Tool):
-    """An SQL statement. It gives a list of rows, each a mapping."""
+    """An SQL statement. Returns a list of rows, each as a mapping."""
 
     kind = "sql"
 
@@ -246,63 +259,67 @@ class SqlTool(Tool):
     database: Text
     """The path of an SQLite file, or a URL such as `postgresql://...`."""
 
-    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
-        yield from super().check_itself(reading)
+    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+        yield from super().check_itself(context)
         if "{{ " in self.sql or "{{args" in self.sql:
-            yield Diagnostic(
-                self.at("sql"), "`sql` is no template, so that arguments stay data; write `:NAME` for each"
-            )
+            message = "`sql` is not a template, which prevents SQL injection; write each argument as `:NAME`"
+            yield Diagnostic(self.at("sql"), message)
 
 
 class McpServer(Spec):
-    """An MCP server: a program to start, or an address."""
+    """An MCP server: a program to start, or a URL."""
 
-    command: Words | None = None
-    """The program and its arguments, for a server on standard input and output."""
+    command: CommandLine | None = None
+    """The program and its arguments, for a server that uses standard input and output."""
     env: Arguments | None = None
     """Environment variables for that program."""
     url: Text | None = None
-    """The address of a server that speaks streamable HTTP."""
+    """The URL of a server that uses streamable HTTP."""
     headers: Arguments | None = None
-    """Headers for that address."""
+    """Headers to send to that URL."""
 
-    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
+    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
         if self.has("command") == self.has("url"):
-            yield Diagnostic(self.at(), "an MCP server has either `command` or `url`")
+            yield Diagnostic(self.at(), "an MCP server must have exactly one of `command` and `url`")
 
 
 class McpTool(Tool):
-    """The tools of an MCP server: `NAME` stands for all of them, and `NAME.TOOL` for one."""
+    """The tools of an MCP server. `NAME` refers to all of them, and `NAME.TOOL` to one."""
 
     kind = "mcp"
 
     mcp: McpServer
-    """How to reach the server."""
+    """How to connect to the server."""
     only: Names | None = None
-    """The server's tools to use. By default all."""
+    """Which of the server's tools to use. Defaults to all."""
     risks: dict[str, Risk] = Field(default_factory=dict)
-    """The risk of single tools. The others have this tool's `risk`."""
+    """The risk levels of individual tools. The others use `risk`."""
 
     @property
     def known_params(self) -> Schema | None:
         return self.params
 
     def risks_of(self, name: str) -> set[Risk]:
-        parts = [name.partition(".")[2]] if "." in name else self.only or [*self.risks, ""]
-        return {self.risks.get(part, self.risk) for part in parts}
+        if "." in name:
+            server_tools = [name.partition(".")[2]]
+        elif self.only:
+            server_tools = self.only
+        else:
+            server_tools = [*self.risks, ""]  # The empty name stands for the tools that `risks` does not list.
+        return {self.risks.get(server_tool, self.risk) for server_tool in server_tools}
 
 
 class WorkflowTool(Tool):
-    """Another workflow as a tool. It is not gated itself: each call inside it is."""
+    """Another workflow, used as a tool. Approval applies to each tool call inside it, not to the workflow itself."""
 
     kind = "workflow"
 
-    workflow: OtherFile
-    """The path of the other file."""
+    workflow: WorkflowFile
+    """The path of the workflow file."""
 
     @cached_property
     def definition(self) -> str:
-        return digest(self.written(without=_HANDLING), self.workflow.workflow.definition)
+        return digest(self.written(without=_POLICY_KEYS), self.workflow.workflow.definition)
 
     @property
     def known_params(self) -> Schema | None:
@@ -311,10 +328,9 @@ class WorkflowTool(Tool):
     def risks_of(self, name: str) -> set[Risk]:
         return {"safe"}
 
-    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
-        yield from super().check_itself(reading)
+    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+        yield from super().check_itself(context)
         for key in ("risk", "idempotent", "retry"):
             if self.has(key):
-                yield Diagnostic(
-                    self.at(key, key=True), f"`{key}` has no effect here: the tools inside keep their own", True
-                )
+                message = f"`{key}` has no effect here, because the tools inside the workflow use their own; delete it"
+                yield Diagnostic(self.at(key, key=True), message, warning=True)

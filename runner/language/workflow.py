@@ -1,5 +1,6 @@
-"""A whole workflow file."""
+"""The spec of a whole workflow file. Its docstrings are also the help that editors show."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -10,60 +11,58 @@ from pydantic import BeforeValidator, Field, PlainValidator, PrivateAttr, Valida
 from runner.errors import InvalidError
 from runner.json_data import digest
 from runner.language.diagnostics import Diagnostic, FileError, SourceLocation
-from runner.language.fields import Fields, Label, text_of
+from runner.language.fields import TYPES_BY_NAME_SCHEMA, Fields, Label, parse_text
 from runner.language.nodes import Block, Node, WorkflowNode
 from runner.language.risk import Approval, Risk
 from runner.language.settings import Budget, ModelSpec
-from runner.language.spec import ParseContext, reading_of, without_extensions
+from runner.language.spec import ParseContext, get_context, without_extensions
 from runner.language.templates import Template
 from runner.language.tool_kinds import Tools
 from runner.language.tools import NO_PARAMS, Tool, WorkflowTool
 from runner.language.yaml_reader import Map
 
 
-def _version(raw: Any) -> int:
+def _check_version(raw: Any) -> int:
     if type(raw) is not int or raw != 1:
-        raise ValueError("this runner reads version `1`; write that, or upgrade the runner")
+        raise ValueError("this runner supports only version `1`; use that, or upgrade the runner")
     return raw
 
 
-def _shared_prompt(raw: Any, info: ValidationInfo) -> Template:
+def _parse_shared_prompt(raw: Any, info: ValidationInfo) -> Template:
     if not isinstance(raw, Map):
-        return text_of(raw, info)
+        return parse_text(raw, info)
     if list(raw) != ["file"] or not isinstance(raw["file"], str):
-        raise ValueError("a shared prompt is a text, or `{file: PATH}`")
-    reading = reading_of(info)
+        raise ValueError("a shared prompt must be text, or `{file: PATH}`")
+    context = get_context(info)
     try:
-        source = reading.read(raw["file"])
+        source = context.read_source(raw["file"])
         return Template(source.text, SourceLocation(source, last_line=len(source.lines) - 1))
     except FileError as error:
-        reading.faults.extend(error.faults)
+        context.diagnostics.extend(error.faults)
     except InvalidError as error:
-        reading.faults.append(Diagnostic(raw.locations["file"], str(error)))
+        context.report(raw.locations["file"], str(error))
     return Template("", raw.location)
 
 
-_FILE = {"type": "object", "properties": {"file": {"type": "string"}}, "required": ["file"]}
+_PROMPT_FILE_SCHEMA = {"type": "object", "properties": {"file": {"type": "string"}}, "required": ["file"]}
 SharedPrompt = Annotated[
-    Template, PlainValidator(_shared_prompt), WithJsonSchema({"anyOf": [{"type": "string"}, _FILE]})
+    Template, PlainValidator(_parse_shared_prompt), WithJsonSchema({"anyOf": [{"type": "string"}, _PROMPT_FILE_SCHEMA]})
 ]
 
 
 class Workflow(Block):
     """A workflow for language models."""
 
-    version: Annotated[Literal[1], BeforeValidator(_version)] = 1
-    """The version of the language."""
+    version: Annotated[Literal[1], BeforeValidator(_check_version)] = 1
+    """The version of the workflow language."""
     name: Label | None = None
-    """What the workflow is called. Threads belong to this name."""
+    """The name of the workflow. Threads are stored under this name."""
     description: Label | None = None
-    """What it does."""
+    """What the workflow does."""
     inputs: Fields = NO_PARAMS
-    """What a run is given, with types."""
-    types: Annotated[dict[str, Any], WithJsonSchema({"type": "object", "additionalProperties": {"x-use": "Type"}})] = (
-        Field(default_factory=dict)
-    )
-    """Types by name."""
+    """The inputs of a run, as a mapping of names to types."""
+    types: Annotated[dict[str, Any], WithJsonSchema(TYPES_BY_NAME_SCHEMA)] = Field(default_factory=dict)
+    """Reusable types, by name."""
     prompts: Annotated[dict[str, SharedPrompt], BeforeValidator(without_extensions)] = Field(default_factory=dict)
     """Shared templates, called as `{{ prompts.NAME(argument=...) }}`."""
     models: Annotated[dict[str, ModelSpec], BeforeValidator(without_extensions)] = Field(default_factory=dict)
@@ -71,16 +70,18 @@ class Workflow(Block):
     tools: Tools = Field(default_factory=dict)
     """Tools by name."""
     approvals: dict[Risk, Approval] = Field(default_factory=dict)
-    """The answer for each risk level, where it is not the default."""
+    """Overrides the default approval policy of a risk level."""
     budget: Budget | None = None
-    """Ceilings on the whole run."""
+    """Limits for the whole run."""
 
     _path: Path = PrivateAttr()
 
-    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
-        self._path = reading.path
+    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+        self._path = context.path
         if self.approvals.get("critical") == "allow":
-            yield Diagnostic(self.at("approvals", "critical"), "`critical` tools always ask; write `ask` or `deny`")
+            yield Diagnostic(
+                self.at("approvals", "critical"), "`critical` tools always ask a person; use `ask` or `deny`"
+            )
 
     @property
     def path(self) -> Path:
@@ -91,53 +92,76 @@ class Workflow(Block):
         return self._path.parent
 
     def model_chain(self, alias: str) -> list[str]:
-        """`alias`, then its fallbacks, then theirs."""
-        for known in (found := [alias]):
-            spec = self.models.get(known)
-            found += [other for other in dict.fromkeys(spec.fallback if spec else ()) if other not in found]
-        return found
+        """Return `alias`, then its fallbacks, then theirs, without duplicates."""
+        chain = []
+        queue = deque([alias])
+        while queue:
+            current = queue.popleft()
+            if current in chain:
+                continue
+            chain.append(current)
+            if current in self.models:
+                queue.extend(self.models[current].fallback)
+        return chain
 
     def tool(self, name: str) -> Tool | None:
-        """The tool that `NAME` or `NAME.PART` belongs to."""
+        """Return the tool that `NAME` or `NAME.PART` refers to."""
         return self.tools.get(name.partition(".")[0])
 
     def tools_of(self, nodes: Iterable[Node]) -> dict[str, Tool]:
-        """The tools of this file that `nodes` can call, fallbacks included."""
-        found: dict[str, Tool] = {}
-        for first in (name for node in nodes for name in node.tool_names):
-            name: str | None = first
-            while name and name not in found and (tool := self.tool(name)):
-                found[name], name = tool, tool.fallback
-        return found
+        """Return the tools of this file that `nodes` can call, including fallbacks."""
+        tools: dict[str, Tool] = {}
+
+        def add_with_fallbacks(name: str | None) -> None:
+            while name and name not in tools and (tool := self.tool(name)):
+                tools[name] = tool
+                name = tool.fallback
+
+        for node in nodes:
+            for tool_name in node.tool_names:
+                add_with_fallbacks(tool_name)
+        return tools
 
     def files_of(self, nodes: Iterable[Node]) -> list["Workflow"]:
-        """The other files that `nodes` run directly, as a node or as a tool."""
+        """Return the other workflows that `nodes` run directly, as a node or as a tool."""
         nodes = list(nodes)
-        users = (*nodes, *self.tools_of(nodes).values())
-        files = (user.workflow.workflow for user in users if isinstance(user, WorkflowNode | WorkflowTool))
-        return list({id(file): file for file in files}.values())
+        workflows_by_id = {}
+        for spec in (*nodes, *self.tools_of(nodes).values()):
+            if isinstance(spec, WorkflowNode | WorkflowTool):
+                workflow = spec.workflow.workflow
+                workflows_by_id[id(workflow)] = workflow
+        return list(workflows_by_id.values())
 
     @cached_property
     def definition(self) -> str:
-        """A fingerprint of this file and of all that it uses."""
+        """A fingerprint of this file and of everything that it uses. Journals store it, so it must not change."""
         return digest(self.written(), self.definition_of(self.order))
 
     def definition_of(self, nodes: Iterable[Node]) -> str:
-        """A fingerprint of what `nodes` do."""
-        inner = [part for node in nodes for part in node.walk()]
-        tools = [[tool.written(), tool.definition] for tool in self.tools_of(inner).values()]
-        prompts = [prompt.text for prompt in self.prompts.values()]
-        return digest([node.written() for node in inner], tools, prompts, [f.definition for f in self.files_of(inner)])
+        """Return a fingerprint of `nodes`, and of the tools, prompts and workflows that they can use."""
+        all_nodes = [nested for node in nodes for nested in node.walk()]
+        return digest(
+            [node.written() for node in all_nodes],
+            [[tool.written(), tool.definition] for tool in self.tools_of(all_nodes).values()],
+            [prompt.text for prompt in self.prompts.values()],
+            [workflow.definition for workflow in self.files_of(all_nodes)],
+        )
 
     def modules(self) -> list[dict[str, str]]:
-        """Those that its tools import, at any depth."""
-        return [tool.modules() for file in self.all_workflows() for tool in file.tools_of(file.walk()).values()]
+        """Return `Tool.modules` for each tool that a run can call, including those of other workflows."""
+        modules = []
+        for workflow in self.all_workflows():
+            for tool in workflow.tools_of(workflow.walk()).values():
+                modules.append(tool.modules())
+        return modules
 
     def all_workflows(self) -> list["Workflow"]:
-        """This file and every file that it can run."""
-        found = {id(self): self}
-        for file in (queue := [self]):
-            queue += [
-                found.setdefault(id(other), other) for other in file.files_of(file.walk()) if id(other) not in found
-            ]
-        return queue
+        """Return this workflow and every workflow that it can run, breadth first."""
+        workflows_by_id: dict[int, Workflow] = {}
+        queue: deque[Workflow] = deque([self])
+        while queue:
+            workflow = queue.popleft()
+            if id(workflow) not in workflows_by_id:
+                workflows_by_id[id(workflow)] = workflow
+                queue.extend(workflow.files_of(workflow.walk()))
+        return list(workflows_by_id.values())

@@ -1,32 +1,40 @@
-"""YAML text to data that remembers its places.
+"""Parses YAML into data that records the source location of each key and value.
 
-The data is built from the parser's events, so that no tag runs code, limits hold before memory is spent, and only
-JSON's booleans, nulls and numbers are anything but text.
+The data is built from the parser's events. That way no tag can run code, limits apply before memory is allocated,
+and every scalar is a string unless JSON would read it as a boolean, a null or a number.
 """
 
 import math
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 from runner.errors import InvalidError
 from runner.json_data import Json, decode_text
 from runner.language.diagnostics import Diagnostic, FileError, Source, SourceLocation
+from runner.language.paste_errors import YamlParser, find_code_fence, find_special_space
+from runner.language.yaml_errors import (
+    UNQUOTED_TEMPLATE,
+    explain_forbidden_character,
+    explain_syntax_error,
+    locate_syntax_error,
+)
 
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
-"""With aliases written out. Every hundred characters of a text count as one more."""
+"""Counted with aliases expanded. A long string counts as several values."""
 
-_Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_CHARACTERS_PER_VALUE = 100
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,99})")
 _DECIMAL = re.compile(r"-?((0|[1-9][0-9]*)\.[0-9]+|\.[0-9]+)([eE][-+]?[0-9]+)?|-?(0|[1-9][0-9]*)[eE][-+]?[0-9]+")
 _SURROGATE_PAIR = re.compile(r"\\u([dD][89abAB][0-9a-fA-F]{2})\\u([dD][c-fC-F][0-9a-fA-F]{2})")
+_CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_ALLOWED_TAGS = (None, "!", "tag:yaml.org,2002:str")
 _TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH} levels"
-_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
-_QUOTE_IT = 'a value that starts with `{{` has to be quoted: "{{ ... }}"'
+_NOT_A_MAPPING = "the file is a single string"
 
 
 class Str(str):
@@ -35,231 +43,262 @@ class Str(str):
 
 class Float(float):
     written: str
-    """`1.10` where a text is expected means these four characters."""
+    """The original spelling. Where a string is expected, `1.10` means those four characters."""
 
 
 class Seq(list[Any]):
-    def __init__(self, place: SourceLocation) -> None:
-        self.location = place
+    def __init__(self, location: SourceLocation) -> None:
+        self.location = location
         self.locations: list[SourceLocation] = []
 
 
 class Map(dict[str, Any]):
-    def __init__(self, place: SourceLocation) -> None:
-        self.location = place
+    def __init__(self, location: SourceLocation) -> None:
+        self.location = location
         self.locations: dict[str, SourceLocation] = {}
         self.key_locations: dict[str, SourceLocation] = {}
 
+    def add(self, key: str, value: Any, key_location: SourceLocation, value_location: SourceLocation) -> None:
+        self[key] = value
+        self.key_locations[key] = key_location
+        self.locations[key] = value_location
+
 
 def plain(value: Any) -> Json:
-    """The same data without its places."""
+    """Return the same data in built-in types, without locations."""
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list):
         return [plain(item) for item in value]
-    return str(value) if isinstance(value, Str) else float(value) if isinstance(value, Float) else value
+    if isinstance(value, Str):
+        return str(value)
+    if isinstance(value, Float):
+        return float(value)
+    return value
 
 
-def locate(value: Any, path: tuple[Any, ...], place: SourceLocation, *, key: bool = False) -> SourceLocation:
-    """The place of the value (or key) at `path`, or of the nearest thing that holds it."""
+def locate(value: Any, path: tuple[Any, ...], location: SourceLocation, *, key: bool = False) -> SourceLocation:
+    """Return the location of the value (or the key) at `path`, or else that of its nearest container."""
     for depth, step in enumerate(path, 1):
         if isinstance(value, Map) and step in value.locations:
-            at_key = (key and depth == len(path)) or value[step] is None
-            place = value.key_locations[step] if at_key else value.locations[step]
+            use_key = (key and depth == len(path)) or value[step] is None
+            location = value.key_locations[step] if use_key else value.locations[step]
+            value = value[step]
         elif isinstance(value, Seq) and isinstance(step, int) and step < len(value):
-            place = value.locations[step]
-        else:
-            continue
-        value = value[step]
-    return place
+            location = value.locations[step]
+            value = value[step]
+    return location
 
 
-def read_text(path: Path, name: str, most: int = MAX_BYTES) -> str:
+def read_text(path: Path, name: str, max_bytes: int = MAX_BYTES) -> str:
+    """Read a text file, which error messages call `name`. Raises `InvalidError`."""
     try:
         with path.open("rb") as file:
-            content = file.read(most + 1)
-    except FileNotFoundError:
-        raise InvalidError(f"there is no file `{name}`") from None
+            content = file.read(max_bytes + 1)
+    except FileNotFoundError as error:
+        raise InvalidError(f"there is no file `{name}`") from error
     except (OSError, ValueError) as error:
-        raise InvalidError(f"cannot read `{name}`: {getattr(error, 'strerror', None) or error}") from None
-    if len(content) > most:
-        raise InvalidError(f"`{name}` is larger than the limit of {most // 1_000_000} MB")
+        raise InvalidError(f"cannot read `{name}`: {getattr(error, 'strerror', None) or error}") from error
+    if len(content) > max_bytes:
+        raise InvalidError(f"`{name}` is larger than the limit of {max_bytes // 1_000_000} MB")
     return decoded(content, name)
 
 
 def decoded(content: bytes, name: str) -> str:
+    """Decode a text file, or raise `FileError` at the first line that is not valid text."""
     try:
         text = decode_text(content)
     except UnicodeDecodeError as error:
-        text = content[: error.start].decode("latin-1") + "\0"
+        text = content[: error.start].decode("latin-1") + "\0"  # The NUL marks the first invalid byte.
     if "\0" in text:
-        place = SourceLocation(Source(name, ""), text.count("\n", 0, text.index("\0")))
-        raise FileError([Diagnostic(place, "this is not UTF-8 text; save the file as UTF-8")])
+        line = text.count("\n", 0, text.index("\0"))
+        location = SourceLocation(Source(name, ""), line)
+        raise FileError([Diagnostic(location, "this is not UTF-8 text; save the file as UTF-8")])
     return text
 
 
-def read_yaml(source: Source, faults: list[Diagnostic]) -> Any:
-    """The file's data. Adds to `faults` what it can read past, and raises `FileError` at what it cannot."""
+def read_yaml(source: Source, diagnostics: list[Diagnostic]) -> Any:
+    """Parse a file. Append recoverable errors to its `diagnostics`, and raise `FileError` for any other."""
     try:
-        return _Reader(source, faults).document()
+        data = _DocumentBuilder(source, diagnostics).build()
     except yaml.MarkedYAMLError as error:
-        if "Unicode character escape" in (error.problem or "") and (joined := _join_surrogates(source)):
-            return read_yaml(joined, faults)
-        raise FileError([*faults, _explain(error, source)]) from None
+        problem = error.problem or ""
+        if "Unicode character escape" in problem and (joined := _join_surrogate_pairs(source)):
+            return read_yaml(joined, diagnostics)
+        if "nesting depth" in problem:
+            raise FileError([*diagnostics, Diagnostic(locate_syntax_error(error, source), _TOO_DEEP)]) from error
+        syntax_error = explain_syntax_error(error, source)
+        if paste_error := _find_paste_error(syntax_error):
+            diagnostics.clear()  # They may be effects of the same mistake.
+        raise FileError([*diagnostics, paste_error or syntax_error]) from error
     except yaml.reader.ReaderError as error:
-        code = error.character if isinstance(error.character, int) else ord(error.character)
-        before = source.text[: max(0, source.text.find(chr(code)))].split("\n")
-        place = SourceLocation(source, len(before) - 1, len(before[-1]))
-        raise FileError([Diagnostic(place, f"YAML does not allow the character U+{code:04X}; delete it")]) from None
+        raise FileError([explain_forbidden_character(error, source)]) from error
+    # A paste error can also turn the whole file into one valid string.
+    if isinstance(data, Str) and (paste_error := _find_paste_error(Diagnostic(data.location, _NOT_A_MAPPING))):
+        raise FileError([paste_error])
+    return data
 
 
-def _join_surrogates(source: Source) -> Source | None:
-    """JSON writes an emoji as two escapes, which YAML refuses."""
+def _find_paste_error(error: Diagnostic) -> Diagnostic | None:
+    return find_code_fence(error) or find_special_space([error], _check_not_a_string)
 
-    def joined(pair: re.Match[str]) -> str:
-        return f"\\U{0x10000 + (int(pair[1], 16) - 0xD800 << 10) + int(pair[2], 16) - 0xDC00:08X}"
 
-    text, count = _SURROGATE_PAIR.subn(joined, source.text)
+def _check_not_a_string(source: Source) -> list[str]:
+    for event in yaml.parse(source.text, YamlParser):
+        if isinstance(event, yaml.NodeEvent):
+            return [] if isinstance(event, yaml.CollectionStartEvent) else [_NOT_A_MAPPING]
+    return []
+
+
+def _join_surrogate_pairs(source: Source) -> Source | None:
+    """Rewrite each pair of `\\u` escapes as one `\\U` escape. JSON writes an emoji as a pair, which YAML rejects."""
+
+    def join(pair: re.Match[str]) -> str:
+        high = int(pair[1], 16) - 0xD800
+        low = int(pair[2], 16) - 0xDC00
+        return f"\\U{0x10000 + (high << 10) + low:08X}"
+
+    text, count = _SURROGATE_PAIR.subn(join, source.text)
     return Source(source.name, text) if count else None
 
 
-def _explain(error: yaml.MarkedYAMLError, source: Source) -> Diagnostic:
-    problem = error.problem or "unreadable"
-    unclosed = "end of stream" in problem or "expected ':'" in problem or "document indicator" in problem
-    mark = (error.context_mark if unclosed else None) or error.problem_mark
-    place = SourceLocation(source, mark.line, mark.column) if mark else SourceLocation(source)
-    if "nesting depth" in problem:
-        return Diagnostic(place, _TOO_DEEP)
-    line = "".join(source.lines[place.line : place.line + 1])
-    if re.search(r"(:|-) +\{[{%]", line):
-        mend = _QUOTE_IT
-    elif re.match(r" *[\t\u00a0\u3000]", line):
-        mend = "indent with plain spaces, not tabs or wide spaces"
-    elif "mapping values" in problem:
-        mend = "quote a text that holds `: `, or line this key up with its neighbours"
-    elif "flow" in (error.context or ""):
-        mend = 'close each `{` and `[`, and inside them quote a text that holds `,`, `?` or brackets ("string[]")'
-    elif "escape" in problem:
-        mend = "a `\\` inside double quotes starts an escape, so use single quotes"
-    else:
-        mend = "check the indentation and the quotes here, and put a space after each key's `:`"
-    return Diagnostic(place, f"this is not valid YAML ({problem}); {mend}")
+class _Anchor(NamedTuple):
+    value: Any
+    size: int
+    height: int
+    """The levels of nesting inside the value."""
 
 
-class _Reader:
-    def __init__(self, source: Source, faults: list[Diagnostic]) -> None:
+class _DocumentBuilder:
+    """Builds the data of one YAML document from the parser's events."""
+
+    def __init__(self, source: Source, diagnostics: list[Diagnostic]) -> None:
         self.source = source
-        self.faults = faults
-        self.events = yaml.parse(source.text, _Parser)
-        self.anchors: dict[str, tuple[Any, int, int]] = {}
+        self.diagnostics = diagnostics
+        self.events = yaml.parse(source.text, YamlParser)
+        self.anchors: dict[str, _Anchor] = {}
         self.size = 0
-        self.deepest = 0
+        self.max_depth = 0
+        """The deepest level reached inside the value that is being read."""
 
-    def document(self) -> Any:
-        next(self.events)
+    def build(self) -> Any:
+        next(self.events)  # The start of the stream.
         if isinstance(next(self.events), yaml.StreamEndEvent):
             return None
-        value = self.value(next(self.events), 0)
-        next(self.events)
-        if isinstance(event := next(self.events), yaml.DocumentStartEvent) and self.value(next(self.events), 0):
-            self.faults.append(Diagnostic(self.location(event), "a file holds one YAML document; delete this `---`"))
+        value = self._read_value(next(self.events), 0)
+        next(self.events)  # The end of the document.
+        event = next(self.events)
+        if isinstance(event, yaml.DocumentStartEvent) and self._read_value(next(self.events), 0):
+            self._report(self._locate(event), "a file can contain only one YAML document; delete this `---`")
         return value
 
-    def location(self, event: Any) -> SourceLocation:
-        start, end = event.start_mark, event.end_mark
-        return SourceLocation(self.source, start.line, start.column, end.line - (end.column == 0))
+    def _report(self, location: SourceLocation, message: str) -> None:
+        self.diagnostics.append(Diagnostic(location, message))
 
-    def grow(self, event: Any, size: int, depth: int) -> None:
+    def _locate(self, event: Any) -> SourceLocation:
+        start = event.start_mark
+        end = event.end_mark
+        last_line = end.line - 1 if end.column == 0 else end.line
+        return SourceLocation(self.source, start.line, start.column, last_line)
+
+    def _count_against_limits(self, event: Any, size: int, depth: int) -> None:
         self.size += size
-        self.deepest = max(self.deepest, depth)
+        self.max_depth = max(self.max_depth, depth)
         if depth > MAX_DEPTH:
-            raise FileError([Diagnostic(self.location(event), _TOO_DEEP)])
+            raise FileError([Diagnostic(self._locate(event), _TOO_DEEP)])
         if self.size > MAX_VALUES:
-            message = f"with its aliases written out, the file grows past the limit of {MAX_VALUES:,} values"
-            raise FileError([Diagnostic(self.location(event), message)])
+            message = f"with its aliases expanded, the file exceeds the limit of {MAX_VALUES:,} values"
+            raise FileError([Diagnostic(self._locate(event), message)])
 
-    def value(self, event: Any, depth: int) -> Any:
+    def _read_value(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
-            return self.alias(event, depth)
-        if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
-            self.faults.append(
-                Diagnostic(self.location(event), "YAML tags are not read; quote a text that starts with `!`")
-            )
-        size, deepest, self.deepest = self.size, self.deepest, depth
-        self.grow(event, 1 + len(getattr(event, "value", "")) // 100, depth)
+            return self._read_alias(event, depth)
+        if event.tag not in _ALLOWED_TAGS:
+            self._report(self._locate(event), "YAML tags are not supported; quote text that starts with `!`")
+        size_before = self.size
+        outer_max_depth = self.max_depth
+        self.max_depth = depth
+        self._count_against_limits(event, 1 + len(getattr(event, "value", "")) // _CHARACTERS_PER_VALUE, depth)
         if isinstance(event, yaml.ScalarEvent):
-            value = self.scalar(event)
+            value = self._read_scalar(event)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = self._read_sequence(event, depth + 1)
         else:
-            value = (self.sequence if isinstance(event, yaml.SequenceStartEvent) else self.mapping)(event, depth + 1)
+            value = self._read_mapping(event, depth + 1)
         if event.anchor:
-            self.anchors[event.anchor] = (value, self.size - size, self.deepest - depth)
-        self.deepest = max(deepest, self.deepest)
+            self.anchors[event.anchor] = _Anchor(value, self.size - size_before, self.max_depth - depth)
+        self.max_depth = max(outer_max_depth, self.max_depth)
         return value
 
-    def alias(self, event: Any, depth: int) -> Any:
+    def _read_alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self.anchors:
-            message = f"no finished anchor `&{event.anchor}` stands above; quote a text that starts with `*`"
-            raise FileError([Diagnostic(self.location(event), message)])
-        value, size, height = self.anchors[event.anchor]
-        self.grow(event, size, depth + height)
-        return value
+            message = f"no anchor `&{event.anchor}` is fully defined above this alias; quote text that starts with `*`"
+            error = Diagnostic(self._locate(event), message)
+            raise FileError([find_code_fence(error) or error])  # Markdown's *emphasis* reads as an alias.
+        anchor = self.anchors[event.anchor]
+        self._count_against_limits(event, anchor.size, depth + anchor.height)
+        return anchor.value
 
-    def scalar(self, event: Any) -> Any:
+    def _read_scalar(self, event: Any) -> Any:
         text: str = event.value
         if not event.style and not event.tag:
-            if text.lower() in _WORDS:
-                return _WORDS[text.lower()]
+            if text.lower() in _CONSTANTS:
+                return _CONSTANTS[text.lower()]
             if _INTEGER.fullmatch(text):
                 return int(text)
-            if _DECIMAL.fullmatch(text) and math.isfinite(number := Float(text)):
+            if _DECIMAL.fullmatch(text) and math.isfinite(float(text)):
+                number = Float(text)
                 number.written = text
                 return number
         string = Str(text)
-        string.location = self.location(event)
+        string.location = self._locate(event)
         return string
 
-    def sequence(self, start: Any, depth: int) -> Seq:
-        items = Seq(self.location(start))
-        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
-            items.append(self.value(event, depth))
-            items.locations.append(self.location(event))
+    def _read_sequence(self, start: Any, depth: int) -> Seq:
+        items = Seq(self._locate(start))
+        for event in self.events:
+            if isinstance(event, yaml.SequenceEndEvent):
+                break
+            items.append(self._read_value(event, depth))
+            items.locations.append(self._locate(event))
         return items
 
-    def mapping(self, start: Any, depth: int) -> Map | Str:
-        pairs = Map(self.location(start))
-        own: set[str] = set()
-        unquoted = False
-        while not isinstance(key_event := next(self.events), yaml.MappingEndEvent):
-            key, place = self.value(key_event, depth), self.location(key_event)
-            value = self.value(event := next(self.events), depth)
-            name = key_event.value if isinstance(key_event, yaml.ScalarEvent) else plain(key)
-            if not isinstance(name, str):
-                unquoted = bool(start.flow_style)
-                self.faults.append(
-                    Diagnostic(pairs.location, _QUOTE_IT if unquoted else "a key has to be text; quote it")
-                )
-            elif name == "<<" and not getattr(key_event, "style", None):
-                self.merge(pairs, value, place)
-            elif name in own:
-                first = pairs.key_locations[name].line + 1
-                self.faults.append(
-                    Diagnostic(place, f"duplicate key `{name}`, first on line {first}; rename or delete one")
-                )
+    def _read_mapping(self, start: Any, depth: int) -> Map | Str:
+        mapping = Map(self._locate(start))
+        own_keys: set[str] = set()  # A merged key may be overridden, but these may not.
+        is_unquoted_template = False
+        for key_event in self.events:
+            if isinstance(key_event, yaml.MappingEndEvent):
+                break
+            key_data = self._read_value(key_event, depth)
+            key = key_event.value if isinstance(key_event, yaml.ScalarEvent) else plain(key_data)
+            key_location = self._locate(key_event)
+            value_event = next(self.events)
+            value = self._read_value(value_event, depth)
+            if not isinstance(key, str):
+                is_unquoted_template = bool(start.flow_style)  # `{{ x }}` parses as a mapping with a mapping as key.
+                message = UNQUOTED_TEMPLATE if is_unquoted_template else "a key must be text; quote it"
+                self._report(mapping.location, message)
+            elif key == "<<" and not getattr(key_event, "style", None):
+                self._merge(mapping, value, key_location)
+            elif key in own_keys:
+                first_line = mapping.key_locations[key].line + 1
+                self._report(key_location, f"duplicate key `{key}`, first on line {first_line}; rename or delete one")
             else:
-                own.add(name)
-                pairs[name], pairs.locations[name], pairs.key_locations[name] = value, self.location(event), place
-        if unquoted:  # a stand-in of unknown type, so that the one mistake gives one fault
-            stand_in = Str("{{ null }}")
-            stand_in.location = pairs.location
-            return stand_in
-        return pairs
+                own_keys.add(key)
+                mapping.add(key, value, key_location, self._locate(value_event))
+        if is_unquoted_template:
+            placeholder = Str("{{ null }}")  # Its type is unknown, so that one mistake causes only one error.
+            placeholder.location = mapping.location
+            return placeholder
+        return mapping
 
-    def merge(self, pairs: Map, value: Any, place: SourceLocation) -> None:
-        for other in value if isinstance(value, Seq) else [value]:
+    def _merge(self, mapping: Map, value: Any, location: SourceLocation) -> None:
+        others = value if isinstance(value, Seq) else [value]
+        for other in others:
             if not isinstance(other, Map):
-                self.faults.append(Diagnostic(place, "`<<` merges mappings, as in `<<: *anchor`"))
+                self._report(location, "`<<` can only merge mappings, as in `<<: *anchor`")
                 continue
-            for name in other:
-                if name not in pairs:
-                    pairs[name], pairs.locations[name] = other[name], other.locations[name]
-                    pairs.key_locations[name] = other.key_locations[name]
+            for key in other:
+                if key not in mapping:
+                    mapping.add(key, other[key], other.key_locations[key], other.locations[key])

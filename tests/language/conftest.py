@@ -9,7 +9,7 @@ from runner.language.loader import load
 
 @pytest.fixture
 def validate(tmp_path, monkeypatch):
-    """Gives a workflow text's faults and warnings, without the warning about budgets."""
+    """Return a function that lists a workflow's errors and warnings, without the warning about budgets."""
     monkeypatch.chdir(tmp_path)
     Path("shop.py").write_text("def pay(to: str, amount: int = 1): ...\n")
     Path("child.yaml").write_text("inputs: {topic: string}\nnodes: {a: {prompt: x, returns: {score: number}}}\n")
@@ -17,9 +17,9 @@ def validate(tmp_path, monkeypatch):
     def validate(text):
         Path("flow.yaml").write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode())
         try:
-            faults = load("flow.yaml").warnings
+            diagnostics = load("flow.yaml").warnings
         except FileError as error:
-            faults = error.faults
-        return [fault for fault in faults if "has no budget" not in fault.message]
+            diagnostics = error.faults
+        return [diagnostic for diagnostic in diagnostics if "has no budget" not in diagnostic.message]
 
     return validate

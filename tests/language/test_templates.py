@@ -4,7 +4,7 @@ from runner.errors import NodeError
 from runner.language.diagnostics import Source, SourceLocation
 from runner.language.templates import Template
 
-PLACE = SourceLocation(Source("flow.yaml", ""))
+LOCATION = SourceLocation(Source("flow.yaml", ""))
 SCOPE = {
     "a": {"items": [1, 2], "keys": "k", "_id": 7, "nothing": None},
     "rows": [{"n": 2, "이름": "펜"}, {"n": 1, "이름": "먹"}],
@@ -15,7 +15,7 @@ WORDS = '["펜", null, true]'
 
 
 def value(text):
-    return Template(text, PLACE).value(SCOPE)
+    return Template(text, LOCATION).value(SCOPE)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_data_in_text_is_json(expression):
         ("'{:25000000}'.format(1) | length", "limit"),
     ],
 )
-def test_error_has_a_place_and_a_cause(expression, words):
+def test_error_has_a_location_and_a_cause(expression, words):
     with pytest.raises(NodeError, match=r"^flow\.yaml:1:1: ") as caught:
         value(f"{{{{ {expression} }}}}")
     assert words in str(caught.value)
@@ -115,10 +115,10 @@ def test_loops_are_bounded(text):
     [("a._id > 1", True), (" {{ a._id > 9 }}\n", False), ("rows\nand\n[]", False), ("a.nothing", False), ("1", True)],
 )
 def test_condition(text, holds):
-    assert Template(text, PLACE, expression=True).holds(SCOPE) is holds
+    assert Template(text, LOCATION, expression=True).holds(SCOPE) is holds
 
 
 @pytest.mark.parametrize("text", ["'false'", "''", "true and a.keys"])
 def test_condition_that_gives_text(text):
     with pytest.raises(NodeError, match="gives the text"):
-        Template(text, PLACE, expression=True).holds(SCOPE)
+        Template(text, LOCATION, expression=True).holds(SCOPE)

@@ -5,7 +5,7 @@ import pytest
 
 from runner.language.diagnostics import Source
 from runner.language.mock_values import mock_value
-from runner.language.type_syntax import Types
+from runner.language.type_syntax import TypeParser
 from runner.language.validation import Schema
 from runner.language.yaml_reader import read_yaml
 
@@ -17,11 +17,11 @@ types:
 """
 
 
-def schema_of(written):
-    faults = []
-    raw = read_yaml(Source("flow.yaml", f"{NAMED}fields:\n  x: {written}"), faults)
-    schema = Types(raw["types"], faults).schema(raw["fields"], raw.location)
-    assert not faults
+def parse_field_type(written):
+    diagnostics = []
+    raw = read_yaml(Source("flow.yaml", f"{NAMED}fields:\n  x: {written}"), diagnostics)
+    schema = TypeParser(raw["types"], diagnostics).parse_schema(raw["fields"], raw.location)
+    assert not diagnostics
     return schema
 
 
@@ -45,11 +45,11 @@ def schema_of(written):
     ],
 )
 def test_fitting_value_gets_its_defaults(written, given, completed):
-    assert repr(schema_of(written).conform(given)) == repr(({"x": completed}, []))
+    assert repr(parse_field_type(written).conform(given)) == repr(({"x": completed}, []))
 
 
 @pytest.mark.parametrize(
-    ("written", "given", "fault"),
+    ("written", "given", "error"),
     [
         ("integer", True, '`x`: true is not of type "integer"'),
         ("number", "1", '`x`: "1" is not of type "number"'),
@@ -62,13 +62,13 @@ def test_fitting_value_gets_its_defaults(written, given, completed):
         ("{type: string, format: date}", "soon", '`x`: "soon" is not a "date"'),
     ],
 )
-def test_fault_names_the_field(written, given, fault):
-    assert schema_of(written).conform({"x": given})[1] == [fault]
+def test_error_names_the_field(written, given, error):
+    assert parse_field_type(written).conform({"x": given})[1] == [error]
 
 
-def test_value_that_fits_no_option_is_told_of_both():
-    [fault] = schema_of("{anyOf: [string, integer]}").conform({"x": []})[1]
-    assert fault != '`x`: [] is not of type "string"'
+def test_value_that_fits_no_option_is_not_blamed_on_the_first():
+    [error] = parse_field_type("{anyOf: [string, integer]}").conform({"x": []})[1]
+    assert error != '`x`: [] is not of type "string"'
 
 
 @pytest.mark.parametrize(
@@ -92,21 +92,21 @@ def test_value_that_fits_no_option_is_told_of_both():
         "{oneOf: [Answer, integer]}",
     ],
 )
-def test_sample_fits(written):
-    schema = schema_of(written)
+def test_mock_value_fits(written):
+    schema = parse_field_type(written)
     assert schema.conform(mock_value(schema.json))[1] == []
 
 
-def test_sample_fits_any_bounds_that_a_number_fits():
-    chance = random.Random(1)
+def test_mock_value_fits_any_bounds_that_a_number_fits():
+    rng = random.Random(1)
     for _ in range(500):
-        step = chance.choice([1, 1, 2, 5])
-        inside = step * chance.randint(-3, 3)
-        low = chance.choice([{}, {"minimum": inside - chance.randrange(4)}, {"exclusiveMinimum": inside - 0.5}])
-        high = chance.choice([{}, {"maximum": inside + chance.randrange(4)}, {"exclusiveMaximum": inside + 1}])
-        schema = {"type": chance.choice(["integer", "number"]), **low, **high}
+        step = rng.choice([1, 1, 2, 5])
+        inside = step * rng.randint(-3, 3)
+        low = rng.choice([{}, {"minimum": inside - rng.randrange(4)}, {"exclusiveMinimum": inside - 0.5}])
+        high = rng.choice([{}, {"maximum": inside + rng.randrange(4)}, {"exclusiveMaximum": inside + 1}])
+        schema = {"type": rng.choice(["integer", "number"]), **low, **high}
         schema |= {"multipleOf": step} if step > 1 else {}
-        assert Schema(schema).conform(mock_value(schema, chance.randrange(3)))[1] == [], schema
+        assert Schema(schema).conform(mock_value(schema, rng.randrange(3)))[1] == [], schema
 
 
 def test_plain_fields_fit_exactly_where_the_validator_says_so():

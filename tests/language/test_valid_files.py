@@ -79,7 +79,7 @@ nodes:
 """
 
 
-def data_of(text):
+def parse_yaml(text):
     return plain(read_yaml(Source("flow.yaml", text), []))
 
 
@@ -103,7 +103,7 @@ def test_published_schema_is_current():
     ],
 )
 def test_editor_accepts(editor, text):
-    assert [error.message for error in editor.iter_errors(data_of(text))] == []
+    assert [error.message for error in editor.iter_errors(parse_yaml(text))] == []
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_editor_accepts(editor, text):
 def test_editor_and_runner_reject(editor, validate, right, wrong):
     text = WHOLE.replace(right, wrong)
     assert validate(text)
-    assert not editor.is_valid(data_of(text))
+    assert not editor.is_valid(parse_yaml(text))
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_editor_and_runner_reject(editor, validate, right, wrong):
     ],
 )
 def test_no_false_alarm(validate, text):
-    assert [str(fault) for fault in validate(text)] == []
+    assert [str(diagnostic) for diagnostic in validate(text)] == []
 
 
 @pytest.mark.parametrize(
@@ -174,16 +174,16 @@ def test_no_false_alarm(validate, text):
     ],
 )
 def test_guarded_use(validate, template):
-    assert [str(fault) for fault in validate(f"{MAYBE}output: {json.dumps(template)}")] == []
+    assert [str(diagnostic) for diagnostic in validate(f"{MAYBE}output: {json.dumps(template)}")] == []
 
 
-def test_mutated_text_gives_only_faults(validate):
-    chance, words = random.Random(1), re.findall(r"\w+|\s+|.", WHOLE)
+def test_mutated_text_causes_only_diagnostics(validate):
+    rng, words = random.Random(1), re.findall(r"\w+|\s+|.", WHOLE)
     for _ in range(150):
         mutated = list(words)
-        for _ in range(chance.randint(1, 3)):
-            mutated[chance.randrange(len(words))] = chance.choice(["", chance.choice(words)])
-        assert all(str(fault) for fault in validate("".join(mutated)))
+        for _ in range(rng.randint(1, 3)):
+            mutated[rng.randrange(len(words))] = rng.choice(["", rng.choice(words)])
+        assert all(str(diagnostic) for diagnostic in validate("".join(mutated)))
 
 
 def slots(data):
@@ -192,11 +192,11 @@ def slots(data):
         yield from slots(part)
 
 
-def test_mutated_data_gives_only_faults(validate):
-    chance, odd = random.Random(1), [None, True, -1, 1.5, "", "{{", "{{ meta[0] }}", "a\0", [], [[]], {}, {"": {}}]
+def test_mutated_data_causes_only_diagnostics(validate):
+    rng, odd = random.Random(1), [None, True, -1, 1.5, "", "{{", "{{ meta[0] }}", "a\0", [], [[]], {}, {"": {}}]
     for _ in range(120):
-        data = data_of(WHOLE)
-        for _ in range(chance.randint(1, 3)):
-            (owner, key), (other, its) = chance.choices(list(slots(data)), k=2)
-            owner[key] = copy.deepcopy(chance.choice([other[its], chance.choice(odd)]))
-        assert all(str(fault) for fault in validate(json.dumps(data)))
+        data = parse_yaml(WHOLE)
+        for _ in range(rng.randint(1, 3)):
+            (owner, key), (other, its) = rng.choices(list(slots(data)), k=2)
+            owner[key] = copy.deepcopy(rng.choice([other[its], rng.choice(odd)]))
+        assert all(str(diagnostic) for diagnostic in validate(json.dumps(data)))

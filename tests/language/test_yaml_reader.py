@@ -10,9 +10,9 @@ FLOW = "nodes:\n  인사:\n    value: 안녕\n  b:\n    value: '{{ 인사말 }}'
 
 
 def read(text):
-    faults = []
-    data = plain(read_yaml(Source("flow.yaml", text), faults))
-    assert not faults
+    diagnostics = []
+    data = plain(read_yaml(Source("flow.yaml", text), diagnostics))
+    assert not diagnostics
     return data
 
 
@@ -57,28 +57,28 @@ def test_values(written, value):
     assert repr(read(written)) == repr(value)
 
 
-def generated(chance, depth=3):
+def generate_data(rng, depth=3):
     def text():
-        return "".join(chance.choices("a 한:#-\"'\\/{}[]&*!|\n\t\x01é0<", k=chance.randrange(6)))
+        return "".join(rng.choices("a 한:#-\"'\\/{}[]&*!|\n\t\x01é0<", k=rng.randrange(6)))
 
-    size = range(chance.randrange(4))
-    match chance.randrange(6 if depth else 4):
+    size = range(rng.randrange(4))
+    match rng.randrange(6 if depth else 4):
         case 0 | 1:
             return text()
         case 2:
-            return chance.choice([None, True, False, chance.randint(-(10**20), 10**20)])
+            return rng.choice([None, True, False, rng.randint(-(10**20), 10**20)])
         case 3:
-            return chance.uniform(-1, 1) * 10.0 ** chance.randint(-30, 30)
+            return rng.uniform(-1, 1) * 10.0 ** rng.randint(-30, 30)
         case 4:
-            return [generated(chance, depth - 1) for _ in size]
-    return {text(): generated(chance, depth - 1) for _ in size}
+            return [generate_data(rng, depth - 1) for _ in size]
+    return {text(): generate_data(rng, depth - 1) for _ in size}
 
 
 @pytest.mark.parametrize("style", [{}, {"indent": "\t"}, {"ensure_ascii": False, "separators": (",", ":")}], ids=str)
 def test_agrees_with_json(style):
-    chance = random.Random(1)
+    rng = random.Random(1)
     for _ in range(500):
-        data = [generated(chance)]
+        data = [generate_data(rng)]
         assert repr(read(json.dumps(data, **style))) == repr(data)
 
 
@@ -86,9 +86,9 @@ def test_agrees_with_json(style):
 @pytest.mark.parametrize(
     ("mark", "encoding"), [("", "utf-8"), *(("\ufeff", name) for name in ("utf-8", "utf-16-le", "utf-16-be"))]
 )
-def test_places_are_the_same_in_every_encoding(validate, mark, encoding, line_end):
-    [fault] = validate((mark + FLOW.replace("\n", line_end)).encode(encoding))
-    assert str(fault).splitlines() == [
+def test_locations_are_the_same_in_every_encoding(validate, mark, encoding, line_end):
+    [diagnostic] = validate((mark + FLOW.replace("\n", line_end)).encode(encoding))
+    assert str(diagnostic).splitlines() == [
         "flow.yaml:5:16: unknown name `인사말`; did you mean `인사`?",
         "        value: '{{ 인사말 }}'",
         "                   ^",
@@ -96,9 +96,9 @@ def test_places_are_the_same_in_every_encoding(validate, mark, encoding, line_en
 
 
 @pytest.mark.parametrize("encoding", ["cp949", "utf-16-le", "utf-32"])
-def test_other_encodings_are_refused(validate, encoding):
-    [fault] = validate(FLOW.encode(encoding))
-    assert "save the file as UTF-8" in fault.message
+def test_other_encodings_are_rejected(validate, encoding):
+    [diagnostic] = validate(FLOW.encode(encoding))
+    assert "save the file as UTF-8" in diagnostic.message
 
 
 BOMB = "x-0: &a0 [a, a]\n" + "".join(f"x-{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
@@ -116,7 +116,7 @@ TYPES = "types:\n  T0: string\n" + "".join(f"  T{n + 1}: {{fields: {{a: T{n}, b:
         ("x-a: &a [*a]\n", "anchor"),
         ("output: '{{ " + "(" * 500 + "1" + ")" * 500 + " }}'\n", "too deep"),
     ],
-    ids=["aliases", "nested aliases", "types", "nesting", "circle", "template"],
+    ids=["aliases", "nested aliases", "types", "nesting", "cycle", "template"],
 )
 def test_limits(validate, text, words):
     assert words in validate(text + "nodes: {a: {value: 1}}")[0].message
