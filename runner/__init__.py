@@ -1,6 +1,6 @@
-"""Runs workflows for language models that are written in YAML.
+"""Run workflows for language models that are written in YAML.
 
-The names in `__all__` are the whole public API. They load on first use, so that the command starts quickly.
+The names in `__all__` are the whole public API. They are imported on first use, so that the command starts quickly.
 """
 
 from importlib import import_module
@@ -29,11 +29,16 @@ __all__ = [
     "run",
 ]
 
+# Lightest first, so that importing an exception does not import the engine.
+_MODULES = ("runner.errors", "runner.runtime.results", "runner.runtime.decisions", "runner.api")
+
 
 def __getattr__(name: str) -> object:
-    for module in ("errors", "runtime.results", "runtime.decisions", "api") if name in __all__ else ():
-        if value := getattr(import_module(f"runner.{module}"), name, None):
-            return value
+    if name in __all__:
+        for module_name in _MODULES:
+            module = import_module(module_name)
+            if hasattr(module, name):
+                return getattr(module, name)
     raise AttributeError(f"module 'runner' has no attribute {name!r}")
 
 

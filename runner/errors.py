@@ -1,14 +1,14 @@
-"""The errors that users meet, and the wording that they share."""
+"""The errors that users see, and helpers for their messages."""
 
 from collections.abc import Iterable
 
 
 class RunnerError(Exception):
-    """A fault whose message names the cause and the mend, and needs no traceback."""
+    """An error whose message names the cause and the fix, so that it needs no traceback."""
 
 
 class InvalidError(RunnerError):
-    """A file, an input or an option is wrong. Nothing was spent."""
+    """A file, an input or an option is invalid. Nothing was spent."""
 
 
 class JournalError(RunnerError):
@@ -16,32 +16,33 @@ class JournalError(RunnerError):
 
 
 class CorruptJournalError(JournalError):
-    """What the journal holds makes no sense, so trying again is of no use."""
+    """The journal's content is damaged, so a retry cannot help."""
 
 
 class NodeError(RunnerError):
-    """A node cannot give a result. `on_error` catches this, and nothing else."""
+    """A node cannot produce a result. This is the only error that `on_error` catches."""
 
     def __init__(self, message: str, *, refused: bool = False) -> None:
         super().__init__(message)
         self.refused = refused
-        """Whether a denial lies behind it, which no fallback may get round."""
+        """Whether a denial caused it. A fallback must not bypass a denial."""
 
 
 def closest_match(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that `word` is most likely a misspelling of."""
+    """Return the choice that `word` is most likely a misspelling of."""
     from difflib import get_close_matches
     from unicodedata import normalize
 
-    def letters(text: str) -> str:
-        return normalize("NFD", text).casefold()  # Hangul syllables are compared letter by letter
+    def fold(text: str) -> str:
+        return normalize("NFD", text).casefold()  # NFD compares Hangul syllables letter by letter.
 
-    spellings = {letters(choice): choice for choice in choices}
-    return next((spellings[match] for match in get_close_matches(letters(word), spellings, n=1, cutoff=0.65)), None)
+    spellings = {fold(choice): choice for choice in choices}
+    matches = get_close_matches(fold(word), spellings, n=1, cutoff=0.65)
+    return spellings[matches[0]] if matches else None
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown `word`: the near spelling, or else the valid choices."""
+    """Return the hint for an unknown `word`: its likely spelling, or else the valid choices."""
     choices = list(choices)
     if match := closest_match(word, choices):
         return f"did you mean `{match}`?"
@@ -49,5 +50,9 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def format_names(names: Iterable[object], most: int = 20) -> str:
+    """Join names in backticks, and count those beyond the limit."""
     quoted = [f"`{name}`" for name in names]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
+    text = ", ".join(quoted[:most])
+    if len(quoted) > most:
+        text += f" and {len(quoted) - most} more"
+    return text

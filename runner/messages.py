@@ -1,4 +1,4 @@
-"""A conversation, in a form that belongs to no provider."""
+"""The messages of a conversation, independent of any provider."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -13,7 +13,7 @@ class ToolCall:
     id: str
     name: str
     arguments: str
-    """As the model wrote them, which need not be valid JSON."""
+    """Exactly as the model wrote them, which may not be valid JSON."""
 
 
 @dataclass(frozen=True)
@@ -33,34 +33,37 @@ class Message:
     """The call that a `tool` message answers."""
     files: tuple[Attachment, ...] = ()
     native: Mapping[str, Json] | None = None
-    """What only the provider named under `provider` understands and wants back, such as signed thinking blocks."""
+    """Data that must be sent back to the provider named under `provider`, such as signed thinking blocks."""
 
     @cached_property
     def digest(self) -> str:
         return digest(self.to_json())
 
     @property
-    def essence(self) -> str:
-        """A fingerprint that does not change when an attached file lies elsewhere, as on another machine."""
-        return replace(self, files=tuple(replace(f, path="") for f in self.files)).digest if self.files else self.digest
+    def content_digest(self) -> str:
+        """A digest that ignores the paths of attachments, which differ between machines."""
+        if not self.files:
+            return self.digest
+        files = tuple(replace(file, path="") for file in self.files)
+        return replace(self, files=files).digest
 
     def to_json(self) -> dict[str, Json]:
-        extras = {
+        optional = {
             "calls": [asdict(call) for call in self.calls],
             "call_id": self.call_id,
             "files": [{"path": file.path, "media_type": file.media_type, "digest": file.digest} for file in self.files],
             "native": self.native,
         }
-        return {"role": self.role, "content": self.content} | {key: value for key, value in extras.items() if value}
+        return {"role": self.role, "content": self.content} | {key: value for key, value in optional.items() if value}
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Json], content_of: Callable[[str], bytes]) -> Self:
+    def from_json(cls, data: Mapping[str, Json], read_file: Callable[[str], bytes]) -> Self:
         return cls(
             data["role"],
             data["content"],
             calls=tuple(ToolCall(**call) for call in data.get("calls", ())),
             call_id=data.get("call_id"),
-            files=tuple(Attachment(**file, content=content_of(file["digest"])) for file in data.get("files", ())),
+            files=tuple(Attachment(**file, content=read_file(file["digest"])) for file in data.get("files", ())),
             native=data.get("native"),
         )
 

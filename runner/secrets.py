@@ -1,26 +1,56 @@
-"""Keeps secrets out of all that is printed or stored.
+"""Keep secrets out of everything that is printed or stored.
 
-A secret is replaced by a marker that names it, so a resumed run can put the value back and send what the first did.
+A secret is replaced by a marker that names it, such as `[secret:API_KEY]`. A resumed run can then restore the value and
+send exactly what the first process would have sent.
 """
 
 import json
 import os
 import re
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping
 from urllib.parse import quote, unquote
 
 from runner.json_data import Json
 
 MIN_SECRET_LENGTH = 6
-"""Shorter values would be found in ordinary text all the time."""
+"""Shorter values occur in ordinary text too often."""
 
 _SECRET_NAME = re.compile(r"KEY(?!BOARD|MAP|RING)|TOKEN(?!S|IZ)|SECRET|PASSWORD|PASSWD", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"\w://[^/:@\s]*:([^/\s]+)@")
-_OPENING = "[secret:"
-_ESCAPED = "[secret::"
-_AS_NUMBER = " in a number]"
 _MARKER = re.compile(r"\[secret::|\[secret:[^\]]+\]")
+_MARKER_PREFIX = "[secret:"
+_ESCAPED_PREFIX = "[secret::"
+_NUMBER_SUFFIX = " in a number]"
+_SMALLEST_SECRET_NUMBER = 10 ** (MIN_SECRET_LENGTH - 1)
+_MATCH_NOTHING = r"(?!)"
+
+
+class _MarkerTable:
+    """Maps between a fixed set of secrets and their markers."""
+
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        self.text_by_marker: dict[str, str] = {}
+        self.marker_by_text: dict[str, str] = {}
+        for name, value in sorted(secrets.items()):
+            if len(value) < MIN_SECRET_LENGTH:
+                continue
+            for suffix, text in _encoded_forms(value).items():
+                marker = f"{_MARKER_PREFIX}{name}{suffix}]"
+                self.text_by_marker[marker] = text
+                self.marker_by_text.setdefault(text, marker)
+        longest_first = sorted(self.marker_by_text, key=len, reverse=True)
+        alternatives = [re.escape(text) for text in longest_first]
+        self.pattern = re.compile("|".join(alternatives) or _MATCH_NOTHING)
+        self._pattern_or_prefix = re.compile("|".join([*alternatives, re.escape(_MARKER_PREFIX)]))
+
+    def redact(self, text: str) -> str:
+        return self.pattern.sub(self._replacement, text)
+
+    def mask(self, text: str) -> str:
+        return self._pattern_or_prefix.sub(self._replacement, text)
+
+    def _replacement(self, match: re.Match[str]) -> str:
+        return self.marker_by_text.get(match[0], _ESCAPED_PREFIX)
 
 
 class Secrets:
@@ -29,8 +59,8 @@ class Secrets:
         self.refresh()
 
     def declare(self, name: str, value: str) -> None:
-        """Adds a secret that is not in a variable named like one."""
-        if value not in self._markers and len(value) >= MIN_SECRET_LENGTH:
+        """Add a secret that is not in an environment variable with a secret's name."""
+        if value not in self._table.marker_by_text and len(value) >= MIN_SECRET_LENGTH:
             self._declared[name] = value
             self.refresh()
 
@@ -38,67 +68,74 @@ class Secrets:
         self.declare(name, url_password(url))
 
     def refresh(self) -> None:
-        """Reads the environment again. Other threads go on masking meanwhile, so nothing is ever half made."""
-        found = dict(self._declared)
+        """Read the environment again."""
+        secrets = dict(self._declared)
         for name, value in os.environ.items():
             if _SECRET_NAME.search(name):
-                found[name] = value.strip()
+                secrets[name] = value.strip()
             elif password := url_password(value):
-                found[name] = password
-        values: dict[str, str] = {}
-        for name, value in sorted(found.items()):
-            if len(value) >= MIN_SECRET_LENGTH:
-                values |= {f"{_OPENING}{name}{form}]": text for form, text in _forms(value).items()}
-        markers = {text: marker for marker, text in reversed(values.items())}
-        texts = sorted(markers, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, texts)) or r"(?!)")
-        hide = partial(self._pattern.sub, lambda match: markers[match[0]])
-        sealing = re.compile("|".join(map(re.escape, [*texts, _OPENING])))
-        seal = partial(sealing.sub, lambda match: markers.get(match[0], _ESCAPED))
-        self._values, self._markers, self._hide, self._seal = values, markers, hide, seal
+                secrets[name] = password
+        self._table = _MarkerTable(secrets)  # One assignment, because other threads may be masking.
 
     def redact(self, value: Json) -> Json:
-        """For print."""
-        return _each_text(value, self._hide)
+        """Replace secrets with markers, for display."""
+        return _map_strings(value, self._table.redact)
 
-    def without(self, text: str | None) -> str | None:
-        """For comparing all but the secrets."""
-        return text and self._pattern.sub("", text)
+    def remove(self, text: str | None) -> str | None:
+        """Delete secrets, so that the rest of a text can be compared."""
+        return text and self._table.pattern.sub("", text)
 
     def mask(self, value: Json) -> Json:
-        """For storage: as `hide`, but a text that merely looks like a marker is escaped, so that `unseal` is exact."""
-        return _each_text(value, self._seal)
+        """Replace secrets with markers, for storage. Text that looks like a marker is escaped, so `unmask` is exact."""
+        return _map_strings(value, self._table.mask)
 
     def unmask(self, value: Json, missing: set[str]) -> Json:
-        """A marker whose secret is not set stays, and its name is added to `missing`."""
+        """Restore secrets. If one is not set, keep its marker and add its name to `missing`."""
+        text_by_marker = self._table.text_by_marker
 
-        def restored(match: re.Match[str]) -> str:
-            if match[0] != _ESCAPED and match[0] not in self._values:
-                missing.add(match[0][len(_OPENING) : -1].partition(" in ")[0])
-            return _OPENING if match[0] == _ESCAPED else self._values.get(match[0], match[0])
+        def restore_marker(match: re.Match[str]) -> str:
+            marker = match[0]
+            if marker == _ESCAPED_PREFIX:
+                return _MARKER_PREFIX
+            if marker in text_by_marker:
+                return text_by_marker[marker]
+            label = marker.removeprefix(_MARKER_PREFIX).removesuffix("]")
+            missing.add(label.partition(" in ")[0])
+            return marker
 
-        def whole(text: str) -> Json:
-            digits = self._values.get(text.replace(_AS_NUMBER, "]"), "") if text.endswith(_AS_NUMBER) else ""
-            return int(digits) if digits.isdecimal() else _MARKER.sub(restored, text)
+        def restore(text: str) -> Json:
+            if text.endswith(_NUMBER_SUFFIX):
+                digits = text_by_marker.get(text.replace(_NUMBER_SUFFIX, "]"), "")
+                if digits.isdecimal():
+                    return int(digits)
+            return _MARKER.sub(restore_marker, text)
 
-        return _each_text(value, whole)
+        return _map_strings(value, restore)
 
-    def unfinished(self, text: str) -> int:
-        """Where the end of `text` starts that more text could turn into a secret."""
-        start = max(0, len(text) - max(map(len, self._markers), default=0))
-        inside = {at for match in self._pattern.finditer(text) for at in range(match.start() + 1, match.end())}
-        for at in range(start, len(text)):
-            if at not in inside and any(s != text[at:] and s.startswith(text[at:]) for s in self._markers):
-                return at
+    def safe_length(self, text: str) -> int:
+        """Return the length of `text` without an ending that could be the start of a secret."""
+        table = self._table
+        inside_secret: set[int] = set()
+        for match in table.pattern.finditer(text):
+            inside_secret.update(range(match.start() + 1, match.end()))
+        longest = max(map(len, table.marker_by_text), default=0)
+        for position in range(max(0, len(text) - longest), len(text)):
+            if position in inside_secret:
+                continue
+            ending = text[position:]
+            if any(secret != ending and secret.startswith(ending) for secret in table.marker_by_text):
+                return position
         return len(text)
 
 
 def url_password(url: str) -> str:
+    """Return the password in a URL, or an empty string."""
     match = _URL_PASSWORD.search(url) if "@" in url else None
     return unquote(match[1]) if match else ""
 
 
-def _forms(secret: str) -> dict[str, str]:
+def _encoded_forms(secret: str) -> dict[str, str]:
+    """Return the forms in which a secret can appear, by the suffix of their markers."""
     return {
         "": secret,
         " in JSON": json.dumps(secret, ensure_ascii=False)[1:-1],
@@ -107,16 +144,19 @@ def _forms(secret: str) -> dict[str, str]:
     }
 
 
-def _each_text(value: Json, change: Callable[[str], Json]) -> Json:
+def _map_strings(value: Json, convert: Callable[[str], Json]) -> Json:
     if isinstance(value, str):
-        return change(value)
-    if type(value) is int and value >= 10 ** (MIN_SECRET_LENGTH - 1):  # a PIN may travel as a number
-        masked = change(digits := str(value))
-        return masked[:-1] + _AS_NUMBER if masked != digits and _MARKER.fullmatch(masked) else value
+        return convert(value)
+    if type(value) is int and value >= _SMALLEST_SECRET_NUMBER:  # A PIN may be passed as a number.
+        digits = str(value)
+        masked = convert(digits)
+        if masked != digits and _MARKER.fullmatch(masked):
+            return masked.removesuffix("]") + _NUMBER_SUFFIX
+        return value
     if isinstance(value, dict):
-        return {change(key): _each_text(item, change) for key, item in value.items()}
+        return {convert(key): _map_strings(item, convert) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_each_text(item, change) for item in value]
+        return [_map_strings(item, convert) for item in value]
     return value
 
 
@@ -124,20 +164,21 @@ SECRETS = Secrets()
 
 
 class MaskedStream:
-    """Masks text that comes in pieces, also a secret that is split between them."""
+    """Redacts text that arrives in chunks, including a secret that is split across chunks."""
 
     def __init__(self, write: Callable[[str], object]) -> None:
         self._write = write
-        self._held = ""
+        self._buffer = ""
 
-    def feed(self, piece: str) -> None:
-        text = self._held + piece
-        cut = SECRETS.unfinished(text)
-        self._held = text[cut:]
-        if cut:
-            self._write(SECRETS.redact(text[:cut]))
+    def feed(self, chunk: str) -> None:
+        text = self._buffer + chunk
+        length = SECRETS.safe_length(text)
+        self._buffer = text[length:]
+        if length:
+            self._write(SECRETS.redact(text[:length]))
 
     def finish(self) -> None:
-        text, self._held = self._held, ""
+        text = self._buffer
+        self._buffer = ""
         if text:
             self._write(SECRETS.redact(text))

@@ -1,4 +1,4 @@
-"""A batch from a file of rows to a file of results."""
+"""A batch that reads a file of rows and writes a file of results."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -9,113 +9,141 @@ from pathlib import Path
 from runner.batch.headers import Headers
 from runner.batch.result_writer import check_target, write_results
 from runner.batch.rows import InputRow, ReadOptions, Rows, steady_copy
-from runner.batch.scheduler import Batch, BatchProgress, BatchTask, assign_run_ids, by_content, open_batch
+from runner.batch.scheduler import Batch, BatchProgress, BatchTask, assign_run_ids, open_batch, with_file_digests
 from runner.errors import InvalidError, format_names
+from runner.journal.reader import read_setup
 from runner.journal.store import default_home, portable_path
 from runner.journal.store_factory import uses_postgres
 from runner.json_data import Json, digest
 from runner.language.checks.safety import first_write
 from runner.language.loader import LoadedWorkflow
 from runner.language.validation import non_null_schema
-from runner.runtime.lifecycle import validate_inputs
+from runner.runtime.inputs import validate_inputs
 from runner.runtime.options import Limits, Options
-from runner.runtime.reopening import opening_of
+from runner.runtime.request import RunRequest
 from runner.runtime.results import Result
-from runner.runtime.session import RunRequest
 
-_TYPING = ("type", "format", "enum", "items", "properties")
-"""The parts of a type that decide which value a cell gives."""
+_TYPE_KEYWORDS = ("type", "format", "enum", "items", "properties")
+"""The parts of a schema that decide which value a cell is read as."""
 
 
 @dataclass(frozen=True)
 class FileBatch:
     loaded: LoadedWorkflow
     source: Path
-    layout: ReadOptions
+    read_options: ReadOptions
     target: Path
-    common: Mapping[str, Json]
-    """Inputs that are the same for every row."""
+    common_inputs: Mapping[str, Json]
+    """The inputs of `-i`, which are the same for every row."""
     options: Options
 
     async def run(
-        self, tally: BatchProgress, notify: Callable[[str], None], *, budget: Limits, concurrency: int | None
+        self, progress: BatchProgress, notify: Callable[[str], None], *, budget: Limits, concurrency: int | None
     ) -> None:
-        """The results are written however it ends, once anything has started."""
+        """Run every row. Once any has started, the results are written however the batch ends."""
         check_target(self.target)
         if self.target.resolve() == self.source.resolve():
             raise InvalidError(f"`--out` would overwrite the rows in `{self.source}`; name another file")
         with steady_copy(self.source) as copy:
-            rows = Rows(copy, self.loaded.workflow.inputs.without(self.common), self.layout, self.source)
-            rows.check()
-            for name in self.common.keys() & map(Headers(self.loaded.workflow.inputs).name, rows.columns):
+            rows = self._read_rows(copy)
+            key = self._key(mock=self.options.mock)
+            async with open_batch(key, self.options, progress, notify, budget=budget, concurrency=concurrency) as batch:
+                self._protect_real_results(batch)
+                await batch.prepare(self._tasks(rows), partial(self._update_basis, rows.columns, progress, notify))
+                if progress.already_done:
+                    notify(self._already_done_notice(batch, rows, progress))
+                try:
+                    await batch.run(self._tasks(rows))
+                finally:
+                    if batch.is_remote or progress.statuses.total() < progress.total:
+                        batch.recount(self._tasks(rows))
+                    write_results(self.target, partial(self._results, batch, rows))
+
+    def _read_rows(self, copy: Path) -> Rows:
+        schema = self.loaded.workflow.inputs
+        rows = Rows(copy, schema.without(self.common_inputs), self.read_options, self.source)
+        rows.check()
+        headers = Headers(schema)
+        for column in rows.columns:
+            name = headers.name(column)
+            if name in self.common_inputs:
                 raise InvalidError(f"`{name}` is both a column of {self.source} and given with `-i`; leave one out")
-            await self._run(rows, tally, notify, budget, concurrency)
+        return rows
 
-    async def _run(
-        self, rows: Rows, tally: BatchProgress, notify: Callable[[str], None], budget: Limits, concurrency: int | None
-    ) -> None:
-        key = self._key(mock=self.options.mock)
-
-        def tasks() -> Iterator[tuple[InputRow, BatchTask]]:
-            ours, theirs = tee(rows)
-            return zip(ours, assign_run_ids(key, map(self._job, theirs)), strict=True)
-
-        async with open_batch(key, self.options, tally, notify, budget=budget, concurrency=concurrency) as batch:
-            if self.options.mock and self.target.exists() and batch.store.has_budget(digest(self._key(mock=False))):
-                raise InvalidError(f"`--mock` would overwrite the real results in `{self.target}`; name another file")
-            await batch.admit((task for _, task in tasks()), partial(self._basis, rows.columns, tally, notify))
-            if tally.earlier:
-                done = next(task for _, task in tasks() if batch.store.status_of(task.run) == "done")
-                notify(self._about_earlier(batch, tally, done))
-            try:
-                await batch.run(task for _, task in tasks())
-            finally:
-                if batch.is_remote or tally.statuses.total() < tally.total:
-                    batch.recount(task for _, task in tasks())
-
-                def lines() -> Iterator[tuple[InputRow, Result]]:
-                    return ((row, batch.result_of(task)) for row, task in tasks())
-
-                write_results(self.target, lines)
+    def _protect_real_results(self, batch: Batch) -> None:
+        if self.options.mock and self.target.exists() and batch.store.has_budget(digest(self._key(mock=False))):
+            raise InvalidError(f"`--mock` would overwrite the real results in `{self.target}`; name another file")
 
     def _key(self, *, mock: bool) -> Json:
-        """In a shared journal a `name` tells one workflow from another, wherever its checkout lies."""
-        workflow, home = self.loaded.workflow, default_home().resolve()
-        file, target = workflow.path.resolve(), self.target.resolve()
-        if not uses_postgres():
-            return [portable_path(file, home), portable_path(target, home), mock]
-        return [workflow.name or str(file), portable_path(target, home), mock]
-
-    def _basis(
-        self, columns: list[str], tally: BatchProgress, notify: Callable[[str], None], before: Json, started: int
-    ) -> Json:
-        """Each given input's type and `-i`. A change there can make every row a new one, with no cell touched."""
+        """Identify the batch. In PostgreSQL, a workflow's `name` identifies it wherever it is checked out."""
         workflow = self.loaded.workflow
-        common, fields = by_content(self.common, workflow), workflow.inputs.fields
-        read = fields.keys() & {*columns, *common}
-        inputs = {
-            name: digest([non_null_schema(fields[name]).get(key) for key in _TYPING], common.get(name)) for name in read
-        }
-        changed = sorted({name for name, _ in inputs.items() ^ before["inputs"].items()}) if before else []
-        if changed and started < before["rows"]:
-            cause = f"the input {format_names(changed)} has changed since the last batch for `{self.target}`"
-            if not self.options.mock and (write := first_write(workflow.order, workflow)):
-                mend = "put it back to go on, or name another --out to run them anew"
-                raise InvalidError(f"{cause}, so its rows could call `{write}` a second time; {mend}")
-            notify(f"Rows run anew, since {cause}.")
-        return {"inputs": inputs, "rows": tally.total}
+        home = default_home().resolve()
+        file = workflow.path.resolve()
+        target = portable_path(self.target.resolve(), home)
+        if uses_postgres():
+            return [workflow.name or str(file), target, mock]
+        return [portable_path(file, home), target, mock]
 
-    def _job(self, row: InputRow) -> tuple[RunRequest, Json]:
+    def _rows_with_tasks(self, rows: Rows) -> Iterator[tuple[InputRow, BatchTask]]:
+        """Read the file again on each call, so that memory stays flat."""
+        rows_to_yield, rows_to_convert = tee(rows)
+        tasks = assign_run_ids(self._key(mock=self.options.mock), map(self._request_for, rows_to_convert))
+        return zip(rows_to_yield, tasks, strict=True)
+
+    def _tasks(self, rows: Rows) -> Iterator[BatchTask]:
+        return (task for _, task in self._rows_with_tasks(rows))
+
+    def _results(self, batch: Batch, rows: Rows) -> Iterator[tuple[InputRow, Result]]:
+        return ((row, batch.result_of(task)) for row, task in self._rows_with_tasks(rows))
+
+    def _request_for(self, row: InputRow) -> tuple[RunRequest, Json]:
+        given = {**row.values, **self.common_inputs}
         try:
-            given = {**row.values, **self.common}
             return RunRequest(self.loaded, validate_inputs(self.loaded, given), self.options), given
         except InvalidError as error:
-            raise InvalidError(f"{self.source}, data row {row.number}: {error}") from None
+            raise InvalidError(f"{self.source}, data row {row.number}: {error}") from error
 
-    def _about_earlier(self, batch: Batch, tally: BatchProgress, done: BatchTask) -> str:
-        then = opening_of(batch.store, done.run)
-        same = then.texts == self.loaded.texts and then.options["models"] == self.options.models
-        same &= self.options.default_model in (None, then.options["default_model"])
-        changed = "" if same else ", although the workflow or the model has changed since"
-        count = f"{tally.earlier:,} of {tally.total:,} rows"
-        return f"{count} are done already{changed}. To run them anew, name another --out."
+    def _update_basis(
+        self, columns: list[str], progress: BatchProgress, notify: Callable[[str], None], previous: Json, started: int
+    ) -> Json:
+        """Detect a changed input type or `-i`. That can give every row a new id, although no cell was edited."""
+        inputs = self._input_digests(columns)
+        if previous and started < previous["rows"]:
+            differences = inputs.items() ^ previous["inputs"].items()
+            if changed := sorted({name for name, _ in differences}):
+                self._report_changed_inputs(changed, notify)
+        return {"inputs": inputs, "rows": progress.total}
+
+    def _input_digests(self, columns: list[str]) -> dict[str, str]:
+        workflow = self.loaded.workflow
+        common = with_file_digests(self.common_inputs, workflow)
+        digests = {}
+        for name, field in workflow.inputs.fields.items():
+            if name in columns or name in common:
+                schema = non_null_schema(field)
+                digests[name] = digest([schema.get(keyword) for keyword in _TYPE_KEYWORDS], common.get(name))
+        return digests
+
+    def _report_changed_inputs(self, names: list[str], notify: Callable[[str], None]) -> None:
+        workflow = self.loaded.workflow
+        cause = f"the input {format_names(names)} has changed since the last batch for `{self.target}`"
+        write_tool = None if self.options.mock else first_write(workflow.order, workflow)
+        if write_tool:
+            raise InvalidError(
+                f"{cause}, so its rows could call `{write_tool}` a second time; "
+                "change it back to continue, or name another --out to run them again"
+            )
+        notify(f"Rows run again, because {cause}.")
+
+    def _already_done_notice(self, batch: Batch, rows: Rows, progress: BatchProgress) -> str:
+        done = next(task for task in self._tasks(rows) if batch.store.status_of(task.run) == "done")
+        setup = read_setup(batch.store, done.run)
+        recorded = Options(**setup.options)
+        is_unchanged = (
+            setup.texts == self.loaded.texts
+            and recorded.models == self.options.models
+            and self.options.default_model in (None, recorded.default_model)
+        )
+        caveat = "" if is_unchanged else ", although the workflow or the model has changed since"
+        count = f"{progress.already_done:,} of {progress.total:,} rows"
+        return f"{count} are done already{caveat}. To run them again, name another --out."

@@ -22,7 +22,7 @@ note = click.option("--note", metavar="TEXT", help="Say why. After a denial, the
 
 def decide_and_go_on(id: str, decision: str, display: Display, *, resumes: bool, **answer: Any) -> int:
     with logging_to(display.log, tell) as listeners:
-        run = record_decision(id, decision, listeners=listeners, **answer)
+        run = record_decision(id, decision, listeners=[lambda e, f=f: f(e.to_json()) for f in listeners], **answer)
     try:
         return _go_on(run, display, resumes=resumes)
     except RunnerError as error:  # not exit code 2, which says that nothing was recorded

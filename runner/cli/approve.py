@@ -5,8 +5,9 @@ import click
 from runner.cli import approval_support
 from runner.cli.run_support import Display, display_options
 from runner.errors import InvalidError
+from runner.journal.events import ABSENT
 from runner.json_data import from_json
-from runner.runtime.decisions import NOTHING, TypedText
+from runner.runtime.decisions import TypedText
 
 
 @click.command()
@@ -33,7 +34,7 @@ def command(
         raise InvalidError(f"""`--args` is not valid JSON ({error}); write it as in '{{"amount": 20}}'""") from None
     if args is not None and edited is None:
         raise InvalidError("`--args` has to be a JSON object, not null")
-    answer = {"args": edited, "value": NOTHING if value is None else TypedText(value), "note": note}
+    answer = {"args": edited, "value": ABSENT if value is None else TypedText(value), "note": note}
     return approval_support.decide_and_go_on(
         id, "approved", Display(as_json, quiet, log), resumes=not no_resume, **answer
     )

@@ -51,7 +51,7 @@ def command(
     """
     loaded, tally, started = load(file), BatchProgress(), time.monotonic()
     common = parse_input_options(loaded.workflow, pairs(typed, "-i tone=dry"), lambda: sys.stdin.buffer.read())
-    options = Options(mock=mock).on_cluster(cluster).changed(model, None, approve)
+    options = Options(mock=mock).with_cluster(cluster).with_overrides(model, None, approve)
     batch = FileBatch(loaded, rows, ReadOptions(**layout), out, common, options)
 
     async def work(notify: Callable[[str], None]) -> int:

@@ -73,7 +73,7 @@ async def _watch(tally: BatchProgress, show: Callable[[str], None], every: float
     while True:
         await asyncio.sleep(every)
         ended = tally.statuses.total()
-        fresh = ended - tally.earlier
+        fresh = ended - tally.already_done
         left = f", {duration((time.monotonic() - started) / fresh * (tally.total - ended))} left" if fresh > 0 else ""
         show(f"{ended:,}/{tally.total:,}: {state_of(tally)}{left}")
 

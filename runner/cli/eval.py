@@ -44,7 +44,7 @@ def command(
     """--budget covers all runs together. The same command goes on after any stop, and pays for no call again."""
     if page and (page.suffix.lower() not in (".html", ".htm") or page.is_dir() or not page.parent.is_dir()):
         raise InvalidError(f"cannot write `{page}`; name an .html file in a folder that exists")
-    options = Options(mock=mock).on_cluster(cluster).changed(model, None, approve)
+    options = Options(mock=mock).with_cluster(cluster).with_overrides(model, None, approve)
     evaluation, tally = Evaluation(suite, options, rows=rows, seed=seed), BatchProgress()
     summary = drive_many(
         lambda notify: evaluation.run(tally, notify, budget=budget, concurrency=concurrency), tally, quiet=quiet

@@ -21,7 +21,7 @@ from runner.runtime.options import Options
 @control_options
 def command(files: list[Path], folder: Path | None, **options: Any) -> int:
     """An MCP client starts this command. The options hold for each run, and the calling agent cannot change them."""
-    Options().changed(**options)
+    Options().with_overrides(**options)
     tools = catalog(files, folder)
     for served in tools.values():
         for warning in served.loaded.warnings:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from select import select
 
 from runner.cli.output import tell
-from runner.journal.events import Event
+from runner.journal.events import EventJson as Event
 from runner.report.formatting import printable
 from runner.secrets import MaskedStream
 

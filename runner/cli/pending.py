@@ -22,4 +22,4 @@ def command(as_json: bool) -> None:
         tell("Nothing waits.")
     for run in interrupted_runs():
         for write in unresolved_writes(run):
-            tell(f"{unsettled(write)} To settle it: runner resume {run}")
+            tell(f"{unsettled(write.to_json())} To settle it: runner resume {run}")

@@ -14,8 +14,7 @@ from runner.language.validation import Schema
 from runner.models.endpoints import ModelSelection
 from runner.plan.summary import plan_of
 from runner.report.formatting import counted, dollars, duration, one_line
-from runner.runtime.inputs import collect_inputs
-from runner.runtime.lifecycle import validate_inputs
+from runner.runtime.inputs import collect_inputs, validate_inputs
 from runner.runtime.options import Options
 
 _COLUMNS = {
@@ -35,7 +34,7 @@ _COLUMNS = {
 @as_json
 def command(file: Path, typed: list[str], inputs_file: Path | None, as_json: bool, **flags: Any) -> int:
     """An input that is not given has its default, or else any value that its type allows."""
-    loaded, options = load(file), Options().changed(**flags)
+    loaded, options = load(file), Options().with_overrides(**flags)
     lenient = _with_optional_inputs(loaded)
     given = collect_inputs(lenient.workflow, pairs(typed, "-i rounds=3"), inputs_file, lambda: sys.stdin.buffer.read())
     choice = ModelSelection(options.models, options.default_model)

@@ -6,7 +6,7 @@ from runner.cli.output import as_json, print_data, print_text
 from runner.errors import InvalidError
 from runner.language.fields import seconds_of
 from runner.report.formatting import counted
-from runner.runtime.queries import prune
+from runner.runtime.pruning import prune
 
 
 @click.command()

@@ -17,7 +17,7 @@ from runner.cli import output
 from runner.cli.output import ERR, print_data, print_error, print_masked, print_text, tell
 from runner.cli.output_capture import stray_output
 from runner.errors import InvalidError, JournalError
-from runner.journal.events import Event
+from runner.journal.events import EventJson as Event
 from runner.journal.writer import Listener
 from runner.models.endpoints import EVERY_ALIAS
 from runner.report.formatting import spend
@@ -152,7 +152,7 @@ def report(result: Result, display: Display, limit: str | None = None) -> None:
         tell("\n".join(["", *describe(item), "Answer with one of:", *commands_for(item), ""]))
     with suppress(JournalError):  # which the error above has reported
         for write in unresolved_writes(result.run) if result.run and result.usage.tool_calls else ():
-            tell(unsettled(write))
+            tell(unsettled(write.to_json()))
     if result.run and not (display.quiet and result.status == "done"):
         tell(f"{'mock ' * result.mock}run {result.run} {result.status}: {spend(asdict(result.usage))}")
     if result.run and result.status in ("failed", "limit", "interrupted"):

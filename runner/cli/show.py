@@ -42,6 +42,6 @@ def command(run: str, as_json: bool) -> None:
         if value is not None:
             print_text(f"\n{title}:\n{printable(to_text(value))}")
     for write in unresolved_writes(str(result.run)):
-        print_text(f"\n{unsettled(write)}")
+        print_text(f"\n{unsettled(write.to_json())}")
     for item in result.pending:
         print_text("\n".join([f"\n{item.path} waits:", *commands_for(asdict(item))]))

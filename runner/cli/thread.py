@@ -2,7 +2,7 @@ import click
 
 from runner.cli.output import as_json, print_data, print_table, print_text, tell
 from runner.report.formatting import one_line, printable
-from runner.runtime.queries import threads
+from runner.runtime.queries import list_threads as threads
 
 
 @click.command()

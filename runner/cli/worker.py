@@ -19,7 +19,7 @@ from runner.language.fields import seconds_of
 def command(slots: int, grace: str) -> None:
     """It needs RUNNER_JOURNAL and Temporal. On SIGTERM it starts no more calls, and gives its runs back."""
     check_cluster()
-    from runner.runtime.cluster_worker import work
+    from runner.runtime.cluster_worker import run_worker as work
 
     try:
         seconds = seconds_of(grace)

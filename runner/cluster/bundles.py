@@ -1,4 +1,4 @@
-"""A run's files on their way to a worker, through the journal and with secrets masked."""
+"""Bundles: zip archives that carry a run's files to a worker through the journal, with secrets masked."""
 
 import getpass
 import hashlib
@@ -10,119 +10,149 @@ import tempfile
 import time
 import uuid
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from runner.cluster.bundle_contents import required_files
 from runner.errors import InvalidError, format_names
+from runner.journal.events import BundleReference
 from runner.journal.store import Store
 from runner.language.loader import LoadedWorkflow
 from runner.secrets import SECRETS
 
 MAX_BYTES = 50_000_000
-KEPT_SECONDS = 3 * 86400
+
+_KEEP_UNUSED_SECONDS = 3 * 86400
+_CLEANUP_INTERVAL = 3600
+_MAX_REMEMBERED_BUNDLES = 64
+_MODE_SHIFT = 16
+"""A zip archive keeps a file's Unix mode in the upper half of `external_attr`."""
 
 
 @dataclass(frozen=True)
 class Bundle:
     digest: str
     entry: str
-    """The path in it of the file that it is about."""
+    """The path of its main file in the archive."""
     content: bytes
 
-    def put(self, store: Store, run: str) -> dict[str, str]:
-        """Gives what an event needs to name it."""
+    def upload(self, store: Store, run: str) -> BundleReference:
         store.put_file(run, self.digest, self.content)
-        return {"digest": self.digest, "entry": self.entry}
+        return BundleReference(digest=self.digest, entry=self.entry)
 
 
 def bundle_workflow(loaded: LoadedWorkflow, *, mock: bool) -> Bundle:
     files = required_files(loaded, mock=mock)
-    return _packed(files, Path(os.path.commonpath([file.parent for file in files])), loaded.workflow.path)
+    root = Path(os.path.commonpath([file.parent for file in files]))
+    return _pack(files, root, loaded.workflow.path)
 
 
 def bundle_file(path: Path) -> Bundle:
-    return _packed([path], path.parent, path)
+    return _pack([path], path.parent, path)
 
 
-def _packed(files: Iterable[Path], root: Path, entry: Path) -> Bundle:
+def _pack(files: Iterable[Path], root: Path, entry: Path) -> Bundle:
+    buffer = io.BytesIO()
     try:
-        found = {file: file.stat() for file in sorted(files)}
-        if (size := sum(status.st_size for status in found.values())) > MAX_BYTES:
-            raise InvalidError(
-                f"the files that {entry.name} names take {size / 1e6:,.0f} MB, and {MAX_BYTES // 10**6} MB can travel; "
-                f"put `{max(found, key=lambda file: found[file].st_size)}` on the workers, and name it by its full path"
-            )
-        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-            for file, status in found.items():
+        stats = {file: file.stat() for file in sorted(files)}
+        _check_size(stats, entry)
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for file, file_stat in stats.items():
                 member = zipfile.ZipInfo(file.relative_to(root).as_posix())
-                member.external_attr = (0o600 | status.st_mode & stat.S_IXUSR) << 16
-                archive.writestr(member, _bytes(SECRETS.mask(_text(file.read_bytes()))), zipfile.ZIP_DEFLATED)
+                mode = 0o600 | (file_stat.st_mode & stat.S_IXUSR)
+                member.external_attr = mode << _MODE_SHIFT
+                archive.writestr(member, _mask(file.read_bytes()), zipfile.ZIP_DEFLATED)
     except OSError as error:
-        raise InvalidError(f"cannot read `{error.filename}` to send it to the cluster: {error.strerror}") from None
-    return Bundle(hashlib.sha256(buffer.getvalue()).hexdigest(), entry.relative_to(root).as_posix(), buffer.getvalue())
+        raise InvalidError(f"cannot read `{error.filename}` to send it to the cluster: {error.strerror}") from error
+    content = buffer.getvalue()
+    return Bundle(hashlib.sha256(content).hexdigest(), entry.relative_to(root).as_posix(), content)
+
+
+def _check_size(stats: Mapping[Path, os.stat_result], entry: Path) -> None:
+    total = sum(file_stat.st_size for file_stat in stats.values())
+    if total > MAX_BYTES:
+        largest = max(stats, key=lambda file: stats[file].st_size)
+        raise InvalidError(
+            f"the files that {entry.name} names take {total / 1e6:,.0f} MB, and at most {MAX_BYTES // 10**6} MB can "
+            f"be sent; put `{largest}` on the workers, and name it by its full path"
+        )
 
 
 class BundleCache:
-    """Where a worker unpacks. The folder is the same on like machines, since a file's path is part of a request."""
+    """The bundles that a worker has unpacked.
+
+    Their folder is the same on similar machines, because a file's path can be part of a request.
+    """
 
     def __init__(self, store: Store) -> None:
-        self._store, self._folder = store, Path(tempfile.gettempdir(), f"runner-{getpass.getuser()}")
-        self._unpacked: dict[str, list[Path]] = {}
-        self._swept = 0.0
+        self._store = store
+        self._folder = Path(tempfile.gettempdir(), f"runner-{getpass.getuser()}")
+        self._files_by_digest: dict[str, list[Path]] = {}
+        """Least recently used first."""
+        self._next_cleanup = 0.0
 
-    def root_of(self, digest: str) -> Path:
-        """Raises `InvalidError`."""
-        root, known = self._folder / digest[:24], self._unpacked.pop(digest, None)
-        if not known or not all(map(Path.exists, known)):  # the system may clear old files away
+    def unpack(self, bundle: BundleReference) -> Path:
+        """Unpack a bundle if needed, and return the path of its main file. This blocks."""
+        digest = bundle["digest"]
+        root = self._folder / digest[:24]
+        files = self._files_by_digest.pop(digest, None)
+        if not files or not all(file.exists() for file in files):  # The system may delete old temporary files.
             try:
-                known = self._unpack(self._store.file_content(digest), root)
+                files = self._extract(self._store.file_content(digest), root)
             except OSError as error:
-                raise InvalidError(f"cannot unpack into {root} ({error.strerror}); mend that, or set TMPDIR") from None
-        self._unpacked = dict(list(self._unpacked.items())[-63:]) | {digest: known}
+                raise InvalidError(f"cannot unpack into {root} ({error.strerror}); fix that, or set TMPDIR") from error
+        self._files_by_digest[digest] = files
+        if len(self._files_by_digest) > _MAX_REMEMBERED_BUNDLES:
+            del self._files_by_digest[next(iter(self._files_by_digest))]
         os.utime(root)
-        self._sweep()
-        return root
+        self._delete_unused()
+        return root / bundle["entry"]
 
-    def _sweep(self) -> None:
-        if (now := time.time()) > self._swept + 3600:
-            self._swept = now
-            for root in self._folder.iterdir():
-                with suppress(OSError):
-                    if root.stat().st_mtime < now - KEPT_SECONDS:
-                        shutil.rmtree(root)
-
-    def _unpack(self, content: bytes, root: Path) -> list[Path]:
+    def _extract(self, content: bytes, root: Path) -> list[Path]:
         self._folder.mkdir(0o700, exist_ok=True)
-        status = self._folder.lstat()
-        if status.st_uid != os.getuid() or status.st_mode & 0o077:
+        folder_stat = self._folder.lstat()
+        if folder_stat.st_uid != os.getuid() or folder_stat.st_mode & 0o077:
             raise InvalidError(f"other users can write to {self._folder}; delete it, or set TMPDIR")
+        files = []
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            members = {root / member.filename: member for member in archive.infolist()}
-            for path, member in members.items():
+            for member in archive.infolist():
+                path = root / member.filename
                 if not path.exists():
-                    _write(path, archive.read(member), member.external_attr >> 16)
-        return list(members)
+                    _write_atomically(path, _unmask(archive.read(member), path), member.external_attr >> _MODE_SHIFT)
+                files.append(path)
+        return files
+
+    def _delete_unused(self) -> None:
+        now = time.time()
+        if now <= self._next_cleanup:
+            return
+        self._next_cleanup = now + _CLEANUP_INTERVAL
+        for root in self._folder.iterdir():
+            with suppress(OSError):
+                if root.stat().st_mtime < now - _KEEP_UNUSED_SECONDS:
+                    shutil.rmtree(root)
 
 
-def _write(path: Path, sealed: bytes, mode: int) -> None:
-    """At one stroke, since workers on one machine share the folder."""
-    text = SECRETS.unmask(_text(sealed), missing := set[str]())
-    if missing:
-        raise InvalidError(
-            f"{path.name} holds the value of {format_names(sorted(missing))}, which never travels; set it"
-        )
+def _write_atomically(path: Path, content: bytes, mode: int) -> None:
+    """Write through a temporary file, because the workers on one machine share the folder."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    (draft := path.with_name(f".{uuid.uuid4().hex}")).write_bytes(_bytes(str(text)))
-    draft.chmod(mode)
-    draft.replace(path)
+    temporary = path.with_name(f".{uuid.uuid4().hex}")
+    temporary.write_bytes(content)
+    temporary.chmod(mode)
+    temporary.replace(path)
 
 
-def _text(content: bytes) -> str:
-    return content.decode(errors="surrogateescape")
-
-
-def _bytes(text: str) -> bytes:
+def _mask(content: bytes) -> bytes:
+    text: str = SECRETS.mask(content.decode(errors="surrogateescape"))
     return text.encode(errors="surrogateescape")
+
+
+def _unmask(content: bytes, path: Path) -> bytes:
+    missing: set[str] = set()
+    text = SECRETS.unmask(content.decode(errors="surrogateescape"), missing)
+    if missing:
+        names = format_names(sorted(missing))
+        raise InvalidError(f"{path.name} contains the value of {names}, which is never sent; set it on the workers")
+    return str(text).encode(errors="surrogateescape")

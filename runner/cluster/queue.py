@@ -1,7 +1,7 @@
-"""The queue, in Temporal. Only a run's id passes through it.
+"""The queue of runs, in Temporal. Only a run's id passes through it.
 
-One activity takes a run as far as it can go. Nothing is open in Temporal while a run waits for a person, and a step for
-each node would cost about 128 ms and cap a run at Temporal's 51,200 events.
+One activity takes a run as far as it can go, and nothing is open in Temporal while a run waits for a person. An
+activity for each node would cost about 128 ms, and would cap a run at Temporal's limit of 51,200 events.
 """
 
 import asyncio
@@ -19,94 +19,111 @@ from temporalio.exceptions import ApplicationError
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
+from runner import log
 from runner.errors import InvalidError
 
 ACTIVITY = "advance"
-SILENCE = timedelta(seconds=10)
-"""After which a worker counts as dead."""
 
-_LASTING = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.INVALID_ARGUMENT)
+_HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+"""A worker that is silent for this long counts as dead."""
+_CONNECT_TIMEOUT = 20
+_PERMANENT_ERRORS = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.INVALID_ARGUMENT)
 _SETTINGS = "TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE and Temporal's other settings"
 
 
 @workflow.defn(name="runner.run", sandboxed=False)
-class RunWorkflow:
+class TemporalWorkflow:
+    """Runs the activity, and runs it again if it was signalled in the meantime."""
+
     def __init__(self) -> None:
-        self.is_woken = True
+        self._has_work = True
 
     @workflow.run
     async def run(self, run: str) -> None:
-        while self.is_woken:
-            self.is_woken = False
+        while self._has_work:
+            self._has_work = False
             await workflow.execute_activity(
                 ACTIVITY,
                 run,
                 start_to_close_timeout=timedelta(days=3650),
-                heartbeat_timeout=SILENCE,
+                heartbeat_timeout=_HEARTBEAT_TIMEOUT,
                 retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=5)),
                 cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
             )
 
-    @workflow.signal
+    @workflow.signal(name="wake")
     def wake(self) -> None:
-        self.is_woken = True
-
-
-@cache
-def _runtime() -> Runtime:
-    """Without the library's own log, which repeats itself every second of an outage."""
-    return Runtime(telemetry=TelemetryConfig(logging=None))
+        self._has_work = True
 
 
 async def connect() -> Client:
-    """Raises `InvalidError`."""
+    """Connect to Temporal, or raise `InvalidError`."""
     address = "its address"
     try:
         config = ClientConfig.load_client_connect_config()
-        address = config["target_host"] = config.get("target_host") or "localhost:7233"
-        client = await asyncio.wait_for(Client.connect(**config, runtime=_runtime()), 20)
+        address = config.get("target_host") or "localhost:7233"
+        config["target_host"] = address
+        client = await asyncio.wait_for(Client.connect(**config, runtime=_quiet_runtime()), _CONNECT_TIMEOUT)
         await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
     except (RuntimeError, RPCError, ValueError, OSError) as error:
-        cause = next((sign for sign in ("Connection refused", "dns error") if sign in str(error)), str(error))
-        raise InvalidError(
-            f"cannot use Temporal at {address} ({cause or 'no answer'}); start it, or check {_SETTINGS}"
-        ) from None
+        message = f"cannot use Temporal at {address} ({_summarize(error)}); start it, or check {_SETTINGS}"
+        raise InvalidError(message) from error
     return client
+
+
+@cache
+def _quiet_runtime() -> Runtime:
+    """Switch off the library's own log, which repeats itself every second during an outage."""
+    return Runtime(telemetry=TelemetryConfig(logging=None))
+
+
+def _summarize(error: Exception) -> str:
+    for cause in ("Connection refused", "dns error"):
+        if cause in str(error):
+            return cause
+    return str(error) or "no answer"
 
 
 class RunQueue:
     def __init__(self, client: Client, name: str, notify: Callable[[str], None]) -> None:
-        self.client, self.name, self.notify = client, name, notify
+        self.name = name
+        self._client = client
+        self._notify = notify
 
-    async def see_through(self, run: str) -> None:
-        """Wakes the run, and returns once no worker has it any more. It waits out an outage of Temporal."""
-        await self._patiently(
-            lambda: self.client.start_workflow(RunWorkflow.run, run, id=run, task_queue=self.name, start_signal="wake")
+    async def dispatch(self, run: str) -> None:
+        """Have a worker execute the run, and return when no worker has it any more."""
+        await self._retry_during_outage(
+            lambda: self._client.start_workflow(
+                TemporalWorkflow.run, run, id=run, task_queue=self.name, start_signal="wake"
+            )
         )
         try:
-            await self._patiently(self.client.get_workflow_handle(run).result)
+            await self._retry_during_outage(self._client.get_workflow_handle(run).result)
         except WorkflowFailureError as failure:
-            if isinstance(cause := getattr(failure.cause, "cause", None), ApplicationError):
-                raise InvalidError(cause.message) from None
+            activity_error = getattr(failure.cause, "cause", None)
+            if isinstance(activity_error, ApplicationError):
+                raise InvalidError(activity_error.message) from failure
 
     async def cancel(self, run: str) -> None:
-        """Asks the worker that has the run to interrupt it."""
+        """Ask the worker that has the run to interrupt it."""
         with suppress(RPCError):
-            await self.client.get_workflow_handle(run).cancel()
+            await self._client.get_workflow_handle(run).cancel()
 
-    async def drop(self, run: str) -> None:
+    async def terminate(self, run: str) -> None:
+        """Remove the run from the queue."""
         with suppress(RPCError):
-            await self.client.get_workflow_handle(run).terminate()
+            await self._client.get_workflow_handle(run).terminate()
 
-    async def _patiently(self, call: Callable[[], Awaitable[object]]) -> None:
+    async def _retry_during_outage(self, call: Callable[[], Awaitable[object]]) -> None:
         while True:
             try:
                 await call()
                 return
             except RPCError as error:
-                if error.status in _LASTING:
-                    raise InvalidError(f"Temporal refuses ({error.message}); check {_SETTINGS}") from None
-                if error.status == RPCStatusCode.NOT_FOUND:  # it has lost its data, and the journal has not
+                if error.status in _PERMANENT_ERRORS:
+                    raise InvalidError(f"Temporal rejected the request ({error.message}); check {_SETTINGS}") from error
+                if error.status == RPCStatusCode.NOT_FOUND:  # Temporal has lost its data. The journal has not.
                     return
-                self.notify("Temporal does not answer. Runs go on once it does.")
+                log.info("Temporal unavailable, retrying", error=error.message)
+                self._notify("Temporal is not responding. Runs continue when it does.")
                 await asyncio.sleep(1)

@@ -1,4 +1,4 @@
-"""Takes runs from the queue."""
+"""Take runs from the Temporal queue."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -9,59 +9,65 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from runner.cluster.queue import ACTIVITY, RunWorkflow
+from runner.cluster.queue import ACTIVITY, TemporalWorkflow
 from runner.control.interrupts import CancelFlag
 from runner.errors import InvalidError
 
 Advance = Callable[[str, CancelFlag], Awaitable[bool]]
-"""Whether the run has ended or paused. Once the flag is raised it starts nothing new, and gives the run back."""
+"""Executes a run, and returns whether it has ended or paused. Once the flag is set, it requeues the run."""
 
-_BEAT = timedelta(seconds=1)
+_HEARTBEAT_INTERVAL = timedelta(seconds=1)
+_BENIGN = ApplicationErrorCategory.BENIGN
 
 
 async def serve(client: Client, queue: str, advance: Advance, *, slots: int, grace: float) -> None:
-    """When cancelled, it takes no more runs, and gives its own back once their calls in flight have ended."""
+    """Serve until cancelled. Then take no more runs, and requeue the current ones once their calls have finished."""
     draining = CancelFlag()
 
     @activity.defn(name=ACTIVITY)
-    async def one(run: str) -> None:
+    async def advance_run(run: str) -> None:
+        cancel_flag = CancelFlag(draining)
+        task = asyncio.ensure_future(advance(run, cancel_flag))
         try:
-            if await _attended(asyncio.ensure_future(advance(run, halt := CancelFlag(draining))), halt):
-                return
+            has_stopped = await _heartbeat_until_done(task, cancel_flag)
         except InvalidError as error:
-            raise ApplicationError(str(error), non_retryable=True, category=ApplicationErrorCategory.BENIGN) from None
-        raise ApplicationError("given back", next_retry_delay=_BEAT, category=ApplicationErrorCategory.BENIGN)
+            raise ApplicationError(
+                str(error), non_retryable=True, category=_BENIGN
+            ) from None  # Temporal stores causes.
+        if not has_stopped:
+            raise ApplicationError("requeued", next_retry_delay=_HEARTBEAT_INTERVAL, category=_BENIGN)
 
     async with Worker(
         client,
         task_queue=queue,
-        workflows=[RunWorkflow],
-        activities=[one],
+        workflows=[TemporalWorkflow],
+        activities=[advance_run],
         workflow_runner=UnsandboxedWorkflowRunner(),
-        max_cached_workflows=0,  # a cache would tie a run to a worker that may have died
+        max_cached_workflows=0,  # A cache would tie a run to a worker that may have died.
         max_concurrent_activities=slots,
-        max_concurrent_activity_task_polls=2,  # each open poll of a frozen worker swallows one attempt
+        max_concurrent_activity_task_polls=2,  # Each open poll of a frozen worker wastes one attempt.
         max_concurrent_workflow_task_polls=2,
-        max_heartbeat_throttle_interval=_BEAT,
+        max_heartbeat_throttle_interval=_HEARTBEAT_INTERVAL,
         graceful_shutdown_timeout=timedelta(seconds=grace),
     ):
         try:
             await asyncio.Future()
         finally:
-            draining.raised = True
+            draining.set()
 
 
-async def _attended(work: asyncio.Future[bool], halt: CancelFlag) -> bool:
-    while not work.done():
+async def _heartbeat_until_done(task: asyncio.Future[bool], cancel_flag: CancelFlag) -> bool:
+    while not task.done():
         try:
-            await asyncio.wait([work], timeout=_BEAT.total_seconds())
+            await asyncio.wait([task], timeout=_HEARTBEAT_INTERVAL.total_seconds())
             activity.heartbeat()
         except asyncio.CancelledError:
-            why = activity.cancellation_details()
-            if why is None or why.cancel_requested or activity.is_worker_shutdown():
-                work.cancel()
-                await asyncio.wait([work])
-                if why and why.cancel_requested:
+            details = activity.cancellation_details()
+            # Otherwise Temporal has only lost contact with this worker, which is no reason to interrupt a write.
+            if details is None or details.cancel_requested or activity.is_worker_shutdown():
+                task.cancel()
+                await asyncio.wait([task])
+                if details and details.cancel_requested:
                     raise
-            halt.raised = True  # Temporal has lost sight of this worker, which is no reason to drop a write
-    return not work.cancelled() and work.result()
+            cancel_flag.set()
+    return not task.cancelled() and task.result()

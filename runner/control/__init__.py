@@ -1,1 +1,1 @@
-"""Budgets, approvals and retries: the rules that both gateways apply."""
+"""Budgets, approvals and retries: the rules that the model gateway and the tool gateway both apply."""

@@ -1,43 +1,89 @@
-"""Questions to people. A question is never waited for: the walk pauses, and a later walk finds the answer."""
+"""Requests for a person's decision. A run never waits for one: it pauses, and the next execution finds the decision."""
 
 from runner.control.call_context import CallContext
 from runner.control.interrupts import Paused
-from runner.journal.events import Event
+from runner.journal.events import ABSENT, ApprovalDecided, ApprovalKind, ApprovalRequested, NodeFields, Verdict
+from runner.journal.run_state import RunState
 from runner.journal.writer import Journal
 from runner.json_data import Json, digest
 
 
-def decision_on(
-    journal: Journal, spot: CallContext, about: Json, item: Event, *, approved_by: str | None = None
-) -> Event:
-    """The decision bound to this path and to `about`. Raises `Paused` where nobody has made it."""
-    record, key, in_doubt = journal.record, digest(spot.path, item["kind"], about), item["kind"] == "in_doubt"
-    if key not in record.requests:
-        if not in_doubt:
-            spot.halt.check()
-        identity = {"id": f"{journal.run}-{len(record.requests) + 1}", "key": key}
-        journal.write("approval.requested", spot.location | identity | item)
-    request = record.requests[key]
-    if approved_by and request["id"] not in record.decisions and not decide(journal, request, "approved", approved_by):
-        journal.fetch_decisions()
-    if request["id"] not in record.decisions:
-        raise Paused([request["id"]], in_doubt=in_doubt)
-    return record.decisions[request["id"]]
+class RequestFields(NodeFields):
+    """The arguments that identify an `ApprovalRequested`."""
+
+    id: str
+    key: str
+    kind: ApprovalKind
 
 
-def request_on(journal: Journal, spot: CallContext, kind: str, about: Json) -> Event | None:
-    requests = journal.record.requests
-    return requests.get(digest(spot.path, kind, about)) if requests else None
+def request_fields(state: RunState, context: CallContext, kind: ApprovalKind, subject: Json) -> RequestFields:
+    """Identify a request. Its decision applies only at this path, and only while `subject` stays the same.
+
+    The id is the next free one, so pass the request to `require_decision` with no `await` in between.
+    """
+    return {
+        **context.event_fields(),
+        "id": f"{context.run}-{len(state.requests) + 1}",
+        "key": digest(context.path, kind, subject),
+        "kind": kind,
+    }
 
 
-def decide(journal: Journal, request: Event, decision: str, by: str, note: str | None = None, **answer: Json) -> bool:
-    """False where somebody else was first."""
-    subject: Event = {key: request[key] for key in ("node", "path", "call", "id", "kind", "tool") if key in request}
-    if "args" in request:
-        subject |= {"args_before": request["args"], "args": request["args"]}
-    fields = subject | {"decision": decision, "by": by, "note": note} | answer
-    return journal.write_once("approval.decided", fields, request["id"])
+def find_request(state: RunState, context: CallContext, kind: ApprovalKind, subject: Json) -> ApprovalRequested | None:
+    if not state.requests:  # The usual case needs no digest.
+        return None
+    return state.requests.get(digest(context.path, kind, subject))
 
 
-def denial(decision: Event) -> str:
-    return f"denied by {decision['by']}" + (f": {decision['note']}" if decision["note"] else "")
+async def require_decision(
+    journal: Journal, context: CallContext, request: ApprovalRequested, *, approved_by: str | None = None
+) -> ApprovalDecided:
+    """Record the request if it is new, and return its decision. Raise `Paused` if there is none yet.
+
+    With `approved_by`, an undecided request is approved in that name.
+    """
+    state = journal.state
+    in_doubt = request.kind == "in_doubt"
+    if request.key in state.requests:
+        request = state.requests[request.key]
+    else:
+        if not in_doubt:  # A write in doubt must be reported even if the run is failing.
+            context.cancel_flag.raise_if_set()
+        await journal.write(request)
+    if approved_by and request.id not in state.decisions:
+        await journal.write_decision(build_decision(request, "approved", by=approved_by))
+    if request.id not in state.decisions:
+        raise Paused([request.id], in_doubt=in_doubt)
+    return state.decisions[request.id]
+
+
+def build_decision(
+    request: ApprovalRequested,
+    verdict: Verdict,
+    *,
+    by: str,
+    note: str | None = None,
+    edited_args: Json = None,
+    value: Json = ABSENT,
+) -> ApprovalDecided:
+    return ApprovalDecided(
+        run=request.run,
+        node=request.node,
+        path=request.path,
+        call=request.call,
+        id=request.id,
+        kind=request.kind,
+        tool=request.tool,
+        args_before=request.args,
+        args=request.args if edited_args is None else edited_args,
+        decision=verdict,
+        by=by,
+        note=note,
+        value=value,
+    )
+
+
+def denial_message(decision: ApprovalDecided) -> str:
+    if decision.note:
+        return f"denied by {decision.by}: {decision.note}"
+    return f"denied by {decision.by}"

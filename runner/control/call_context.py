@@ -1,33 +1,44 @@
-"""Where in a run an effect is asked for."""
+"""Where in a run a model or a tool is called, and which budgets apply there."""
 
 from collections.abc import Mapping, Set
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, replace
 
 from runner.control.budget import BudgetTracker
 from runner.control.interrupts import CancelFlag
-from runner.journal.events import Event
+from runner.journal.events import NodeFields
 from runner.journal.run_state import RunState
 
 
 @dataclass(frozen=True, slots=True)
+class ForEachItem:
+    path: str
+    all_paths: Set[str]
+    """The paths of all items of its `for_each`."""
+
+
+@dataclass(frozen=True, slots=True)
 class CallContext:
-    path: str = ""
-    node: str = ""
-    allowances: tuple[BudgetTracker, ...] = ()
+    run: str
+    path: str
+    node: str
+    budgets: tuple[BudgetTracker, ...]
     """Outermost first."""
-    halt: CancelFlag = field(default_factory=CancelFlag)
-    items: tuple[tuple[str, Set[str]], ...] = ()
-    """For each `for_each` around it: this item's path, and the paths of all its items."""
+    cancel_flag: CancelFlag
+    items: tuple[ForEachItem, ...] = ()
+    """One for each enclosing `for_each`."""
 
-    @property
-    def location(self) -> Event:
-        return {"node": self.node, "path": self.path}
+    def event_fields(self) -> NodeFields:
+        return {"run": self.run, "node": self.node, "path": self.path}
 
-    def at(self, path: str, node: str | None = None, halt: CancelFlag | None = None) -> "CallContext":
-        return CallContext(path, node or self.node, self.allowances, self.halt if halt is None else halt, self.items)
+    def at(self, path: str, node: str | None = None) -> "CallContext":
+        return CallContext(self.run, path, node or self.node, self.budgets, self.cancel_flag, self.items)
 
-    def under(self, limits: Mapping[str, float], record: RunState) -> Self:
+    def with_cancel_flag(self, cancel_flag: CancelFlag) -> "CallContext":
+        return CallContext(self.run, self.path, self.node, self.budgets, cancel_flag, self.items)
+
+    def with_budget(self, limits: Mapping[str, float], state: RunState) -> "CallContext":
+        """Add a budget for everything at and inside this path."""
         if not limits:
             return self
-        return replace(self, allowances=(*self.allowances, BudgetTracker(self.path, limits, record.spent[self.path])))
+        budget = BudgetTracker(self.path, limits, state.spent[self.path])
+        return replace(self, budgets=(*self.budgets, budget))

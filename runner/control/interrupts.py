@@ -1,23 +1,29 @@
-"""The ways in which a walk stops short without failing. `on_error` catches none of them."""
+"""The ways in which an execution stops without failing. `on_error` catches none of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
+from runner.journal.events import NodeStatus
+from runner.journal.paths import ROOT_PATH
 from runner.json_data import Json
 
-BATCH = "*"
-"""In place of a path, for the budget that the runs of a batch share."""
+BATCH_PATH = "*"
+"""Used as the path of the budget that the runs of a batch share."""
 
 
 class Interrupt(Exception):
-    status = "stopped"
+    status: ClassVar[NodeStatus] = "stopped"
+    """The status of the nodes that it interrupts."""
 
 
 class Cancelled(Interrupt):
-    """Something beside this node failed, so nothing new is started."""
+    """No new call may start, because a parallel node has failed or the worker is shutting down."""
 
 
 class Paused(Interrupt):
+    """The run needs decisions on the requests with these ids."""
+
     status = "paused"
 
     def __init__(self, ids: Sequence[str], *, in_doubt: bool = False) -> None:
@@ -27,7 +33,7 @@ class Paused(Interrupt):
 
 @dataclass(frozen=True)
 class PartialResult:
-    """What can be made of the work that finished before a limit."""
+    """The result of the work that finished before a budget was reached."""
 
     value: Json
 
@@ -36,23 +42,28 @@ class BudgetExceeded(Interrupt):
     status = "limit"
 
     def __init__(self, path: str, key: str, amount: float) -> None:
-        owner = {"": "the run", BATCH: "the batch"}.get(path, f"`{path}`")
-        super().__init__(f"{owner} reached its budget of {key}={amount:.10g}{'s' * (key == 'time')}")
+        # This text can reach a prompt through `meta.NODE.error`, so rewording it changes fingerprints.
+        owner = {ROOT_PATH: "the run", BATCH_PATH: "the batch"}.get(path, f"`{path}`")
+        unit = "s" if key == "time" else ""
+        super().__init__(f"{owner} reached its budget of {key}={amount:.10g}{unit}")
         self.path = path
         self.key = key
-        self.so_far: PartialResult | None = None
+        self.partial_result: PartialResult | None = None
 
 
 class CancelFlag:
-    """A flag that also counts as raised where that of an enclosing block is."""
+    """Stops new calls from starting in a block and in the blocks inside it. Calls in flight still finish."""
 
-    def __init__(self, outer: "CancelFlag | None" = None) -> None:
-        self.outer = outer
-        self.raised = False
+    def __init__(self, parent: "CancelFlag | None" = None) -> None:
+        self._parent = parent
+        self.is_set_here = False
 
-    def __bool__(self) -> bool:
-        return self.raised or bool(self.outer)
+    def set(self) -> None:
+        self.is_set_here = True
 
-    def check(self) -> None:
-        if self:
+    def is_set(self) -> bool:
+        return self.is_set_here or (self._parent is not None and self._parent.is_set())
+
+    def raise_if_set(self) -> None:
+        if self.is_set():
             raise Cancelled

@@ -1,4 +1,4 @@
-"""Whether a tool may run, must ask, or is denied."""
+"""Decide whether a tool call is allowed, needs approval, or is denied."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,32 +9,37 @@ from runner.language.tools import Tool
 
 @dataclass(frozen=True)
 class Policy:
+    """A workflow's `approvals`. A workflow can be stricter than the one that calls it, but not less strict."""
+
     approvals: Mapping[Risk, Approval]
     caller: "Policy | None" = None
 
-    def own_level(self, risk: Risk) -> Approval:
-        return self.approvals.get(risk) or ("ask" if has_side_effects(risk) else "allow")
-
-    def level(self, risk: Risk) -> Approval:
-        """This file's answer for a risk level, or its caller's where that is stricter."""
-        return strictest(self.own_level(risk), self.caller.level(risk) if self.caller else "allow")
-
     def answer(self, tool: Tool, risk: Risk) -> Approval:
-        if tool.kind == "workflow":
+        if tool.kind == "workflow":  # The tools inside it are checked one by one.
             return tool.approval or "allow"
         if self.approvals.get(risk) == "deny":
             return "deny"
-        callers = self.caller.level(risk) if self.caller else "allow"
-        return strictest(
-            tool.approval or self.own_level(risk),
-            "allow" if tool.writes_internally and callers == "ask" else callers,  # it stays in the runner's home
-            "ask" if risk == "critical" else "allow",
-        )
+        own = tool.approval or self._own_approval(risk)
+        inherited = self._inherited_approval(risk)
+        if tool.writes_internally and inherited == "ask":
+            inherited = "allow"
+        minimum: Approval = "ask" if risk == "critical" else "allow"
+        return strictest(own, inherited, minimum)
 
     def needs_order(self, tool: Tool, risk: Risk) -> bool:
-        """Whether a call can change the world or wait for a person, so that it may not overlap with others."""
+        """Return whether a call can have side effects or wait for a person, so that it must not run in parallel."""
         return has_side_effects(risk) or tool.ask_if is not None or self.answer(tool, risk) == "ask"
+
+    def _own_approval(self, risk: Risk) -> Approval:
+        default: Approval = "ask" if has_side_effects(risk) else "allow"
+        return self.approvals.get(risk, default)
+
+    def _inherited_approval(self, risk: Risk) -> Approval:
+        if self.caller is None:
+            return "allow"
+        return strictest(self.caller._own_approval(risk), self.caller._inherited_approval(risk))
 
 
 def covered_by_flag(risk: Risk, approve: Risk | None) -> bool:
+    """Return whether `--approve LEVEL` approves calls of this risk."""
     return approve is not None and risk != "critical" and RISKS.index(risk) <= RISKS.index(approve)

@@ -1,7 +1,7 @@
-"""The budget of a batch, for its runs in any process: on a worker, or resumed by an approval.
+"""The budget of a batch, shared by its runs in every process: on workers, or resumed by an approval.
 
-It is one row in the journal's database, changed only from the version that was read, so no lock is ever held. A call
-whose worker died counts in full, since the provider may have billed it.
+It is one row in the journal's database, updated by compare-and-swap, so no lock is ever held. A call whose worker died
+is charged in full, because the provider may have billed it.
 """
 
 import asyncio
@@ -10,145 +10,211 @@ import random
 import time
 import uuid
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
+from typing import Self
 
-from runner.control.budget import BudgetTracker
-from runner.control.interrupts import BATCH
+from runner.control.budget import MODEL_BUDGET_KEYS, BudgetTracker, Reservation, affordable_tokens
+from runner.control.interrupts import BATCH_PATH, BudgetExceeded
 from runner.errors import InvalidError, format_names
-from runner.journal.run_state import SUMMED, Spend
+from runner.journal.spend import Spend
 from runner.journal.store import Store
 from runner.json_data import Json
 
-_MODEL_KEYS = frozenset({"model_calls", "tokens", "usd"})
+_POLL_INTERVAL = (0.05, 0.2)
+
+
+@dataclass
+class BudgetRow:
+    """The stored state of a shared budget. The names of its fields are part of the journal's format."""
+
+    limits: dict[str, float] = field(default_factory=dict)
+    since: float = 0.0
+    """When the latest command started. A `time` budget counts from then."""
+    holds: dict[str, dict[str, float]] = field(default_factory=dict)
+    """The reservations of the calls in flight, by `RUN/ID`."""
+    basis: Json = None
+    """What identified the batch's rows in the latest command."""
+    spent: Spend = field(default_factory=Spend)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        data = json.loads(text)
+        return cls(data["limits"], data["since"], data["holds"], data["basis"], Spend(**data["spent"]))
+
+    def to_text(self) -> str:
+        return json.dumps(asdict(self))
+
+    def reserved(self) -> dict[str, float]:
+        return {key: sum(amounts[key] for amounts in self.holds.values()) for key in MODEL_BUDGET_KEYS}
+
+    def charge_in_full(self, hold_ids: Collection[str]) -> None:
+        for hold_id in hold_ids:
+            if amounts := self.holds.pop(hold_id, None):
+                self.spent.add(Spend(model_calls=1, input_tokens=int(amounts["tokens"]), usd=amounts["usd"]))
 
 
 class SharedBudget:
+    """Reads and updates a `BudgetRow`. Its methods block, so use them through `Store.call`."""
+
     def __init__(self, store: Store, name: str) -> None:
-        self.store, self.name, self.version = store, name, 0
-        self.limits: dict[str, float] = {}
-        self.since = 0.0
-        """When the latest command began, from which `time` counts."""
-        self.spent = Spend()
-        self.holds: dict[str, Mapping[str, float]] = {}
-        """By `RUN/ID`."""
-        self.basis: Json = None
-        """What the last command knew its rows by."""
+        self.store = store
+        self.name = name
 
-    def open(self, limits: Mapping[str, float], recorded: Spend, basis: Json, *, forgive: bool, is_busy: bool) -> None:
-        """`recorded` is what the journal shows for the batch's runs.
+    def read(self) -> BudgetRow:
+        _, text = self.store.read_budget(self.name)
+        return BudgetRow.parse(text)
 
-        With `forgive`, calls that a kill cut off do not count, just as in a single run. `is_busy` says that workers
-        have some of its runs, and those count only what they were told to at their start.
-        """
+    def read_basis(self) -> Json:
+        return self.read().basis if self.store.has_budget(self.name) else None
 
-        def reopen() -> None:
-            if is_busy and (new := limits.keys() - self.limits.keys()):
-                raise InvalidError(
-                    f"workers have rows of this batch, which a new budget of {format_names(sorted(new))} would not"
-                    " bind; repeat the command as it was, stop it with Ctrl-C, and then add the budget"
-                )
-            self.limits, self.since, self.basis = dict(limits), time.time(), basis
-            self.spent = Spend(**{key: max(getattr(self.spent, key), getattr(recorded, key)) for key in SUMMED})
-            for hold in self.orphans() if forgive else ():
-                del self.holds[hold]
-
-        self.store.add_budget(self.name, self._state())
-        self.change(reopen)
-
-    def orphans(self) -> list[str]:
-        owned = self.store.owned_among(set(map(_run_of, self.holds)))
-        return [hold for hold in self.holds if _run_of(hold) not in owned]
-
-    def read(self) -> None:
-        self.version, text = self.store.budget(self.name)
-        state = json.loads(text)
-        self.limits, self.since, self.holds = state["limits"], state["since"], state["holds"]
-        self.spent, self.basis = Spend(**state["spent"]), state["basis"]
-
-    def write(self) -> bool:
-        """False where the row has changed since it was read, or where that is not known."""
-        return self.store.swap_budget(self.name, self.version, self._state())
-
-    def change(self, how: Callable[[], None]) -> None:
+    def update(self, change: Callable[[BudgetRow], None]) -> BudgetRow:
+        """Apply `change` atomically. It is applied again if another process was first, or if a reply was lost."""
         while True:
-            self.read()
-            before = self._state()
-            how()
-            if self._state() == before or self.write():
-                return
+            version, before = self.store.read_budget(self.name)
+            row = BudgetRow.parse(before)
+            change(row)
+            after = row.to_text()
+            if after == before or self.store.swap_budget(self.name, version, after):
+                return row
 
-    def write_off(self, holds: Collection[str]) -> None:
-        def count_in_full() -> None:
-            for lost in [self.holds.pop(hold) for hold in holds if hold in self.holds]:
-                self.spent.add(Spend(model_calls=1, input_tokens=int(lost["tokens"]), usd=lost["usd"]))
+    def start_command(
+        self, limits: Mapping[str, float], recorded: Spend, basis: Json, *, is_remote: bool, workers_are_busy: bool
+    ) -> None:
+        """Create or update the row for a batch command. `recorded` is what the journal shows for the batch's runs."""
 
-        if holds:
-            self.change(count_in_full)
+        def reset(row: BudgetRow) -> None:
+            new_keys = limits.keys() - row.limits.keys()
+            if workers_are_busy and new_keys:  # A run counts only the kinds of budget that were set when it started.
+                raise InvalidError(
+                    f"workers are running rows of this batch, and a new budget of {format_names(sorted(new_keys))} "
+                    "would not apply to them; repeat the command as it was, stop it with Ctrl-C, then add the budget"
+                )
+            row.limits = dict(limits)
+            row.since = time.time()
+            row.basis = basis
+            row.spent = _larger_of(row.spent, recorded)
+            if not is_remote:  # As in a single run, calls that a kill cut off are not counted.
+                for hold_id in self._orphaned_holds(row):
+                    del row.holds[hold_id]
 
-    def _state(self) -> str:
-        state = {"limits": self.limits, "since": self.since, "holds": self.holds, "basis": self.basis}
-        return json.dumps(state | {"spent": asdict(self.spent)})
+        self.store.add_budget(self.name, BudgetRow().to_text())
+        self.update(reset)
+
+    def charge_orphaned_holds(self) -> None:
+        self.update(lambda row: row.charge_in_full(self._orphaned_holds(row)))
+
+    def _orphaned_holds(self, row: BudgetRow) -> list[str]:
+        live_runs = self.store.locked_among({_run_of(hold_id) for hold_id in row.holds})
+        return [hold_id for hold_id in row.holds if _run_of(hold_id) not in live_runs]
 
 
 class SharedBudgetTracker(BudgetTracker):
-    """The pool as one run sees it. It is made by the run's owner."""
+    """One run's view of a shared budget."""
 
-    def __init__(self, pool: SharedBudget, run: str, *, on_worker: bool) -> None:
-        self.on_worker = on_worker
-        pool.read()
-        pool.write_off([hold for hold in pool.holds if _run_of(hold) == run])
-        super().__init__(BATCH, pool.limits, Spend(seconds=time.time() - pool.since))
-        self.pool, self.run, self.charged = pool, run, Spend()
-        self._counts_models = not _MODEL_KEYS.isdisjoint(pool.limits)
-        self._ids: dict[int, str] = {}
+    def __init__(self, shared: SharedBudget, row: BudgetRow, run: str, *, on_worker: bool) -> None:
+        super().__init__(BATCH_PATH, row.limits, Spend(seconds=time.time() - row.since))
+        self.charged = Spend()
+        self._shared = shared
+        self._store = shared.store
+        self._run = run
+        self._on_worker = on_worker
+        self._limits_models = any(key in row.limits for key in MODEL_BUDGET_KEYS)
+        self._hold_ids: dict[Reservation, str] = {}
 
-    def refresh(self) -> None:
-        if self._counts_models:
-            self.pool.read()
-            self.limits = {**self.limits, **self.pool.limits}
-            self.spent, self.in_flight = self.pool.spent, len(self.pool.holds)
-            self.held = {key: sum(hold[key] for hold in self.pool.holds.values()) for key in _MODEL_KEYS}
+    @classmethod
+    async def join(cls, shared: SharedBudget, run: str, *, on_worker: bool) -> Self:
+        """Create the tracker for a run's new owner, and charge what the previous owner left reserved."""
 
-    def hold(self, amounts: Mapping[str, float]) -> bool:
-        if self._counts_models:
-            self.pool.holds[hold := f"{self.run}/{uuid.uuid4().hex[:8]}"] = amounts
-            if not self.pool.write():
-                self.pool.read()
-                if hold not in self.pool.holds:
-                    return False
-            self._ids[id(amounts)] = hold
-        return True
+        def charge_own_holds(row: BudgetRow) -> None:
+            row.charge_in_full([hold_id for hold_id in row.holds if _run_of(hold_id) == run])
 
-    def abandon(self, amounts: Mapping[str, float]) -> None:
-        if self.on_worker and id(amounts) in self._ids:
-            self.pool.write_off([self._ids.pop(id(amounts))])
+        row = await shared.store.call(shared.update, charge_own_holds)
+        return cls(shared, row, run, on_worker=on_worker)
 
-    def release(self, amounts: Mapping[str, float]) -> None:
-        hold, pool, charged = self._ids.pop(id(amounts), None), self.pool, self.charged
-        used = Spend(charged.model_calls, 0, charged.input_tokens, charged.output_tokens, charged.usd)
-        charged.model_calls = charged.input_tokens = charged.output_tokens = charged.usd = 0
+    async def refresh(self) -> None:
+        if self._limits_models:
+            row = await self._store.call(self._shared.read)
+            self.limits = {**self.limits, **row.limits}
+            self.spent = row.spent
+            self.reserved = row.reserved()
+            self.calls_in_flight = len(row.holds)
 
-        def settle() -> None:
-            if pool.holds.pop(str(hold), None):
-                pool.spent.add(used)
+    async def hold(self, reservation: Reservation) -> bool:
+        if not self._limits_models:
+            return True
+        hold_id = f"{self._run}/{uuid.uuid4().hex[:8]}"
 
-        if hold and not pool.store.has_lost(self.run):
-            pool.change(settle)
+        def add_if_it_fits(row: BudgetRow) -> None:
+            limits = {**self.limits, **row.limits}
+            tokens, _ = affordable_tokens(reservation.estimate, limits, row.spent, row.reserved())
+            if tokens >= reservation.output_tokens:
+                row.holds[hold_id] = reservation.amounts
 
-    async def freed(self) -> None:
-        await asyncio.sleep(random.uniform(0.05, 0.2))
-        self.pool.write_off(self.pool.orphans())
+        self._hold_ids[reservation] = hold_id  # Before the update, so that a cancelled one is released too.
+        row = await self._update(add_if_it_fits)
+        if hold_id not in row.holds:
+            del self._hold_ids[reservation]
+        return hold_id in row.holds
 
-    def admit_tool_call(self) -> None:
-        def count() -> None:
-            self.limits = {**self.limits, **self.pool.limits}
-            if self.pool.spent.tool_calls >= self.limits["tool_calls"]:
-                raise self.limit("tool_calls")
-            self.pool.spent.tool_calls += 1
+    async def release(self, reservation: Reservation, *, was_cut_off: bool) -> None:
+        hold_id = self._hold_ids.pop(reservation, None)
+        if hold_id is None or self._store.has_lost_lock(self._run):
+            return
+        if was_cut_off and self._on_worker:
+            await self._update(lambda row: row.charge_in_full([hold_id]))
+            return
+        used = self._take_model_charges()
 
-        if "tool_calls" in self.limits:
-            self.pool.change(count)
+        def replace_hold_with_charges(row: BudgetRow) -> None:
+            if row.holds.pop(hold_id, None):
+                row.spent.add(used)
+
+        await self._update(replace_hold_with_charges)
+
+    async def wait_for_release(self) -> None:
+        await asyncio.sleep(random.uniform(*_POLL_INTERVAL))
+        await self._store.call(self._shared.charge_orphaned_holds)
+
+    async def admit_tool_call(self) -> None:
+        if "tool_calls" not in self.limits:
+            return
+
+        def count_call(row: BudgetRow) -> None:
+            limit = row.limits.get("tool_calls", self.limits["tool_calls"])
+            if row.spent.tool_calls >= limit:
+                raise BudgetExceeded(BATCH_PATH, "tool_calls", limit)
+            row.spent.tool_calls += 1
+
+        await self._update(count_call)
+
+    async def _update(self, change: Callable[[BudgetRow], None]) -> BudgetRow:
+        return await self._store.call(self._shared.update, change)
+
+    def _take_model_charges(self) -> Spend:
+        """Return what the run has spent on models since the last release, and reset that."""
+        charged = self.charged
+        taken = Spend(
+            model_calls=charged.model_calls,
+            input_tokens=charged.input_tokens,
+            output_tokens=charged.output_tokens,
+            usd=charged.usd,
+        )
+        charged.model_calls = 0
+        charged.input_tokens = 0
+        charged.output_tokens = 0
+        charged.usd = 0
+        return taken
 
 
-def _run_of(hold: str) -> str:
-    return hold.partition("/")[0]
+def _run_of(hold_id: str) -> str:
+    return hold_id.partition("/")[0]
+
+
+def _larger_of(first: Spend, second: Spend) -> Spend:
+    return Spend(
+        model_calls=max(first.model_calls, second.model_calls),
+        tool_calls=max(first.tool_calls, second.tool_calls),
+        input_tokens=max(first.input_tokens, second.input_tokens),
+        output_tokens=max(first.output_tokens, second.output_tokens),
+        usd=max(first.usd, second.usd),
+    )

@@ -1,1 +1,1 @@
-"""Walks a checked workflow. It does no I/O: it asks the gateways for outcomes."""
+"""Execute a checked workflow. The engine does no I/O of its own: it asks the gateways for outcomes."""

@@ -1,4 +1,4 @@
-"""Runs a block. It reads top to bottom, and overlaps whatever cannot tell the difference."""
+"""Run a block of nodes from top to bottom. Nodes run in parallel where that cannot change the result."""
 
 import asyncio
 from collections import Counter
@@ -7,91 +7,118 @@ from collections.abc import Sequence
 from runner.control.interrupts import BudgetExceeded, CancelFlag, Interrupt, PartialResult
 from runner.engine.concurrency import dependencies_of, is_barrier, parallel_group_at
 from runner.engine.context import Context, Frame
-from runner.engine.error_handling import StepError
-from runner.engine.partial_output import salvage
+from runner.engine.error_handling import locate_errors
+from runner.engine.parallel import most_severe, run_in_parallel
+from runner.engine.partial_output import partial_output
 from runner.engine.steps import Step
-from runner.engine.together import most_severe, run_in_parallel
 from runner.errors import NodeError
-from runner.language.nodes import Block, Handler, Node
+from runner.language.nodes import AnyNode, Block, Handler, Node, Route
+
+_PROMPTS_BETWEEN_YIELDS = 64
+"""Replayed prompts never suspend, so a long replay yields to other tasks after this many."""
 
 
 async def run_block(block: Block, outer: Context) -> Frame:
-    return await _Run(block, outer).to_the_end()
+    return await _BlockRun(block, outer).run()
 
 
-class _Run:
+class _BlockRun:
     def __init__(self, block: Block, outer: Context) -> None:
-        self.block = block
-        self.frame = Frame(block, outer)
-        self.halt = CancelFlag(outer.spot.halt)
-        self.context = outer.at(outer.spot.at(outer.spot.path, halt=self.halt), self.frame.scope)
-        self.visits: Counter[str] = Counter()
-        self.taken: Counter[tuple[str, int]] = Counter()
-        self.unfinished: dict[str, PartialResult | None] = {}
+        self._block = block
+        self._frame = Frame(block, outer)
+        self._cancel_flag = CancelFlag(outer.call_context.cancel_flag)
+        self._context = outer.at(outer.call_context.with_cancel_flag(self._cancel_flag), self._frame.scope)
+        self._visits: Counter[str] = Counter()
+        self._route_uses: Counter[tuple[str, int]] = Counter()
+        self._unfinished: dict[str, PartialResult | None] = {}
+        """The nodes of the current group that have not finished."""
+        self._errors: dict[int, Exception] = {}
+        """What stopped nodes of the current group, by their position."""
 
-    async def to_the_end(self) -> Frame:
-        order, index = self.block.order, 0
-        while index < len(order):
-            stretch = parallel_group_at(self.block, index, self.is_barrier)
+    async def run(self) -> Frame:
+        nodes = self._block.order
+        position = 0
+        while position < len(nodes):
+            group = parallel_group_at(self._block, position, self._is_barrier)
+            position += len(group)
             try:
-                await self.run_all(stretch)
-            except BudgetExceeded as limit:
-                below = dict.fromkeys(node.name for node in order[index + len(stretch) :])
-                limit.so_far = salvage(self.frame, self.unfinished | below, self.is_barrier)
+                await self._run_group(group)
+            except BudgetExceeded as exceeded:
+                not_started = dict.fromkeys(node.name for node in nodes[position:])
+                exceeded.partial_result = partial_output(self._frame, self._unfinished | not_started, self._is_barrier)
                 raise
-            index = self.route(stretch[0]) if self.is_barrier(stretch[0]) else index + len(stretch)
-        return self.frame
+            if self._is_barrier(group[0]):
+                position = self._next_position(group[0])
+        return self._frame
 
-    def is_barrier(self, node: Node) -> bool:
-        return is_barrier(node, self.context)
+    def _is_barrier(self, node: Node) -> bool:
+        return is_barrier(node, self._context)
 
-    async def run_all(self, nodes: Sequence[Node]) -> None:
-        """When one fails or stops, the calls in flight finish first."""
-        loop = asyncio.get_running_loop()
-        done = {node.name: loop.create_future() for node in nodes}
-        self.unfinished = dict.fromkeys(done)
-        stops: dict[int, Exception] = {}
-
-        async def run(node: Node, waits: Sequence[str]) -> None:
-            if all([await done[name] for name in waits]) and not self.halt.raised:
-                self.visits[node.name] += 1
-                try:
-                    await Step(node, self.context, self.frame, self.visits[node.name]).run()
-                    del self.unfinished[node.name]
-                except (NodeError, Interrupt) as stop:
-                    stops[self.block.position[node.name]] = stop
-                    self.halt.raised |= isinstance(stop, NodeError)
-                    self.unfinished[node.name] = stop.so_far if isinstance(stop, BudgetExceeded) else None
-            done[node.name].set_result(node.name not in self.unfinished)
-
-        if len(nodes) == 1 and nodes[0].kind == "prompt":  # which is quicker without a task of its own
-            await run(nodes[0], ())
-            if next(self.context.walk.lone_prompts) % 64 == 63:  # so that a long replay lets other work in
-                await asyncio.sleep(0)
+    async def _run_group(self, nodes: Sequence[AnyNode]) -> None:
+        """Run nodes in parallel. If one fails or is interrupted, the calls in flight still finish."""
+        self._unfinished = dict.fromkeys(node.name for node in nodes)
+        if len(nodes) == 1 and nodes[0].kind == "prompt":
+            await self._run_inline(nodes[0])
         else:
-            await run_in_parallel([run(node, waits) for node, waits in zip(nodes, dependencies_of(nodes), strict=True)])
-        if stops:
-            raise most_severe(stops)
+            await self._run_as_tasks(nodes)
+        if self._errors:
+            raise most_severe(self._errors)
 
-    def route(self, node: Node) -> int:
-        """The position of the node to go on with."""
-        status, target = self.frame.metas[node.name]["status"], None
-        if status == "failed" and isinstance(node.on_error, Handler):
-            target = node.on_error.to
-        elif status != "skipped":
-            try:
-                target = self.first_open_route(node)
-            except NodeError as error:
-                raise StepError(node.name, str(error)) from None
-        self.frame.broke = target == "break"
+    async def _run_inline(self, node: AnyNode) -> None:
+        """Run a single prompt without the cost of a task."""
+        await self._run_node(node)
+        count = next(self._context.execution.inline_prompts) + 1
+        if count % _PROMPTS_BETWEEN_YIELDS == 0:
+            await asyncio.sleep(0)
+
+    async def _run_as_tasks(self, nodes: Sequence[AnyNode]) -> None:
+        loop = asyncio.get_running_loop()
+        finished: dict[str, asyncio.Future[bool]] = {node.name: loop.create_future() for node in nodes}
+
+        async def run_after(node: AnyNode, dependencies: Sequence[str]) -> None:
+            dependencies_finished = [await finished[name] for name in dependencies]
+            if all(dependencies_finished) and not self._cancel_flag.is_set_here:
+                await self._run_node(node)
+            finished[node.name].set_result(node.name not in self._unfinished)
+
+        pairs = zip(nodes, dependencies_of(nodes), strict=True)
+        await run_in_parallel([run_after(node, dependencies) for node, dependencies in pairs])
+
+    async def _run_node(self, node: AnyNode) -> None:
+        self._visits[node.name] += 1
+        try:
+            await Step(node, self._context, self._frame, self._visits[node.name]).run()
+        except (NodeError, Interrupt) as error:
+            self._errors[self._block.position[node.name]] = error
+            if isinstance(error, NodeError):
+                self._cancel_flag.set()
+            elif isinstance(error, BudgetExceeded):
+                self._unfinished[node.name] = error.partial_result
+        else:
+            del self._unfinished[node.name]
+
+    def _next_position(self, node: Node) -> int:
+        """Return the position to continue at after a barrier. `end` and `break` lead past the last node."""
+        target = self._route_target(node)
+        self._frame.ended_with_break = target == "break"
         if target is None:
-            return self.block.position[node.name] + 1
-        return self.block.position.get(target, len(self.block.order))
+            return self._block.position[node.name] + 1
+        return self._block.position.get(target, len(self._block.order))
 
-    def first_open_route(self, node: Node) -> str | None:
-        for number, route in enumerate(node.next):
-            used_up = route.max and self.taken[node.name, number] >= route.max.of(self.context.file.inputs)
-            if not used_up and (route.when is None or route.when.holds(self.frame.scope)):
-                self.taken[node.name, number] += 1
-                return route.to
+    def _route_target(self, node: Node) -> str | None:
+        status = self._frame.metas[node.name]["status"]
+        if status == "failed" and isinstance(node.on_error, Handler):
+            return node.on_error.to
+        if status == "skipped":
+            return None
+        with locate_errors(node.name):
+            for index, route in enumerate(node.next):
+                if self._can_take(route, self._route_uses[node.name, index]):
+                    self._route_uses[node.name, index] += 1
+                    return route.to
         return None
+
+    def _can_take(self, route: Route, uses: int) -> bool:
+        if route.max and uses >= route.max.of(self._context.workflow_run.inputs):
+            return False
+        return route.when is None or route.when.holds(self._frame.scope)

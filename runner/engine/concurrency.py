@@ -1,4 +1,4 @@
-"""Which nodes may overlap."""
+"""Decide which nodes may run in parallel."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -9,45 +9,49 @@ from runner.tools.toolbox import Toolbox, workflow_is_sequential
 
 
 def is_barrier(node: Node, context: Context) -> bool:
-    known = context.file.barriers
-    if node.name not in known:
-        known[node.name] = must_run_alone(node, context.file.toolbox)
-    return known[node.name]
+    """Return the result of `must_run_alone`, cached for this run of the workflow."""
+    cache = context.workflow_run.barriers
+    if node.name not in cache:
+        cache[node.name] = must_run_alone(node, context.workflow_run.toolbox)
+    return cache[node.name]
 
 
 def must_run_alone(node: Node, toolbox: Toolbox) -> bool:
-    """A barrier waits for everything above it, and holds everything below it."""
-    return (
-        node.kind == "fail"
-        or bool(node.next)
-        or isinstance(node.on_error, Handler)
-        or EVERY_NODE in node.reads
-        or any(
-            inner.kind == "ask"
-            or any(map(toolbox.needs_order, inner.tool_names))
-            or (isinstance(inner, WorkflowNode) and workflow_is_sequential(inner.workflow.workflow, toolbox.policy))
-            for inner in node.walk()
-        )
-    )
+    """Return whether a node is a barrier: it waits for all nodes above it, and all nodes below it wait for it."""
+    changes_route = node.kind == "fail" or bool(node.next) or isinstance(node.on_error, Handler)
+    if changes_route or EVERY_NODE in node.reads:
+        return True
+    return any(_writes_or_asks(inner, toolbox) for inner in node.walk())
 
 
-def parallel_group_at(block: Block, index: int, is_alone: Callable[[Node], bool]) -> Sequence[AnyNode]:
-    """What a run that comes to this position starts together: one barrier, or all up to the next."""
-    order, stop = block.order, index
-    while stop < len(order) and not is_alone(order[stop]):
-        stop += 1
-    return order[index : max(stop, index + 1)]
+def _writes_or_asks(node: Node, toolbox: Toolbox) -> bool:
+    if isinstance(node, WorkflowNode):
+        return workflow_is_sequential(node.workflow.workflow, toolbox.policy)
+    return node.kind == "ask" or any(toolbox.needs_order(name) for name in node.tool_names)
+
+
+def parallel_group_at(block: Block, index: int, runs_alone: Callable[[Node], bool]) -> Sequence[AnyNode]:
+    """Return the nodes that start together at this position: one barrier, or all nodes up to the next barrier."""
+    nodes = block.order
+    end = index
+    while end < len(nodes) and not runs_alone(nodes[end]):
+        end += 1
+    return nodes[index : max(end, index + 1)]
 
 
 def dependencies_of(nodes: Sequence[Node]) -> Iterator[list[str]]:
-    """For each node of a stretch between barriers, the earlier ones that it has to wait for."""
-    above: set[str] = set()
-    readers: defaultdict[str, list[str]] = defaultdict(list)
-    speaker: dict[str, str] = {}
+    """For each node of a parallel group, yield the names of the earlier nodes that it must wait for."""
+    earlier: set[str] = set()
+    readers_of: defaultdict[str, list[str]] = defaultdict(list)
+    last_user_of_history: dict[str, str] = {}
     for node in nodes:
-        # A node above that reads this one has to find it as it was, so this one waits for that too.
-        yield [*(node.reads & above), *readers[node.name], *(speaker[h] for h in node.histories if h in speaker)]
-        above.add(node.name)
-        speaker |= dict.fromkeys(node.histories, node.name)
+        dependencies = list(node.reads & earlier)
+        # An earlier node that reads this one must see its previous result, so this one waits for that reader.
+        dependencies += readers_of[node.name]
+        dependencies += [last_user_of_history[name] for name in node.histories if name in last_user_of_history]
+        yield dependencies
+        earlier.add(node.name)
+        for name in node.histories:
+            last_user_of_history[name] = node.name
         for name in node.reads:
-            readers[name].append(node.name)
+            readers_of[name].append(node.name)

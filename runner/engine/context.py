@@ -1,12 +1,14 @@
-"""What a node has at hand."""
+"""The state that nodes are executed with."""
 
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 from runner.control.call_context import CallContext
+from runner.engine.modes import ExecutionMode
+from runner.journal.events import NodeStatus
 from runner.journal.histories import Histories
 from runner.journal.writer import Journal
 from runner.json_data import Json
@@ -15,32 +17,52 @@ from runner.language.workflow import Workflow
 from runner.models.endpoints import Endpoints
 from runner.models.gateway import ModelGateway
 from runner.tools.gateway import ToolGateway
-from runner.tools.toolbox import Toolbox, ToolLoader
+from runner.tools.loader import ToolLoader
+from runner.tools.toolbox import Toolbox
 
-Meta = dict[str, Json]
+_NON_DATA_NAMES = ("prompts", "meta", "run")
 
 
-def new_meta(status: str) -> Meta:
-    return {"status": status, "error": None, "errors": [], "stopped": None, "rounds": None, "kept": None, "steps": []}
+class Meta(TypedDict):
+    """What templates see as `meta.NODE`."""
+
+    status: NodeStatus
+    error: str | None
+    errors: list[Json]
+    """The skipped items of a `for_each`."""
+    stopped: Literal["answer", "max", "until", "break", "budget"] | None
+    """Why an agent or a loop stopped."""
+    rounds: int | None
+    kept: int | None
+    steps: list[Json]
+    """An agent's tool calls."""
+
+
+def new_meta(status: NodeStatus) -> Meta:
+    return Meta(status=status, error=None, errors=[], stopped=None, rounds=None, kept=None, steps=[])
+
+
+_NOT_RUN = new_meta("skipped")
 
 
 @dataclass(frozen=True)
 class Execution:
-    """One pass through a run, from the top."""
+    """One pass through a run, from its first node. A resume starts a new one, which replays recorded outcomes."""
 
     journal: Journal
     models: ModelGateway
     tools: ToolGateway
-    opener: ToolLoader
-    mock: bool
+    tool_loader: ToolLoader
+    mode: ExecutionMode
     run_block: Callable[[Block, "Context"], Awaitable["Frame"]]
-    """Lent to the nodes that hold blocks, since blocks in turn hold nodes."""
-    lone_prompts: Iterator[int] = field(default_factory=count)
+    """Passed in to avoid an import cycle: blocks run nodes, and some nodes run blocks."""
+    inline_prompts: Iterator[int] = field(default_factory=count)
+    """Counts the prompts that ran without a task of their own."""
 
 
 @dataclass(frozen=True)
 class WorkflowRun:
-    """One run of one file."""
+    """One run of one workflow file: the run's own, or one that a node or a tool calls."""
 
     workflow: Workflow
     inputs: Json
@@ -48,43 +70,55 @@ class WorkflowRun:
     toolbox: Toolbox
     caller: "Context | None"
     barriers: dict[str, bool] = field(default_factory=dict)
+    """The cache of `is_barrier`, by node name."""
 
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    walk: Execution
-    file: WorkflowRun
-    spot: CallContext
+    """Everything that a node needs in order to run."""
+
+    execution: Execution
+    workflow_run: WorkflowRun
+    call_context: CallContext
     scope: ChainMap[str, Any]
+    """The variables of templates."""
     histories: Histories
 
-    def at(self, spot: CallContext, scope: ChainMap[str, Any] | None = None) -> "Context":
-        return Context(self.walk, self.file, spot, self.scope if scope is None else scope, self.histories)
+    @property
+    def path(self) -> str:
+        return self.call_context.path
 
-    def values_of(self, names: frozenset[str] | None = None) -> Mapping[str, Json]:
-        """The data in scope, or that under `names`. It is the same on every walk that has the same outcomes."""
-        return {
-            name: self.scope[name] for name in self.scope if name not in _NO_DATA and (names is None or name in names)
-        }
+    @property
+    def journal(self) -> Journal:
+        return self.execution.journal
 
+    def at(self, call_context: CallContext, scope: ChainMap[str, Any] | None = None) -> "Context":
+        if scope is None:
+            scope = self.scope
+        return Context(self.execution, self.workflow_run, call_context, scope, self.histories)
 
-_NO_DATA = ("prompts", "meta", "run")
+    def data_in_scope(self, names: frozenset[str] | None = None) -> Mapping[str, Json]:
+        """Return the inputs and results in scope, or those among `names`. Every replay finds the same ones."""
+        wanted = [name for name in self.scope if names is None or name in names]
+        return {name: self.scope[name] for name in wanted if name not in _NON_DATA_NAMES}
 
 
 class Frame:
-    """One run of one block: its nodes' results so far."""
+    """The results so far of one run of one block."""
 
     def __init__(self, block: Block, outer: Context) -> None:
         self.block = block
         self.results: dict[str, Json] = {}
         self.metas = dict.fromkeys(block.nodes, _NOT_RUN)
-        self.broke = False
-        self.scope = outer.scope.new_child({"meta": outer.scope["meta"].new_child(self.metas)}).new_child(self.results)
+        self.ended_with_break = False
+        metas_in_scope = outer.scope["meta"].new_child(self.metas)
+        self.scope = outer.scope.new_child({"meta": metas_in_scope}).new_child(self.results)
 
     def output(self) -> Json:
+        """Return the block's `output`, or else the result of its last node that has one."""
         if self.block.has("output"):
             return self.block.output.value(self.scope) if self.block.output else None
-        return next((self.results[name] for name in reversed(self.block.nodes) if name in self.results), None)
-
-
-_NOT_RUN = new_meta("skipped")
+        for name in reversed(self.block.nodes):
+            if name in self.results:
+                return self.results[name]
+        return None

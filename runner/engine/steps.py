@@ -1,79 +1,143 @@
-"""One visit of one node: its `if`, its budget, its `on_error` and its events."""
+"""Run one visit of one node, with its `if`, its budget, its `on_error` and its events."""
 
 import time
-from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import assert_never
 
+from runner import log
 from runner.control.interrupts import BudgetExceeded, Interrupt
 from runner.engine.context import Context, Frame, Meta, new_meta
-from runner.engine.error_handling import StepError, caught
-from runner.engine.nodes import ask, for_each, loop, prompt, simple
+from runner.engine.error_handling import StepError, locate_errors, run_recording_failure
+from runner.engine.nodes.ask import run_ask
+from runner.engine.nodes.for_each import run_for_each
+from runner.engine.nodes.loop import run_loop
+from runner.engine.nodes.prompt import run_prompt
+from runner.engine.nodes.simple import fail_error, run_tool, run_value, run_workflow_node
 from runner.errors import NodeError
+from runner.journal.events import ABSENT, NodeFinished, NodeStarted, NodeStatus
 from runner.json_data import Json
-from runner.language.nodes import Node
+from runner.language.nodes import (
+    AnyNode,
+    AskNode,
+    FailNode,
+    ForEachNode,
+    InvalidNode,
+    LoopNode,
+    PromptNode,
+    ToolNode,
+    ValueNode,
+    WorkflowNode,
+)
 from runner.language.settings import limits_of
-
-_KINDS: dict[str, Callable[[Any, Context, Meta], Awaitable[Json]]] = {
-    "prompt": prompt.run,
-    "ask": ask.run,
-    "loop": loop.run,
-    "for_each": for_each.run,
-    "tool": simple.run_tool,
-    "value": simple.run_value,
-    "fail": simple.run_fail,
-    "workflow": simple.run_workflow,
-}
-_WORTH_RECORDING = ("errors", "stopped", "rounds", "kept")
 
 
 class Step:
-    def __init__(self, node: Node, context: Context, frame: Frame, visit: int) -> None:
-        self.node, self.frame, self.journal = node, frame, context.walk.journal
-        self.path = f"{context.spot.path}/{node.name}".removeprefix("/") + (f"@{visit}" if visit > 1 else "")
-        spot = context.spot.at(self.path, node.name)
-        self.context = context.at(spot.under(limits_of(node.budget), self.journal.record))
-        self.meta = new_meta("ok")
-        self.started = time.monotonic()
+    def __init__(self, node: AnyNode, context: Context, frame: Frame, visit: int) -> None:
+        self._node = node
+        self._frame = frame
+        self._journal = context.journal
+        self._path = _step_path(context.path, node.name, visit)
+        call_context = context.call_context.at(self._path, node.name)
+        self._context = context.at(call_context.with_budget(limits_of(node.budget), self._journal.state))
+        self._meta = new_meta("ok")
+        self._started_at = time.monotonic()
 
     async def run(self) -> None:
-        node, recorded = self.node, self.journal.record.nodes.get(self.path, {})
-        if recorded.get("status") not in ("ok", "skipped", "failed") or self.path in self.journal.record.to_retry:
-            self.journal.write("node.started", self.context.spot.location | {"kind": node.kind})
-        try:
-            plain = node.on_error == "fail" or node.kind == "ask"  # a denial is recorded as the decision that it is
-            result = await (self.work() if plain else caught(node, self.context, self.meta, self.work))
-        except NodeError as error:
-            failure = StepError.of(error, self.path)
-            self.meta |= {"status": "failed", "error": failure.seen_from(self.path)}
-            self.finish("failed", error=self.meta["error"])
-            if node.on_error == "fail":
-                raise failure from None
-        except Interrupt as stop:
-            self.finish(stop.status)
-            raise
-        else:
-            self.finish(self.meta["status"], result=result)
+        with log.bind(node=self._node.name, path=self._path):
+            if not self._is_replay():
+                await self._journal.write(
+                    NodeStarted(**self._context.call_context.event_fields(), kind=self._node.kind)
+                )
+            try:
+                result = await self._run_and_locate_errors()
+            except StepError as error:
+                self._meta["status"] = "failed"
+                self._meta["error"] = error.message_for(self._path)
+                await self._finish("failed", error=self._meta["error"])
+                if self._node.on_error == "fail":
+                    raise
+            except Interrupt as interrupt:
+                await self._finish(interrupt.status)
+                raise
+            else:
+                await self._finish(self._meta["status"], result=result)
 
-    async def work(self) -> Json:
-        if self.node.if_ and not self.node.if_.holds(self.context.scope):
-            self.meta["status"] = "skipped"
+    def _is_replay(self) -> bool:
+        """Return whether an earlier execution has completed this visit."""
+        state = self._journal.state
+        recorded = state.nodes.get(self._path)
+        is_complete = isinstance(recorded, NodeFinished) and recorded.status in ("ok", "skipped", "failed")
+        return is_complete and self._path not in state.paths_to_retry
+
+    async def _run_and_locate_errors(self) -> Json:
+        # A denied `ask` needs no record of its failure, because the decision is recorded.
+        if self._node.on_error != "fail" and self._node.kind != "ask":
+            return await run_recording_failure(self._node, self._context, self._run_unless_skipped, self._meta)
+        with locate_errors(self._path):
+            return await self._run_unless_skipped()
+
+    async def _run_unless_skipped(self) -> Json:
+        if self._node.if_ and not self._node.if_.holds(self._context.scope):
+            self._meta["status"] = "skipped"
             return None
         try:
-            return await _KINDS[self.node.kind](self.node, self.context, self.meta)
-        except BudgetExceeded as limit:
-            if limit.path != self.path:
-                raise
-            raise NodeError(f"{limit}; raise that `budget`") from None
+            return await _run_node(self._node, self._context, self._meta)
+        except BudgetExceeded as exceeded:
+            if exceeded.path == self._path:  # Reaching its own budget is a failure of the node.
+                raise NodeError(f"{exceeded}; raise that `budget`") from exceeded
+            raise
 
-    def finish(self, status: str, **outcome: Json) -> None:
-        """A walk that only finds what is recorded adds nothing to the journal."""
-        self.frame.metas[self.node.name] = self.meta
-        self.frame.results.pop(self.node.name, None)
+    async def _finish(self, status: NodeStatus, *, result: Json = ABSENT, error: str | None = None) -> None:
+        name = self._node.name
+        self._frame.metas[name] = self._meta
+        self._frame.results.pop(name, None)
         if status == "ok":
-            self.frame.results[self.node.name] = outcome["result"]
-        event = {"kind": self.node.kind, "status": status, **outcome}
-        event |= {key: self.meta[key] for key in _WORTH_RECORDING if self.meta[key]}
-        recorded = self.journal.record.nodes[self.path]
-        if any(recorded.get(key) != value for key, value in event.items()):
-            seconds = round(time.monotonic() - self.started, 4)
-            self.journal.write("node.finished", self.context.spot.location | event | {"seconds": seconds})
+            self._frame.results[name] = result
+        event = NodeFinished(
+            **self._context.call_context.event_fields(),
+            kind=self._node.kind,
+            status=status,
+            result=result,
+            error=error,
+            errors=self._meta["errors"] or None,
+            stopped=self._meta["stopped"],
+            rounds=self._meta["rounds"] or None,
+            kept=self._meta["kept"],
+            seconds=round(time.monotonic() - self._started_at, 4),
+        )
+        recorded = self._journal.state.nodes[self._path]
+        is_recorded = isinstance(recorded, NodeFinished) and _outcome(recorded) == _outcome(event)
+        if not is_recorded:
+            await self._journal.write(event)
+
+
+async def _run_node(node: AnyNode, context: Context, meta: Meta) -> Json:
+    match node:
+        case PromptNode():
+            return await run_prompt(node, context, meta)
+        case ToolNode():
+            return await run_tool(node, context)
+        case ValueNode():
+            return run_value(node, context)
+        case AskNode():
+            return await run_ask(node, context)
+        case FailNode():
+            raise fail_error(node, context)
+        case LoopNode():
+            return await run_loop(node, context, meta)
+        case ForEachNode():
+            return await run_for_each(node, context, meta)
+        case WorkflowNode():
+            return await run_workflow_node(node, context)
+        case InvalidNode():
+            raise AssertionError("a workflow with an invalid node does not load")
+        case _:
+            assert_never(node)
+
+
+def _step_path(parent: str, name: str, visit: int) -> str:
+    path = f"{parent}/{name}" if parent else name
+    return f"{path}@{visit}" if visit > 1 else path
+
+
+def _outcome(event: NodeFinished) -> tuple[object, ...]:
+    return event.kind, event.status, event.result, event.error, event.errors, event.stopped, event.rounds, event.kept

@@ -1,4 +1,4 @@
-"""Runs one file: the run's own, or one that a node or a tool calls."""
+"""Run one workflow file: the run's own, or one that a node or a tool calls."""
 
 from collections import ChainMap
 from collections.abc import Callable
@@ -7,9 +7,9 @@ from typing import Any
 from runner.control.budget import time_limit
 from runner.control.call_context import CallContext
 from runner.engine.context import Context, Execution, WorkflowRun
+from runner.journal.events import RunStarted
 from runner.journal.histories import Histories
 from runner.json_data import Json
-from runner.language.inputs import check_inputs
 from runner.language.settings import limits_of
 from runner.language.templates import Template
 from runner.language.workflow import Workflow
@@ -18,32 +18,52 @@ from runner.tools.toolbox import Toolbox
 
 
 async def run_workflow(
-    walk: Execution,
+    execution: Execution,
     endpoints: Endpoints,
     inputs: Json,
-    spot: CallContext,
+    call_context: CallContext,
     histories: Histories,
     caller: Context | None = None,
 ) -> Json:
-    workflow, start = endpoints.workflow, walk.journal.record.start
-    replays = spot.path in walk.journal.record.entered  # which takes the tools, even where no time is left
-    async with time_limit([allowance for allowance in spot.allowances if allowance.seconds_left or not replays]):
-        toolbox = await Toolbox.open(workflow, inputs, walk.opener, caller.file.toolbox.policy if caller else None)
-    shared = {"inputs": inputs, "run": {"id": start["run"], "thread": start["thread"], "started_at": start["time"]}}
-    prompts = {name: _callable(template, shared) for name, template in workflow.prompts.items()}
-    scope: ChainMap[str, Any] = ChainMap(shared | {"prompts": prompts, "meta": ChainMap()})
-    context = Context(walk, WorkflowRun(workflow, inputs, endpoints, toolbox, caller), spot, scope, histories)
-    return (await walk.run_block(workflow, context)).output()
+    """Run the workflow that `endpoints` belongs to, and return its output."""
+    workflow = endpoints.workflow
+    toolbox = await _load_tools(execution, workflow, inputs, call_context, caller)
+    scope = _root_scope(workflow, inputs, execution.journal.state.start)
+    workflow_run = WorkflowRun(workflow, inputs, endpoints, toolbox, caller)
+    frame = await execution.run_block(workflow, Context(execution, workflow_run, call_context, scope, histories))
+    return frame.output()
 
 
-async def run_subworkflow(caller: Context, workflow: Workflow, given: Json, spot: CallContext) -> Json:
-    if caller.walk.mock:  # made-up values need not fit
-        inputs = workflow.inputs.conform(given)[0]
-    else:
-        inputs = check_inputs(workflow, given, caller.file.workflow.folder)
-    spot = spot.under(limits_of(workflow.budget), caller.walk.journal.record)
-    return await run_workflow(caller.walk, caller.file.endpoints.inside(workflow, inputs), inputs, spot, {}, caller)
+async def run_subworkflow(caller: Context, workflow: Workflow, inputs: Json, call_context: CallContext) -> Json:
+    execution = caller.execution
+    inputs = execution.mode.check_inputs(workflow, inputs, caller.workflow_run.workflow.folder)
+    endpoints = caller.workflow_run.endpoints.inside(workflow, inputs)
+    call_context = call_context.with_budget(limits_of(workflow.budget), execution.journal.state)
+    return await run_workflow(execution, endpoints, inputs, call_context, histories={}, caller=caller)
 
 
-def _callable(template: Template, shared: dict[str, Json]) -> Callable[..., str]:
-    return lambda **arguments: template.render(shared | arguments)
+def run_variables(start: RunStarted) -> dict[str, Json]:
+    """Return what templates see as `run`."""
+    return {"id": start.run, "thread": start.thread, "started_at": start.time}
+
+
+async def _load_tools(
+    execution: Execution, workflow: Workflow, inputs: Json, call_context: CallContext, caller: Context | None
+) -> Toolbox:
+    budgets = call_context.budgets
+    if call_context.path in execution.journal.state.entered_blocks:
+        # A replay needs the tools even if no time is left.
+        budgets = tuple(budget for budget in budgets if budget.seconds_left)
+    caller_policy = caller.workflow_run.toolbox.policy if caller else None
+    async with time_limit(budgets):
+        return await Toolbox.load(workflow, inputs, execution.tool_loader, caller_policy)
+
+
+def _root_scope(workflow: Workflow, inputs: Json, start: RunStarted) -> ChainMap[str, Any]:
+    variables = {"inputs": inputs, "run": run_variables(start)}
+    prompts = {name: _as_function(template, variables) for name, template in workflow.prompts.items()}
+    return ChainMap({**variables, "prompts": prompts, "meta": ChainMap()})
+
+
+def _as_function(template: Template, variables: dict[str, Json]) -> Callable[..., str]:
+    return lambda **arguments: template.render(variables | arguments)

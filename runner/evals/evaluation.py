@@ -23,9 +23,9 @@ from runner.language.settings import limits_of
 from runner.language.validation import as_written
 from runner.language.workflow import Workflow
 from runner.report.formatting import counted
-from runner.runtime.lifecycle import validate_inputs
+from runner.runtime.inputs import validate_inputs
 from runner.runtime.options import Limits, Options
-from runner.runtime.session import RunRequest
+from runner.runtime.request import RunRequest
 from runner.secrets import SECRETS
 
 _ENDED = ("done", "failed", "limit", "invalid")
@@ -63,7 +63,7 @@ class Evaluation:
     def _jobs(self, variant: Variant, data: DataFile) -> tuple[list[RunRequest], list[Json]]:
         """With the hidden columns of each."""
         loaded = load(self.file.parent / (variant.workflow or self.suite.workflow))
-        workflow, options = loaded.workflow, self.options.changed(variant.model, None, None)
+        workflow, options = loaded.workflow, self.options.with_overrides(variant.model, None, None)
         for unknown in variant.inputs.keys() - workflow.inputs.fields.keys():
             place = variant.at("inputs", unknown, key=True)
             raise InvalidError(f"{place}: there is no input `{unknown}`; {suggest(unknown, workflow.inputs.fields)}")
@@ -85,7 +85,7 @@ class Evaluation:
             scoring = {
                 name: await scorers.opened(spec, self.folder, batch, self.options, self.seed) for name, spec in specs
             }
-            await batch.admit(plan.task for plan in planned)
+            await batch.prepare(plan.task for plan in planned)
             if notice := _from_earlier(batch, planned):
                 notify(notice)
             await batch.run((plan.task for plan in planned), retry_failed=False)
@@ -96,7 +96,7 @@ class Evaluation:
                     trials.append(await Scoring(batch, scoring, plan).trial())
 
             if not batch.stopped_by_budget and all(status in _ENDED for status in tally.statuses):
-                await batch.each(planned, score)
+                await batch.for_each(planned, score)
             if len(trials) < len(planned):
                 return "limit" if batch.stopped_by_budget else "paused"
         trials.sort(key=lambda trial: (trial.row, trial.repeat))
@@ -106,7 +106,7 @@ class Evaluation:
 def _from_earlier(batch: Batch, planned: Sequence[Planned]) -> str | None:
     """What becomes of the runs that the journal has."""
     known = [(plan.task, status) for plan in planned if (status := batch.store.status_of(plan.task.run))]
-    again = sum(status == "failed" and batch.lost_its_model(task) for task, status in known)
+    again = sum(status == "failed" and batch.has_unanswered_request(task) for task, status in known)
     ended = sum(status in ("done", "failed") for _, status in known) - again
     counts = {
         "Taken from the journal": ended,

@@ -7,7 +7,8 @@ from typing import Any
 
 from runner.engine.context import new_meta
 from runner.errors import NodeError
-from runner.journal.events import Event
+from runner.journal.events import EventJson as Event
+from runner.journal.events import parse_event
 from runner.journal.run_state import RunState
 from runner.json_data import Json
 from runner.language.nodes import FailNode, LoopNode, ValueNode
@@ -35,7 +36,7 @@ def last_loop(workflow: Workflow) -> LoopNode | None:
 def after_each_round(workflow: Workflow, loop: LoopNode, events: Sequence[Event]) -> Iterator[Earlier]:
     record, rounds = RunState(), dict[int, tuple[Event, Json]]()
     for event in events:
-        record.add(event)
+        record.apply(parse_event(event))
         if event["event"] == "round.finished" and event["path"] == f"{loop.name}[{event['round']}]":
             rounds[event["round"]] = event, record.usage()
     for event, usage in rounds.values():
@@ -49,8 +50,8 @@ def after_each_round(workflow: Workflow, loop: LoopNode, events: Sequence[Event]
 
 
 def _output(workflow: Workflow, loop: LoopNode, record: RunState, kept: Json, meta: Json) -> Json:
-    at, start = workflow.position[loop.name], record.start
-    ended = {e["node"]: e for path, e in record.nodes.items() if "/" not in path and "status" in e}
+    at, start = workflow.position[loop.name], record.start.to_json()
+    ended = {e.node: e.to_json() for path, e in record.nodes.items() if "/" not in path and hasattr(e, "status")}
     above = {node.name: ended[node.name] for node in workflow.order[:at] if node.name in ended}
     results = {name: event["result"] for name, event in above.items() if event["status"] == "ok"} | {loop.name: kept}
     metas = {name: new_meta(above[name]["status"] if name in above else "skipped") for name in workflow.nodes}

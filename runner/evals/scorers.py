@@ -17,9 +17,9 @@ from runner.language.mock_values import mock_value
 from runner.language.template_output import MOCK_TEXT
 from runner.language.validation import Schema
 from runner.models.endpoints import EVERY_ALIAS
-from runner.runtime.lifecycle import validate_inputs
+from runner.runtime.inputs import validate_inputs
 from runner.runtime.options import Options
-from runner.runtime.session import RunRequest
+from runner.runtime.request import RunRequest
 from runner.tools.python_loader import load_function
 
 Score = Callable[[Mapping[str, Json]], Awaitable[Json]]
@@ -80,7 +80,7 @@ def _function(scorer: Scorer, target: str, folder: Path) -> Score:
 async def _tests(tests: Tests, batch: Batch) -> Score:
     from runner.tools.builtin.run_tests import open_call
 
-    run = await open_call(RunTests.model_construct(with_=tests), batch.shop.opener.host, {})
+    run = await open_call(RunTests.model_construct(with_=tests), batch.runtime.tool_loader.context, {})
 
     async def score(seen: Mapping[str, Json]) -> Json:
         listed = tests.tests.value(seen)
@@ -95,7 +95,7 @@ async def _tests(tests: Tests, batch: Batch) -> Score:
 async def _judge(scorer: Scorer, file: Path, batch: Batch, options: Options, seed: str) -> Score:
     loaded = load(file)
     default = options.models.get(EVERY_ALIAS) or options.default_model  # `--model` leaves a judge's own model alone
-    options = replace(options, models={}, default_model=default).changed(scorer.model, None, None)
+    options = replace(options, models={}, default_model=default).with_overrides(scorer.model, None, None)
     given = scorer.with_.root if scorer.with_ else {}
     if isinstance(given, dict):
         wanted = loaded.workflow.inputs
@@ -117,7 +117,7 @@ async def _judge(scorer: Scorer, file: Path, batch: Batch, options: Options, see
         what = [loaded.workflow.definition, loaded.workflow.modules()]
         task = BatchTask(digest("judge", seed, what, options.to_json(), job.inputs)[:16], job)
         async with locks.setdefault(task.run, asyncio.Lock()):
-            await batch.advance_extra(task)
+            await batch.run_extra(task)
         result = batch.result_of(task)
         if result.status in ("failed", "invalid") or (result.status == "limit" and not batch.stopped_by_budget):
             raise NodeError(f"the judge failed: {result.error}")

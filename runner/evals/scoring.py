@@ -8,7 +8,7 @@ from runner.errors import NodeError
 from runner.evals import scorers
 from runner.evals.rounds import after_each_round, last_loop
 from runner.evals.trials import AfterRound, Trial
-from runner.journal.writer import unsealed
+from runner.journal.reader import read_unmasked
 from runner.json_data import Json, digest
 from runner.secrets import SECRETS
 
@@ -34,7 +34,7 @@ class Scoring:
         scores = dict.fromkeys(self.scoring, 0.0)
         if failed or (key := digest(output)) in self.known:
             return scores if failed else self.known[key]
-        seen = {"output": output, "inputs": self.plan.task.job.inputs, "row": self.plan.hidden}
+        seen = {"output": output, "inputs": self.plan.task.request.inputs, "row": self.plan.hidden}
         for name, score in self.scoring.items():
             try:
                 scores[name] = scorers.as_score(await score(seen))
@@ -44,10 +44,10 @@ class Scoring:
 
     async def trial(self) -> Trial:
         plan, result = self.plan, self.batch.result_of(self.plan.task)
-        events: Sequence[Json] = list(unsealed(self.batch.store.events(plan.task.run), strict=False))
+        events: Sequence[Json] = [e.to_json() for e in read_unmasked(self.batch.store, plan.task.run, strict=False)]
         failed = result.status != "done" and result.output is None
         scores = await self.scores(None if failed else events[-1]["output"], failed=failed)
-        job, usage = plan.task.job, result.usage
+        job, usage = plan.task.request, result.usage
         trial = Trial(
             *(plan.variant, plan.row, plan.repeat, result.run, result.status, SECRETS.redact(job.inputs)),
             *(result.output, result.error, scores, usage.usd, usage.model_calls, usage.seconds),

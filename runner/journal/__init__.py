@@ -1,1 +1,1 @@
-"""The append-only record of every run. Logs, resume, approvals and spend are views of it."""
+"""The append-only record of every run. Logs, resume, approvals and spend are all derived from it."""

@@ -2,50 +2,59 @@
 
 from collections.abc import Iterator, Mapping
 
-from runner.journal.events import Event
+from runner.journal.events import RunFinished
+from runner.journal.masking import unmask_value
+from runner.journal.reader import find_events, read_start
 from runner.journal.store import Store
-from runner.journal.writer import unsealed
 from runner.json_data import Json
 from runner.messages import Message, Turn
 
 Histories = dict[str, tuple[Turn, ...]]
 
 
-def thread_runs(store: Store, run: str | None) -> Iterator[tuple[str, Event]]:
-    """`run` and the runs that it continues, newest first, each with its last `run.*` event."""
+def thread_runs(store: Store, run: str | None) -> Iterator[str]:
+    """Yield `run` and the runs that it continues, newest first."""
     while run:
-        start, *_, end = store.events(run, ["run.started", "run.finished"])
-        yield run, end
-        run = start["continues"]
+        yield run
+        run = read_start(store, run).continues
 
 
 def stored_turns(store: Store, run: str | None) -> dict[str, list[Json]]:
-    """By history, as they are stored: with secrets masked."""
+    """Return a thread's turns up to and including `run`, by history, with secrets masked."""
     turns: dict[str, list[Json]] = {}
-    for _, end in reversed(list(thread_runs(store, run))):
-        for name, added in end["turns"].items():
+    for earlier_run in reversed(list(thread_runs(store, run))):
+        finish = find_events(store, earlier_run, RunFinished)[-1]
+        for name, added in (finish.turns or {}).items():
             turns.setdefault(name, []).extend(added)
     return turns
 
 
+def inherited_messages(store: Store, run: str | None) -> list[Json]:
+    """Return the messages that a run which continues `run` starts with, in the order of their numbers."""
+    histories = stored_turns(store, run).values()
+    return [message for turns in histories for turn in turns for message in turn]
+
+
 def load_histories(store: Store, run: str | None) -> Histories:
-    (thread,) = unsealed([{"event": "thread", "turns": stored_turns(store, run)}])
-    return parse_turns(thread["turns"], store)
+    """Return the histories as `run` left them, with their secrets and attachments restored."""
+    return parse_turns(unmask_value(stored_turns(store, run)), store)
 
 
 def parse_turns(stored: Mapping[str, Json], store: Store) -> Histories:
-    return {
-        name: tuple(tuple(Message.from_json(message, store.file_content) for message in turn) for turn in turns)
-        for name, turns in stored.items()
-    }
+    def parse_turn(turn: list[Json]) -> Turn:
+        return tuple(Message.from_json(message, store.file_content) for message in turn)
+
+    return {name: tuple(map(parse_turn, turns)) for name, turns in stored.items()}
 
 
-def turns_added(before: Mapping[str, tuple[Turn, ...]], after: Mapping[str, tuple[Turn, ...]]) -> dict[str, Json]:
-    return {
-        name: [[message.to_json() for message in turn] for turn in turns[len(before.get(name, ())) :]]
-        for name, turns in after.items()
-    }
+def turns_added(before: Histories, after: Histories) -> dict[str, list[Json]]:
+    """Return the turns that only `after` has, as JSON."""
+    added = {}
+    for name, turns in after.items():
+        new_turns = turns[len(before.get(name, ())) :]
+        added[name] = [[message.to_json() for message in turn] for turn in new_turns]
+    return added
 
 
-def message_digests(histories: Histories) -> Iterator[str]:
-    return (message.digest for turns in histories.values() for turn in turns for message in turn)
+def message_digests(histories: Histories) -> list[str]:
+    return [message.digest for turns in histories.values() for turn in turns for message in turn]

@@ -1,20 +1,25 @@
-"""The journal in PostgreSQL, for many machines. Every event is on the server's disk before the run goes on."""
+"""The journal in PostgreSQL, for many machines. Every event is on the server's disk before the run continues."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from runner import log
+from runner.blocking import SerialExecutor
 from runner.errors import JournalError
-from runner.journal.events import Event
+from runner.journal.events import EventJson, RunFinished, RunResumed, RunStarted
 from runner.journal.postgres_connection import PostgresConnection
 from runner.journal.postgres_leases import LEASE_SECONDS, Lease, Leases
-from runner.journal.store import FORMAT, Store
+from runner.journal.store import FORMAT, LOCK_TIMEOUT, Store
 from runner.json_data import to_json
 
+T = TypeVar("T")
+
 _NUMBER = "number bigint generated always as identity primary key"
-_TABLES = f"""
+_SCHEMA = f"""
 select pg_advisory_xact_lock(hashtext('runner'));
 do $$ begin
     if to_regnamespace('runner') is null then create schema runner; end if;
@@ -40,7 +45,7 @@ do $$ begin
     create index lessons_of_collection on lessons using hash (collection);
 end $$
 """
-_FENCED = """
+_APPEND = """
 with lease as (
     update leases set written = written + 1 where run = %(run)s and fence = %(fence)s and written = %(written)s
     returning run
@@ -49,122 +54,145 @@ with lease as (
     select run, event, data from lease, unnest(%(kinds)s::text[], %(data)s::text[])
     with ordinality as new (event, data, position) order by position returning number
 ), stored as (select max(number) as number from inserted having count(*) > 0)
-{}
+{update_runs}
 """
-_INDEXING = {
-    "run.started": "insert into runs (id, workflow, thread, status, started, changed)"
-    " select %(run)s, %(workflow)s, %(thread)s, %(status)s, %(time)s, number from stored returning 1",
-    **dict.fromkeys(
-        ("run.resumed", "run.finished"),
-        "update runs set status = %(status)s, changed = stored.number from stored where id = %(run)s returning 1",
-    ),
-}
-_STORED_BEFORE = "select 1 from leases where run = %(run)s and fence = %(fence)s and written = %(written)s + 1"
-_ONCE = """
+_INSERT_RUN = (
+    "insert into runs (id, workflow, thread, status, started, changed)"
+    " select %(run)s, %(workflow)s, %(thread)s, %(status)s, %(time)s, number from stored returning 1"
+)
+_UPDATE_RUN = "update runs set status = %(status)s, changed = stored.number from stored where id = %(run)s returning 1"
+_RUN_UPDATES = {RunStarted.name: _INSERT_RUN, RunResumed.name: _UPDATE_RUN, RunFinished.name: _UPDATE_RUN}
+_NO_RUN_UPDATE = "select 1 from stored"
+_WAS_APPENDED = "select 1 from leases where run = %(run)s and fence = %(fence)s and written = %(written)s + 1"
+_APPEND_ONCE = """
 insert into events (run, event, once, data)
 select %(run)s, %(event)s, %(once)s, %(data)s from (select count(*) from (
     select from leases where run = %(run)s for update  -- so that a run's events appear in the order of their numbers
 ) locked) one
 on conflict do nothing
 """
+_DELETE_RUNS = """
+with events as (delete from events where run = any(%(runs)s)),
+    runs as (delete from runs where id = any(%(runs)s)),
+    leases as (delete from leases where run = any(%(runs)s)),
+    gone as (delete from files where run = any(%(runs)s) returning digest)
+delete from contents where digest in (select digest from gone)
+    and digest not in (select digest from files where run <> all(%(runs)s))
+"""
 
 
 class PostgresStore(Store):
     def __init__(self, url: str, home: Path) -> None:
-        self.link = link = PostgresConnection(url)
-        self.home, self.name, self.leases = home, link.name, Leases(link)
+        self.connection = PostgresConnection(url)
+        self.home = home
+        self.name = self.connection.name
+        self._leases = Leases(self.connection)
+        self._executor: SerialExecutor | None = None
         try:
             self._set_up()
         except JournalError:
             self.close()
             raise
 
-    def _set_up(self) -> None:
-        ((known, encoding),) = self.link.rows("select to_regclass('format'), current_setting('server_encoding')")
-        if encoding not in ("UTF8", "SQL_ASCII"):
-            raise JournalError(f"the database {self.name} is in {encoding}; use one made with `createdb -E UTF8`")
-        if not known:
-            self.link.rows(_TABLES)
-        self._refuse_newer(self.link.rows("select version from format")[0][0])
-
     def close(self) -> None:
-        self.leases.close()
-        self.link.close()
+        if self._executor:
+            self._executor.shutdown()
+            self._executor = None
+        self._leases.close()
+        self.connection.close()
 
-    def _rows(self, query: str, *values: object) -> Iterator[Any]:
-        is_possible = not any("\0" in value for value in values if isinstance(value, str))
-        return iter(self.link.rows(query.replace("?", "%s"), values) if is_possible else ())
+    def submit(self, work: Callable[[], T]) -> Future[T]:
+        """Queue the work for the store's thread. A statement can wait a minute for a server that is restarting."""
+        if self._executor is None:
+            self._executor = SerialExecutor("journal")
+        return self._executor.submit(work)
 
-    def place_of(self, path: Path) -> str:
-        """In full, since the same short name means another file in another folder or on another machine."""
+    def recorded_path(self, path: Path) -> str:
+        """Return the full path. A relative one would mean another file in another folder or on another machine."""
         return path.as_posix()
 
-    def append_once(self, event: Event, key: str) -> bool:
-        self.link.rows(_ONCE, event | {"data": (data := to_json(event)), "once": key})
-        return self.link.rows("select data from events where once = %s", [key]) == [(data,)]
-
-    def append(self, events: Sequence[Event], *, sync: bool = False) -> None:
-        event = events[-1]
-        values = {"status": "running", **event, "kinds": [e["event"] for e in events], "data": [*map(to_json, events)]}
-        lease = self.leases.held.get(event["run"])
+    def append(self, events: Sequence[EventJson], *, sync: bool = False) -> None:
+        run = events[-1]["run"]
+        lease = self._leases.held.get(run)
         try:
-            if lease is None or lease.is_lost or not self._append_under(lease, values, confirm=sync):
+            if lease is None or lease.is_lost or not self._append_with_lease(lease, events, confirm_lease=sync):
                 raise JournalError(
-                    f"this process has lost run {event['run']}, since it stood still or was cut off from {self.name}; "
-                    f"`runner show {event['run']}` says how the run stands"
+                    f"this process has lost run {run}, because it was frozen or disconnected from {self.name}; "
+                    f"`runner show {run}` shows the run's status"
                 )
         except JournalError:
-            if lease:
-                lease.is_lost = True  # the journal may now differ from what this process knows
+            if lease and not lease.is_lost:
+                lease.is_lost = True  # The journal may now differ from this process's state.
+                log.debug("lease lost", run=run, fence=lease.fence)
             raise
 
-    def _append_under(self, lease: Lease, values: Event, *, confirm: bool) -> bool:
-        values |= {"fence": lease.fence, "written": lease.written}
-        asked = time.monotonic()
-        stored = self.link.rows(_FENCED.format(_INDEXING.get(values["event"], "select 1 from stored")), values)
-        if not (stored or self.link.rows(_STORED_BEFORE, values)):
-            return False
-        lease.written += 1
-        while confirm and time.monotonic() - asked > LEASE_SECONDS / 3:  # too old an answer to start a write on
-            asked = time.monotonic()
-            if not self.leases.renew([lease]):
-                return False
-        return True
+    def append_once(self, event: EventJson, key: str) -> bool:
+        data = to_json(event)
+        self.connection.execute(_APPEND_ONCE, {"run": event["run"], "event": event["event"], "once": key, "data": data})
+        return self.connection.execute("select data from events where once = %s", [key]) == [(data,)]
 
     def put_file(self, run: str, digest: str, content: bytes) -> None:
-        """Once for all runs, since those of a batch have the same files."""
-        if not self.link.rows("select 1 from contents where digest = %s", [digest]):
-            self.link.rows("insert into contents values (%s, %s) on conflict do nothing", [digest, content])
-        self.link.rows("insert into files values (%s, %s) on conflict do nothing", [digest, run])
-
-    def _content(self, digest: str) -> bytes | None:
-        rows = self.link.rows("select content from contents where digest = %s", [digest])
-        return bytes(rows[0][0]) if rows else None
+        """Store the content once for all runs, because the runs of a batch have the same files."""
+        if not self.connection.execute("select 1 from contents where digest = %s", [digest]):
+            self.connection.execute("insert into contents values (%s, %s) on conflict do nothing", [digest, content])
+        self.connection.execute("insert into files values (%s, %s) on conflict do nothing", [digest, run])
 
     def delete(self, runs: Sequence[str]) -> None:
-        self.link.rows(
-            """
-            with events as (delete from events where run = any(%(runs)s)),
-                runs as (delete from runs where id = any(%(runs)s)),
-                leases as (delete from leases where run = any(%(runs)s)),
-                gone as (delete from files where run = any(%(runs)s) returning digest)
-            delete from contents where digest in (select digest from gone)
-                and digest not in (select digest from files where run <> all(%(runs)s))
-            """,
-            {"runs": list(runs)},
-        )
+        self.connection.execute(_DELETE_RUNS, {"runs": list(runs)})
 
-    def owning(self, run: str, patience: float = 0.5) -> AbstractContextManager[bool]:
-        return self.leases.owning(run, patience)
+    def lock(self, run: str, timeout: float = LOCK_TIMEOUT) -> AbstractContextManager[bool]:
+        return self._leases.lock(run, timeout)
 
-    def has_owner(self, run: str) -> bool:
-        return bool(self.leases.owned_among([run]))
+    def is_locked(self, run: str) -> bool:
+        return bool(self._leases.locked_among([run]))
 
-    def owned_among(self, runs: Iterable[str]) -> set[str]:
-        return self.leases.owned_among(runs)
+    def locked_among(self, runs: Iterable[str]) -> set[str]:
+        return self._leases.locked_among(runs)
 
-    def has_lost(self, run: str) -> bool:
-        return self.leases.held[run].is_lost
+    def has_lost_lock(self, run: str) -> bool:
+        return self._leases.held[run].is_lost
 
-    def retire(self, run: str) -> None:
-        """A lease goes with its owner."""
+    def remove_lock(self, run: str) -> None:
+        """Do nothing. A lease is deleted when it is released."""
+
+    def _iter_rows(self, query: str, *values: object) -> Iterator[Any]:
+        if any("\0" in value for value in values if isinstance(value, str)):
+            return iter(())  # PostgreSQL rejects NUL in text, so no row can match.
+        return iter(self.connection.execute(query.replace("?", "%s"), values))
+
+    def _read_file(self, digest: str) -> bytes | None:
+        rows = self.connection.execute("select content from contents where digest = %s", [digest])
+        return bytes(rows[0][0]) if rows else None
+
+    def _set_up(self) -> None:
+        rows = self.connection.execute("select to_regclass('format'), current_setting('server_encoding')")
+        format_table, encoding = rows[0]
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise JournalError(f"the database {self.name} is in {encoding}; use one made with `createdb -E UTF8`")
+        if not format_table:
+            self.connection.execute(_SCHEMA)
+        self._check_format(self.connection.execute("select version from format")[0][0])
+
+    def _append_with_lease(self, lease: Lease, events: Sequence[EventJson], *, confirm_lease: bool) -> bool:
+        """Return False if the lease is no longer ours."""
+        last = events[-1]
+        query = _APPEND.format(update_runs=_RUN_UPDATES.get(last["event"], _NO_RUN_UPDATE))
+        values = {
+            "status": "running",
+            **last,
+            "kinds": [event["event"] for event in events],
+            "data": [to_json(event) for event in events],
+            "fence": lease.fence,
+            "written": lease.written,
+        }
+        sent_at = time.monotonic()
+        # A statement that was sent twice returns no row the second time.
+        if not self.connection.execute(query, values) and not self.connection.execute(_WAS_APPENDED, values):
+            return False
+        lease.written += 1
+        # A write is about to start. After a slow reply, the lease may have expired in the meantime.
+        while confirm_lease and time.monotonic() - sent_at > LEASE_SECONDS / 3:
+            sent_at = time.monotonic()
+            if not self._leases.renew([lease]):
+                return False
+        return True

@@ -1,20 +1,27 @@
-"""What the journal asks of a database, with the queries that read the same on SQLite and on PostgreSQL."""
+"""The interface of a journal's database, and the queries that are the same in SQLite and PostgreSQL."""
 
+import asyncio
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from runner.errors import CorruptJournalError, InvalidError, JournalError
-from runner.journal.events import Event
+from runner.journal.events import Event, EventJson, parse_event
 from runner.json_data import replace_surrogates
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 FORMAT = 1
-_ALL = 2**62
+LOCK_TIMEOUT = 0.5
+_NO_LIMIT = 2**62
 
 
 @dataclass(frozen=True)
@@ -23,10 +30,14 @@ class RunRow:
     workflow: str
     thread: str | None
     status: str
-    """`running` also where its process has died."""
+    """Stays `running` if the run's process has died."""
     started: str
-    last: Event
-    """The latest of its `run.*` events."""
+    last_json: EventJson
+
+    @property
+    def last_event(self) -> Event:
+        """The latest of the run's `run.*` events."""
+        return parse_event(self.last_json)
 
 
 def default_home() -> Path:
@@ -34,28 +45,40 @@ def default_home() -> Path:
 
 
 def portable_path(path: Path, home: Path) -> str:
-    """From the folder that holds the journal's, where the file lies in it, so that a project can be moved."""
-    root = Path(os.path.normpath(home.parent))
-    return replace_surrogates((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
+    """Return a path relative to the parent of `home` if it is inside that folder, so that a project can be moved."""
+    project = Path(os.path.normpath(home.parent))
+    if path.is_relative_to(project):
+        path = path.relative_to(project)
+    return replace_surrogates(path.as_posix())
 
 
 class Store(ABC):
-    """Its methods block, and raise `JournalError`."""
+    """Stores events as JSON.
+
+    Its methods raise `JournalError`, and they block. Code on the event loop uses them through `call` or `submit`.
+    """
 
     home: Path
     name: str
-    """Where it is, for messages."""
+    """The database's location, for messages."""
 
     @abstractmethod
-    def append(self, events: Sequence[Event], *, sync: bool = False) -> None:
-        """For the run's owner: all of them or none. With `sync` they survive a power cut too.
+    def submit(self, work: Callable[[], T]) -> Future[T]:
+        """Start work that uses this store, after all work that was submitted earlier. It cannot be cancelled.
 
-        Only the last may be a `run.*` event.
+        A store may do the work before it returns. It then raises the work's error directly.
         """
 
     @abstractmethod
-    def append_once(self, event: Event, key: str) -> bool:
-        """For anybody, and synced. False where an event with the same key is already there."""
+    def append(self, events: Sequence[EventJson], *, sync: bool = False) -> None:
+        """Store all of the events or none. With `sync`, they also survive a power cut.
+
+        The caller must hold the run's lock. Only the last event may be a `run.*` event.
+        """
+
+    @abstractmethod
+    def append_once(self, event: EventJson, key: str) -> bool:
+        """Store and sync an event, without the run's lock. Return False if one with the same key exists."""
 
     @abstractmethod
     def put_file(self, run: str, digest: str, content: bytes) -> None: ...
@@ -64,124 +87,184 @@ class Store(ABC):
     def delete(self, runs: Sequence[str]) -> None: ...
 
     @abstractmethod
-    def owning(self, run: str, patience: float = 0.5) -> AbstractContextManager[bool]:
-        """Whether this became the run's one owner."""
+    def lock(self, run: str, timeout: float = LOCK_TIMEOUT) -> AbstractContextManager[bool]:
+        """Try to become the run's only owner. The context's value says whether that succeeded."""
 
     @abstractmethod
-    def has_owner(self, run: str) -> bool: ...
+    def is_locked(self, run: str) -> bool: ...
 
     @abstractmethod
-    def retire(self, run: str) -> None:
-        """Removes what is left of the lock of a run that is done, deleted or never recorded."""
+    def remove_lock(self, run: str) -> None:
+        """Remove what is left of the lock of a run that is done, deleted, or was never recorded."""
 
     @abstractmethod
-    def place_of(self, path: Path) -> str:
-        """A file's path as it is recorded. Joined to the parent of `home`, it leads back to the file."""
+    def recorded_path(self, path: Path) -> str:
+        """Return a file's path for an event. Joined to the parent of `home`, it leads back to the file."""
 
     @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
-    def _rows(self, query: str, *values: object) -> Iterator[Any]:
-        """`query` has a `?` for each value."""
+    def _iter_rows(self, query: str, *values: object) -> Iterator[Any]:
+        """Run a query that has a `?` for each value."""
 
     @abstractmethod
-    def _content(self, digest: str) -> bytes | None: ...
+    def _read_file(self, digest: str) -> bytes | None: ...
 
-    def _refuse_newer(self, found: int) -> None:
+    # Use from the event loop
+
+    async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Submit a function that uses this store, and return its result."""
+        return await self.wait_for(self.submit(partial(function, *args, **kwargs)))
+
+    @staticmethod
+    async def wait_for(future: Future[T]) -> T:
+        """Return the result of submitted work. Finished work does not yield to the event loop."""
+        if future.done():
+            return future.result()
+        return await asyncio.wrap_future(future)
+
+    @asynccontextmanager
+    async def alock(self, run: str, timeout: float = LOCK_TIMEOUT) -> AsyncIterator[bool]:
+        """Use `lock` from the event loop. It is released after all submitted work, even if the caller is cancelled."""
+        stack = ExitStack()
+        try:
+            yield await self.call(lambda: stack.enter_context(self.lock(run, timeout)))
+        finally:
+            await self.call(stack.close)
+
+    # Locks
+
+    def locked_among(self, runs: Iterable[str]) -> set[str]:
+        return {run for run in runs if self.is_locked(run)}
+
+    def has_lost_lock(self, run: str) -> bool:
+        """Return whether the run's owner can no longer store its events."""
+        return False
+
+    # Events, runs and files
+
+    def events(self, run: str, names: Sequence[str] = (), skip: int = 0) -> Iterator[EventJson]:
+        """Yield a run's events in order: all of them, or those with the given names."""
+        query = f"select data from events where run = ? and {_is_in('event', names)} order by number limit ? offset ?"
+        rows = self._iter_rows(query, run, *names, _NO_LIMIT, skip)
+        return (self._parse_json(data) for (data,) in rows)
+
+    def newest(
+        self, limit: int = -1, statuses: Sequence[str] = (), *, workflow: str | None = None, before: str | None = None
+    ) -> list[RunRow]:
+        """List runs, newest first. With `before`, list only those that started before the run with that id."""
+        conditions = [_is_in("status", statuses)]
+        values: list[object] = [*statuses]
+        if workflow:
+            conditions.append("workflow = ?")
+            values.append(workflow)
+        if before:
+            conditions.append("runs.number < (select number from runs where id = ?)")
+            values.append(before)
+        values.append(_NO_LIMIT if limit < 0 else min(limit, _NO_LIMIT))
+        return self._select_runs(f"{' and '.join(conditions)} order by runs.number desc limit ?", *values)
+
+    def workflows(self) -> list[str]:
+        return sorted(name for (name,) in self._fetch_all("select distinct workflow from runs"))
+
+    def find(self, run: str) -> RunRow:
+        """Find a run by its id, a unique prefix of its id, or `last`."""
+        if run == "last":
+            found = self.newest(1)
+        else:
+            prefix = run.encode(errors="replace").decode().lower()
+            found = self._select_runs("id >= ? and id < ? limit 2", prefix, prefix + "~")
+        if not found or not run:
+            missing = "no run yet" if run == "last" else f"no run `{run}`"
+            raise InvalidError(
+                f"there is {missing} in {self.name}; `runner runs` lists the runs, "
+                "and RUNNER_HOME or RUNNER_JOURNAL selects the journal"
+            )
+        if len(found) > 1:
+            raise InvalidError(
+                f"several runs start with `{run}`, such as {found[0].id} and {found[1].id}; type more of the id"
+            )
+        return found[0]
+
+    def status_of(self, run: str) -> str | None:
+        rows = self._fetch_all("select status from runs where id = ?", run)
+        return str(rows[0][0]) if rows else None
+
+    def thread_heads(self, thread: str | None = None) -> list[RunRow]:
+        """Return the last run to finish for each thread and workflow."""
+        in_thread = "thread is not null" if thread is None else "thread = ?"
+        values = [] if thread is None else [thread]
+        is_done = "status || '' = 'done'"  # The concatenation stops the planner from using the index on `status`.
+        latest = f"select max(changed) from runs where {in_thread} and {is_done} group by thread, workflow"
+        return self._select_runs(f"{in_thread} and changed in ({latest}) order by changed desc", *values, *values)
+
+    def file_content(self, digest: str) -> bytes:
+        content = self._read_file(digest)
+        if content is None:
+            raise CorruptJournalError(f"a file is missing from the journal {self.name}; restore it from a backup")
+        return content
+
+    # The budgets of batches
+
+    def add_budget(self, name: str, state: str) -> None:
+        self._fetch_all("insert into budgets values (?, 0, ?) on conflict do nothing", name, state)
+
+    def read_budget(self, name: str) -> tuple[int, str]:
+        """Return a budget's version and state."""
+        rows = self._fetch_all("select version, state from budgets where name = ?", name)
+        if not rows:
+            raise CorruptJournalError(
+                f"a batch's budget is missing from the journal {self.name}; run the batch's command again"
+            )
+        version, state = rows[0]
+        return version, state
+
+    def has_budget(self, name: str) -> bool:
+        return bool(self._fetch_all("select 1 from budgets where name = ?", name))
+
+    def delete_budget(self, name: str) -> None:
+        self._fetch_all("delete from budgets where name = ?", name)
+
+    def swap_budget(self, name: str, version: int, state: str) -> bool:
+        """Replace a budget's state if it still has this version, and return whether it did."""
+        update = "update budgets set version = version + 1, state = ? where name = ? and version = ? returning 1"
+        return bool(self._fetch_all(update, state, name, version))
+
+    # Helpers
+
+    def _check_format(self, found: int) -> None:
         if found > FORMAT:
             raise JournalError(
                 f"the journal {self.name} has format {found}, and this runner reads up to {FORMAT}; "
                 "upgrade the runner, or choose another journal with RUNNER_HOME or RUNNER_JOURNAL"
             )
 
-    def _event(self, data: str) -> Event:
+    def _fetch_all(self, query: str, *values: object) -> list[Any]:
+        return list(self._iter_rows(query, *values))
+
+    def _select_runs(self, condition: str, *values: object) -> list[RunRow]:
+        query = (
+            "select id, workflow, thread, status, started, data from runs"
+            f" join events on events.number = changed where {condition}"
+        )
+        return [
+            RunRow(run, workflow, thread, status, started, self._parse_json(data))
+            for run, workflow, thread, status, started, data in self._iter_rows(query, *values)
+        ]
+
+    def _parse_json(self, data: str) -> EventJson:
         try:
-            event: Event = json.loads(data)
+            event: EventJson = json.loads(data)
         except ValueError as error:
-            raise CorruptJournalError(
-                f"the journal {self.name} is damaged ({error}); restore it from a backup"
-            ) from None
+            message = f"the journal {self.name} is damaged ({error}); restore it from a backup"
+            raise CorruptJournalError(message) from error
         return event
 
-    def events(self, run: str, kinds: Sequence[str] = (), skip: int = 0) -> Iterator[Event]:
-        query = f"select data from events where run = ? and {_among('event', kinds)} order by number limit ? offset ?"
-        return (self._event(data) for (data,) in self._rows(query, run, *kinds, _ALL, skip))
 
-    def _runs(self, where: str, *values: object) -> list[RunRow]:
-        columns = "id, workflow, thread, status, started, data"
-        rows = self._rows(f"select {columns} from runs join events on events.number = changed where {where}", *values)
-        return [RunRow(*row[:-1], last=self._event(row[-1])) for row in rows]  # type: ignore[misc]
-
-    def newest(
-        self, limit: int = -1, statuses: Sequence[str] = (), *, workflow: str | None = None, before: str | None = None
-    ) -> list[RunRow]:
-        """`before` is the id of a run that started later."""
-        filters = {"workflow = ?": workflow, "runs.number < (select number from runs where id = ?)": before}
-        given = {condition: value for condition, value in filters.items() if value}
-        where = " and ".join([_among("status", statuses), *given])
-        values = [*statuses, *given.values(), _ALL if limit < 0 else min(limit, _ALL)]
-        return self._runs(f"{where} order by runs.number desc limit ?", *values)
-
-    def workflows(self) -> list[str]:
-        return sorted(name for (name,) in self._rows("select distinct workflow from runs"))
-
-    def find(self, run: str) -> RunRow:
-        """By an id, a unique start of one, or `last`."""
-        start = run.encode(errors="replace").decode().lower()
-        found = self.newest(1) if run == "last" else self._runs("id >= ? and id < ? limit 2", start, start + "~")
-        if not found or not run:
-            what = "no run yet" if run == "last" else f"no run `{run}`"
-            raise InvalidError(
-                f"there is {what} in {self.name}; `runner runs` lists them, "
-                "and RUNNER_HOME or RUNNER_JOURNAL chooses the journal"
-            )
-        if len(found) > 1:
-            raise InvalidError(f"several runs start with `{run}`, such as {found[0].id} and {found[1].id}; type more")
-        return found[0]
-
-    def status_of(self, run: str) -> str | None:
-        rows = list(self._rows("select status from runs where id = ?", run))
-        return str(rows[0][0]) if rows else None
-
-    def thread_heads(self, thread: str | None = None) -> list[RunRow]:
-        """The last finished run of each thread and workflow."""
-        only, values = ("thread is not null", ()) if thread is None else ("thread = ?", (thread,))
-        done = "status || '' = 'done'"  # which keeps the planner off the index of statuses
-        latest = f"select max(changed) from runs where {only} and {done} group by thread, workflow"
-        return self._runs(f"{only} and changed in ({latest}) order by changed desc", *values, *values)
-
-    def file_content(self, digest: str) -> bytes:
-        if (content := self._content(digest)) is None:
-            raise CorruptJournalError(f"the journal {self.name} lacks a file that it names; restore it from a backup")
-        return content
-
-    def owned_among(self, runs: Iterable[str]) -> set[str]:
-        return set(filter(self.has_owner, runs))
-
-    def has_lost(self, run: str) -> bool:
-        """Whether this owner can no longer record anything of it."""
-        return False
-
-    def add_budget(self, name: str, state: str) -> None:
-        list(self._rows("insert into budgets values (?, 0, ?) on conflict do nothing", name, state))
-
-    def budget(self, name: str) -> tuple[int, str]:
-        """Its version and its state."""
-        for version, state in list(self._rows("select version, state from budgets where name = ?", name)):
-            return version, state
-        raise CorruptJournalError(f"the journal {self.name} lacks the budget of a batch; repeat the batch's command")
-
-    def has_budget(self, name: str) -> bool:
-        return bool(list(self._rows("select 1 from budgets where name = ?", name)))
-
-    def delete_budget(self, name: str) -> None:
-        list(self._rows("delete from budgets where name = ?", name))
-
-    def swap_budget(self, name: str, version: int, state: str) -> bool:
-        update = "update budgets set version = version + 1, state = ? where name = ? and version = ? returning 1"
-        return bool(list(self._rows(update, state, name, version)))
-
-
-def _among(column: str, values: Sequence[str]) -> str:
-    return f"{column} in ({', '.join('?' * len(values))})" if values else "true"
+def _is_in(column: str, values: Sequence[str]) -> str:
+    """Return an SQL condition with a placeholder for each value. With no values, it matches every row."""
+    if not values:
+        return "true"
+    placeholders = ", ".join("?" for _ in values)
+    return f"{column} in ({placeholders})"

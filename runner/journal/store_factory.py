@@ -1,4 +1,4 @@
-"""Which store holds the journal."""
+"""Open the store that the environment selects."""
 
 import os
 from contextlib import closing
@@ -14,23 +14,29 @@ if TYPE_CHECKING:
 
 
 def uses_postgres() -> bool:
-    return bool(os.environ.get("RUNNER_JOURNAL", "").strip())
+    return bool(_journal_url())
 
 
 def open_store(*, create: bool = True) -> closing[Store]:
-    """Without `create`, an SQLite journal that does not exist reads as an empty one."""
-    return closing(open_postgres_store() if uses_postgres() else SQLiteStore(default_home(), create=create))
+    """Open the journal. Without `create`, an SQLite journal that does not exist reads as an empty one."""
+    if uses_postgres():
+        return closing(open_postgres_store())
+    return closing(SQLiteStore(default_home(), create=create))
 
 
 def open_postgres_store() -> "PostgresStore":
-    scheme, _, rest = os.environ.get("RUNNER_JOURNAL", "").strip().partition("://")
+    scheme, _, address = _journal_url().partition("://")
     if scheme.partition("+")[0] not in ("postgresql", "postgres"):
         raise JournalError(
-            "RUNNER_JOURNAL has to be a URL such as `postgresql://USER:PASSWORD@HOST/DATABASE`; "
+            "RUNNER_JOURNAL must be a URL such as `postgresql://USER:PASSWORD@HOST/DATABASE`; "
             "RUNNER_HOME sets the folder of an SQLite journal"
         )
     if not find_spec("psycopg"):
         raise JournalError('a journal in PostgreSQL needs its driver; install it with `pip install ".[postgres]"`')
     from runner.journal.postgres import PostgresStore
 
-    return PostgresStore(f"postgresql://{rest}", default_home())
+    return PostgresStore(f"postgresql://{address}", default_home())
+
+
+def _journal_url() -> str:
+    return os.environ.get("RUNNER_JOURNAL", "").strip()

@@ -1,116 +1,140 @@
-"""A run's way into the journal: each event is masked, stored, added to the record, and shown."""
+"""Write a run's events: each is masked, stored, applied to the run's state, and passed to the listeners."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 
-from runner.errors import InvalidError, JournalError, format_names
-from runner.journal.events import STRUCTURE, Event, now
+from runner.errors import JournalError
+from runner.journal.events import (
+    ApprovalDecided,
+    Event,
+    EventJson,
+    FinalStatus,
+    NodeFinished,
+    NodeStarted,
+    RoundFinished,
+    RunFinished,
+    parse_event,
+)
+from runner.journal.masking import mask_event, unmask_events
 from runner.journal.run_state import RunState
 from runner.journal.store import Store
-from runner.json_data import Json
-from runner.messages import Message
-from runner.secrets import SECRETS
+from runner.messages import Attachment
 
 Listener = Callable[[Event], None]
+"""Receives each event, in the journal's order and with secrets masked."""
 
-_DERIVED = ("node.started", "node.finished", "round.finished")
-"""Events that a resume finds again from the others. They are stored with the next one, which saves most commits."""
-_MOST_WAITING, _LONGEST_WAIT = 100, 0.02
-_NOT_SENT_AGAIN = ("model.called", "model.failed", "node.finished", "run.finished")
-
-
-def sealed(event: Event) -> Event:
-    return {key: value if key in STRUCTURE else SECRETS.mask(value) for key, value in event.items()}
-
-
-def unsealed(events: Iterable[Event], *, strict: bool = True) -> Iterator[Event]:
-    """With `strict`, a secret that the run would have to send again must be set."""
-    missing: set[str] = set()
-    for event in events:
-        needed = set() if event["event"] in _NOT_SENT_AGAIN else missing
-        yield {
-            key: value if key in STRUCTURE else SECRETS.unmask(value, set() if key == "texts" else needed)
-            for key, value in event.items()
-        }
-    if missing and strict:
-        raise InvalidError(
-            f"this run used the value of {format_names(sorted(missing))}, which is not stored; set it again"
-        )
+_BUFFERED_EVENTS = (NodeStarted, NodeFinished, RoundFinished)
+"""A resume can derive these from the other events. They are stored with the next event, which saves most commits."""
+_MAX_BUFFERED = 100
+_FLUSH_DELAY = 0.02
 
 
 class Journal:
-    def __init__(self, store: Store, run: str, record: RunState, listeners: Sequence[Listener] = ()) -> None:
+    def __init__(self, store: Store, run: str, state: RunState, listeners: Sequence[Listener] = ()) -> None:
         self.store = store
         self.run = run
-        self.record = record
-        self.listeners = listeners
-        self._waiting: list[Event] = []
-        self._timer: asyncio.TimerHandle | None = None
+        self.state = state
+        self._listeners = listeners
+        self._buffer: list[EventJson] = []
+        self._flush_timer: asyncio.TimerHandle | None = None
+        self._unpublished: deque[tuple[EventJson, Future[None] | None]] = deque()
+        """The events that the listeners have not seen yet, each with the commit that it waits for."""
 
-    def write(self, kind: str, fields: Event, *, sync: bool = False) -> Event:
-        event = {"time": now(), "run": self.run, "event": kind, **fields}
-        stored = sealed(event)
-        if kind in _DERIVED and len(self._waiting) < _MOST_WAITING:
-            self._waiting.append(stored)
-            self._timer = self._timer or asyncio.get_running_loop().call_later(_LONGEST_WAIT, self._store_soon)
+    async def write(self, event: Event, *, sync: bool = False, files: Sequence[Attachment] = ()) -> None:
+        """Store an event, after the `files` that it refers to. With `sync`, it also survives a power cut.
+
+        The event is queued and applied before the first `await`, because the ids of approvals and the numbers of
+        messages depend on the order of events. If the caller is cancelled, the event is still stored.
+        """
+        stored = mask_event(event)
+        commit = None
+        if isinstance(event, _BUFFERED_EVENTS) and len(self._buffer) < _MAX_BUFFERED:
+            self._buffer.append(stored)
+            self._schedule_flush()
         else:
-            self.store.append([*self._waiting, stored], sync=sync)
-            self._waiting.clear()
-        self._take_in(event, stored)
-        return event
+            commit = self._submit([*self._buffer, stored], sync=sync, files=files)
+        self.state.apply(event)
+        if self._listeners:
+            self._unpublished.append((stored, commit))
+        if commit:
+            await self.store.wait_for(commit)
+        self._publish()
 
-    def write_once(self, kind: str, fields: Event, key: str) -> bool:
-        """False where another event with the same key came first."""
-        event = {"time": now(), "run": self.run, "event": kind, **fields}
-        self._store_waiting()
-        if is_first := self.store.append_once(stored := sealed(event), key):
-            self._take_in(event, stored)
-        return is_first
+    async def write_decision(self, decision: ApprovalDecided) -> None:
+        """Store a decision. If another process decided the same request first, apply that decision instead."""
+        self._flush()
+        stored = mask_event(decision)
+        if await self.store.call(self.store.append_once, stored, decision.id):
+            self._apply_decision(decision, stored)
+        else:
+            await self.fetch_decisions()
 
-    def _take_in(self, event: Event, stored: Event) -> None:
-        self.record.add(event)
-        for listener in self.listeners:
-            listener(stored)
-
-    def _store_waiting(self) -> None:
-        if self._waiting:
-            self.store.append(self._waiting)
-            self._waiting.clear()
-
-    def _store_soon(self) -> None:
-        self._timer = None
-        with suppress(JournalError):  # the next event meets it again
-            self._store_waiting()
+    async def fetch_decisions(self) -> None:
+        """Apply the decisions that other processes have stored."""
+        found = await self.store.call(lambda: list(self.store.events(self.run, [ApprovalDecided.name])))
+        for stored, decision in zip(found, unmask_events(found, strict=False), strict=True):
+            if isinstance(decision, ApprovalDecided) and decision.id not in self.state.decisions:
+                self._apply_decision(decision, stored)
 
     def close(self) -> None:
-        """Before its owner leaves."""
-        if self._timer:
-            self._timer.cancel()
+        """Stop writing in the background. Call this before the run's lock is released."""
+        if self._flush_timer:
+            self._flush_timer.cancel()
 
-    def finish(self, status: str, usage: Json, **fields: Json) -> None:
-        end: Event = {"status": status, "output": None, "error": None, "pending": [], "usage": usage}
-        self.write("run.finished", end | {"mock": self.record.options["mock"]} | fields)
+    def _submit(self, events: list[EventJson], *, sync: bool = False, files: Sequence[Attachment] = ()) -> Future[None]:
+        def commit() -> None:
+            for file in files:
+                self.store.put_file(self.run, file.digest, file.content)
+            self.store.append(events, sync=sync)
 
-    def fetch_decisions(self) -> None:
-        """Takes in what other processes have decided meanwhile."""
-        for stored in list(self.store.events(self.run, ["approval.decided"])):
-            if stored["id"] not in self.record.decisions:
-                self.record.replay(unsealed([stored], strict=False))
-                for listener in self.listeners:
-                    listener(stored)
+        future = self.store.submit(commit)
+        self._buffer = []
+        return future
 
-    def compact(self, messages: Iterable[Message]) -> list[Json]:
-        """A request's messages for `model.called`: new ones in full, stored ones as ranges of their numbers."""
-        parts: list[Json] = []
-        for message in messages:
-            number = self.record.messages.get(message.digest)
-            if number is None:
-                parts.append(message.to_json())
-                for file in message.files:
-                    self.store.put_file(self.run, file.digest, file.content)
-            elif parts and parts[-1].get("to") == number - 1:
-                parts[-1]["to"] = number
-            else:
-                parts.append({"from": number, "to": number})
-        return parts
+    def _flush(self) -> None:
+        if self._buffer:
+            self._submit(self._buffer)
+
+    def _schedule_flush(self) -> None:
+        if self._flush_timer is None:
+            self._flush_timer = asyncio.get_running_loop().call_later(_FLUSH_DELAY, self._on_flush_timer)
+
+    def _on_flush_timer(self) -> None:
+        self._flush_timer = None
+        with suppress(JournalError):  # The next write fails in the same way, and reports it.
+            self._flush()
+
+    def _apply_decision(self, decision: ApprovalDecided, stored: EventJson) -> None:
+        self.state.apply(decision)
+        if self._listeners:
+            self._unpublished.append((stored, None))
+        self._publish()
+
+    def _publish(self) -> None:
+        """Pass events to the listeners, up to the first one that is still being committed."""
+        while self._unpublished:
+            stored, commit = self._unpublished[0]
+            if commit and not commit.done():
+                return
+            self._unpublished.popleft()
+            if commit and commit.exception():
+                continue
+            event = parse_event(stored)
+            for listener in self._listeners:
+                listener(event)
+
+
+def finish_event(state: RunState, status: FinalStatus, error: str | None = None) -> RunFinished:
+    """Build the event that stops a run now, with no output and nothing pending."""
+    return RunFinished(
+        run=state.start.run,
+        status=status,
+        output=None,
+        error=error,
+        pending=[],
+        usage=state.usage(),
+        mock=state.is_mock,
+    )

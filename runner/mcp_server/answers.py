@@ -49,7 +49,7 @@ def _message(result: Result) -> list[str]:
     ending = {"paused": "is paused", "limit": "stopped", "interrupted": "was interrupted"}.get(result.status, "failed")
     lines = [f"Run {result.run} {ending}" + (f": {result.error}" if result.error else ".")]
     with suppress(JournalError):  # which the error has reported
-        lines += map(unsettled, unresolved_writes(result.run) if result.usage.tool_calls else ())
+        lines += map(unsettled, [w.to_json() for w in unresolved_writes(result.run)] if result.usage.tool_calls else ())
     lines += ["Only a person can go on with it. They open a terminal, and type:", *_way_here()]
     for item in map(asdict, result.pending):
         lines += ["", *describe(item), "They answer with one of:", *commands_for(item)]

@@ -11,7 +11,7 @@ from typing import Any
 import anyio
 
 from runner.errors import InvalidError
-from runner.journal.events import Event
+from runner.journal.events import EventJson as Event
 from runner.json_data import Json, abbreviate, replace_surrogates
 from runner.language.validation import Schema
 from runner.mcp_server.catalog import Served

@@ -28,7 +28,7 @@ def load_attachments(paths: Json, folder: Path, journal: Journal) -> tuple[Attac
 
 def _load_attachment(path: Path, journal: Journal) -> Attachment:
     """Read a file from disk, or from the journal if it was recorded and no longer exists."""
-    recorded = journal.record.files.get(str(path))
+    recorded = journal.state.files.get(str(path))
     if recorded and not path.exists():
         return Attachment(**recorded, content=journal.store.file_content(recorded["digest"]))
     media_type, content = read_attachment(path)

@@ -1,17 +1,21 @@
-"""The one way to a model: recorded replies, budgets, pacing, retries and fallbacks."""
+"""Every model call goes through here: replay, budgets, rate limits, retries and fallbacks."""
 
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
+from typing import Literal, TypedDict
 
+from runner import log
 from runner.control.budget import CallEstimate, Reservation, reserve, time_limit
 from runner.control.call_context import CallContext
 from runner.control.retry import TryAgain
 from runner.errors import NodeError
-from runner.journal.events import Event
-from runner.journal.run_state import RunState, reply_of
+from runner.journal.events import ModelCalled, ModelFailed, ModelReplied, NodeFields
+from runner.journal.run_state import RunState
+from runner.journal.stored_messages import compact_messages, reply_message
+from runner.journal.timestamps import now
 from runner.journal.writer import Journal
 from runner.json_data import digest, replace_surrogates
 from runner.messages import Message, ToolCall
@@ -22,37 +26,41 @@ from runner.models.token_estimate import message_tokens, request_tokens
 from runner.secrets import MaskedStream
 
 OnToken = Callable[[str, str], None]
-"""Gets a node's path and the next piece of its reply."""
+"""Receives a node's path and the next chunk of its reply."""
+
+_TOKENS_PER_PRICE_UNIT = 1e6
 
 
 @dataclass(frozen=True)
 class ModelCall:
-    spot: CallContext
+    """A node's request for one reply."""
+
+    context: CallContext
     step: int
-    """Which of the node's replies this is, from 1."""
+    """Which of the node's replies this is, counted from 1."""
     request: Request
-    spare_turns: Sequence[range] = ()
-    """The messages that may be left out of a request that is too long, oldest turn first."""
+    droppable_turns: Sequence[range] = ()
+    """The positions of the messages that may be left out if the request is too long, oldest turn first."""
 
     @cached_property
     def fingerprint(self) -> str:
-        """The model is no part of it, so that a run resumed on another model keeps what it has paid for."""
+        """It leaves out the model, so that a run that is resumed on another model keeps the replies it has paid for."""
         request = self.request
+        messages = "".join(message.content_digest for message in request.messages)
         tools = [[tool.name, tool.description, tool.parameters] for tool in request.tools]
-        return digest("".join(message.essence for message in request.messages), tools, request.may_call, request.schema)
+        return digest(messages, tools, request.may_call, request.schema)
 
     @property
     def key(self) -> tuple[str, int, str]:
-        return self.spot.path, self.step, self.fingerprint
+        """Its key in `RunState.replies`."""
+        return self.context.path, self.step, self.fingerprint
 
-    @property
-    def location(self) -> Event:
-        return self.spot.location | {"step": self.step, "fingerprint": self.fingerprint}
-
-    def shortened(self, turns: int) -> Request:
-        if not turns:
+    def request_without_turns(self, count: int) -> Request:
+        if count == 0:
             return self.request
-        start, stop, messages = self.spare_turns[0].start, self.spare_turns[turns - 1].stop, self.request.messages
+        start = self.droppable_turns[0].start
+        stop = self.droppable_turns[count - 1].stop
+        messages = self.request.messages
         return replace(self.request, messages=messages[:start] + messages[stop:])
 
 
@@ -60,154 +68,270 @@ class ModelGateway:
     def __init__(
         self, journal: Journal, backends: Backends, on_token: OnToken | None = None, reusable: RunState | None = None
     ) -> None:
-        self.journal, self.backends, self.on_token, self.reusable = journal, backends, on_token, reusable
+        """`reusable` is the state of the run that `--reuse` names."""
+        self.journal = journal
+        self.backends = backends
+        self.on_token = on_token
+        self._reusable = reusable
 
-    async def reply(self, question: ModelCall, chain: Sequence[Endpoint], *, afresh: bool = False) -> Message:
-        """With `afresh`, a recorded reply is not taken."""
-        event = None if afresh else self._recorded(question) or self._reused(question, chain[0])
+    async def reply(self, call: ModelCall, endpoints: Sequence[Endpoint], *, skip_recorded: bool = False) -> Message:
+        """Return the recorded reply, or else that of the first endpoint that gives one."""
+        event = None
+        if not skip_recorded:
+            event = self._find_recorded(call) or await self._reuse(call, endpoints[0])
         if event is None:
-            async with time_limit(question.spot.allowances):
-                event = await self._from_any(question, chain)
-        if event.get("cut_off"):
+            async with time_limit(call.context.budgets):
+                event = await self._request_with_fallbacks(call, endpoints)
+        if event.cut_off:
             raise NodeError(
-                f"the reply of {event['model']} was cut off after {event['output_tokens']} tokens; "
-                f"raise `max_tokens` of the model `{event['alias']}`, or ask for a shorter answer"
+                f"the reply of {event.model} was cut off after {event.output_tokens} tokens; "
+                f"raise `max_tokens` of the model `{event.alias}`, or ask for a shorter answer"
             )
-        return Message.from_json(reply_of(event), self.journal.store.file_content)
+        return Message.from_json(reply_message(event), self.journal.store.file_content)
 
-    def _recorded(self, question: ModelCall) -> Event | None:
-        record = self.journal.record
-        event = record.replies.get(question.key)
-        cut_off = event.get("cut_off") if event else None
-        return None if cut_off == "budget" or (cut_off and question.spot.path in record.to_retry) else event
-
-    def _reused(self, question: ModelCall, first: Endpoint) -> Event | None:
-        old = self.reusable
-        event = old.replies.get(question.key) if old else None
-        if not old or not event or event.get("cut_off") or event["settings"] != first.settings:
+    def _find_recorded(self, call: ModelCall) -> ModelReplied | None:
+        state = self.journal.state
+        event = state.replies.get(call.key)
+        if event is None:
             return None
-        kept = {key: value for key, value in event.items() if key not in ("time", "run", "event")}
-        free = {"input_tokens": 0, "output_tokens": 0, "cached_tokens": 0, "usd": 0.0, "seconds": 0}
-        return self.journal.write("model.replied", kept | free | {"reused": event["run"]})
+        # The budget or `max_tokens` may have been raised since.
+        if event.cut_off == "budget" or (event.cut_off and call.context.path in state.paths_to_retry):
+            return None
+        log.debug("model reply replayed", step=call.step)
+        return event
 
-    async def _from_any(self, question: ModelCall, chain: Sequence[Endpoint]) -> Event:
-        faults = []
-        for endpoint in chain:
-            call = _Call(self, question, endpoint, chain[0].settings)
+    async def _reuse(self, call: ModelCall, endpoint: Endpoint) -> ModelReplied | None:
+        original = self._reusable.replies.get(call.key) if self._reusable else None
+        if original is None or original.cut_off or original.settings != endpoint.settings:
+            return None
+        event = replace(
+            original,
+            time=now(),
+            run=self.journal.run,
+            input_tokens=0,
+            output_tokens=0,
+            cached_tokens=0,
+            usd=0.0,
+            seconds=0,
+            reused=original.run,
+        )
+        log.debug("model reply reused", step=call.step, original_run=original.run)
+        await self.journal.write(event)
+        return event
+
+    async def _request_with_fallbacks(self, call: ModelCall, endpoints: Sequence[Endpoint]) -> ModelReplied:
+        failures: list[str] = []
+        last_error = None
+        for endpoint in endpoints:
+            if failures:
+                log.debug("model fallback", model=endpoint.model.name, reason=failures[-1])
+            attempts = _EndpointAttempts(self, call, endpoint, settings=endpoints[0].settings)
             try:
-                return await call.answered()
+                return await attempts.run()
             except ModelError as error:
-                tries = f" after {call.requests} attempts" if call.requests > 1 else ""
-                faults.append(f"{endpoint.model.name} failed{tries}: {error}")
-        raise NodeError("\nand then ".join(faults))
+                count = f" after {attempts.count} attempts" if attempts.count > 1 else ""
+                failures.append(f"{endpoint.model.name} failed{count}: {error}")
+                last_error = error
+        raise NodeError("\nand then ".join(failures)) from last_error
 
 
-class _Call:
-    """One question put to one model, until it is answered or the attempts are used up."""
+class _ModelFields(NodeFields):
+    step: int
+    fingerprint: str
+    model: str
+    alias: str
+    attempt: int
 
-    def __init__(self, gateway: ModelGateway, question: ModelCall, endpoint: Endpoint, settings: str) -> None:
-        self.gateway, self.question, self.endpoint, self.settings = gateway, question, endpoint, settings
-        self.requests = 0
-        self.left_out = 0
 
-    async def answered(self) -> Event:
+class _BillingFields(TypedDict):
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    usd: float | None
+    estimated: bool
+
+
+class _EndpointAttempts:
+    """Sends one call to one model, until it replies or the attempts are used up."""
+
+    def __init__(self, gateway: ModelGateway, call: ModelCall, endpoint: Endpoint, settings: str) -> None:
+        self.count = 0
+        self._gateway = gateway
+        self._journal = gateway.journal
+        self._call = call
+        self._endpoint = endpoint
+        self._settings = settings
+        self._turns_left_out = 0
+
+    async def run(self) -> ModelReplied:
         try:
-            backend = await self.gateway.backends.ready(self.endpoint)
+            backend = await self._gateway.backends.ready(self._endpoint)
         except ModelError as error:
-            self.write("model.failed", error=str(error))
+            await self._journal.write(ModelFailed(**self._event_fields(), error=str(error)))
             raise
+        droppable = len(self._call.droppable_turns)
         while True:
             try:
-                return await self.endpoint.retry.run(lambda attempt: self.attempt(backend, attempt))
+                return await self._endpoint.retry.run(partial(self._attempt, backend))
             except ModelError as error:
-                if not error.too_long or self.left_out == len(self.question.spare_turns):
+                if not error.too_long or self._turns_left_out == droppable:
                     raise
-                self.left_out = min(self.left_out + 1 + self.left_out // 4, len(self.question.spare_turns))
+            # Drop more turns each time, so that a long history needs few requests.
+            self._turns_left_out = min(self._turns_left_out + 1 + self._turns_left_out // 4, droppable)
+            log.debug("request too long, dropping turns", turns_left_out=self._turns_left_out)
 
-    def write(self, kind: str, **fields: object) -> Event:
-        names = {"model": self.endpoint.model.name, "alias": self.endpoint.alias, "attempt": self.requests}
-        return self.gateway.journal.write(kind, self.question.location | names | fields)
+    async def _attempt(self, backend: Backend, number: int) -> ModelReplied:
+        context = self._call.context
+        request = self._call.request_without_turns(self._turns_left_out)
+        estimate = self._estimate(request)
+        rate_limiter = self._gateway.backends.pace(self._endpoint)
+        async with rate_limiter.turn(), reserve(context.budgets, estimate) as reservation:
+            context.cancel_flag.raise_if_set()
+            max_tokens = reservation.output_tokens or None
+            request = replace(request, max_tokens=max_tokens, path=context.path, step=self._call.step)
+            self.count += 1
+            with log.bind(model=self._endpoint.model.name, attempt=self.count):
+                await self._record_request(request)
+                started_at = time.monotonic()
+                try:
+                    reply = await self._send(backend, request)
+                except ModelError as error:
+                    await self._record_failure(error, request, _seconds_since(started_at))
+                    if self._should_retry(error, number):
+                        raise TryAgain(error.retry_after) from error
+                    raise
+                event = await self._record_reply(reply, request, reservation, _seconds_since(started_at))
+            if reply.cut_off and reservation.lowered_by:
+                raise reservation.lowered_by
+            return event
 
-    async def attempt(self, backend: Backend, attempt: int) -> Event:
-        spot, request = self.question.spot, self.question.shortened(self.left_out)
-        share = self.share_of(request)
-        async with self.gateway.backends.pace(self.endpoint).turn(), reserve(spot.allowances, share) as grant:
-            spot.halt.check()
-            request = replace(request, max_tokens=grant.output_tokens or None, path=spot.path, step=self.question.step)
-            self.requests += 1
-            messages = self.gateway.journal.compact(self.question.request.messages)
-            self.write("model.called", messages=messages, turns_left_out=self.left_out, max_tokens=request.max_tokens)
-            started, billed = time.monotonic(), {}
-            try:
-                reply = await self.send(backend, request)
-                billed = self.bill(request, reply)
-                if not (reply.message.content.strip() or reply.message.calls or reply.cut_off):
-                    raise ModelError("its reply was empty; try again, or reword the prompt", transient=True)
-            except ModelError as error:
-                billed = self.bill(request, error.billed) if error.billed else billed
-                self.write("model.failed", error=str(error), seconds=round(time.monotonic() - started, 3), **billed)
-                if error.transient and not error.too_long and self.endpoint.retry.allows(attempt, error.retry_after):
-                    raise TryAgain(error.retry_after) from None
-                raise
-            return self.keep(reply, grant, billed | {"seconds": round(time.monotonic() - started, 3)})
+    def _should_retry(self, error: ModelError, attempt: int) -> bool:
+        return error.transient and not error.too_long and self._endpoint.retry.allows_retry(attempt, error.retry_after)
 
-    def share_of(self, request: Request) -> CallEstimate:
-        allowances, endpoint = self.question.spot.allowances, self.endpoint
-        most = endpoint.spec.max_tokens
-        if not any(allowance.counts_tokens for allowance in allowances):
-            return CallEstimate(0, most or 0)
-        price, tokens = endpoint.price, request_tokens(request)
-        if price is None and any("usd" in allowance.limits for allowance in allowances):
+    def _estimate(self, request: Request) -> CallEstimate:
+        """Return the most that the request can use. An `output_tokens` of 0 means that no limit is sent."""
+        budgets = self._call.context.budgets
+        endpoint = self._endpoint
+        if not any(budget.counts_tokens for budget in budgets):
+            return CallEstimate(output_tokens=endpoint.spec.max_tokens or 0)
+        price = endpoint.price
+        if price is None and any("usd" in budget.limits for budget in budgets):
             raise NodeError(missing_price_message(endpoint))
         if key := endpoint.model.unbounding:
             raise NodeError(
-                f"a `usd` or `tokens` budget cannot hold with this `{key}` in the `params` of the model "
+                f"a `usd` or `tokens` budget cannot be enforced with this `{key}` in the `params` of the model "
                 f"`{endpoint.alias}`; delete it, or budget `model_calls` instead"
             )
-        most = most or max(endpoint.model.lengths.values(), default=0) or endpoint.usual_length
-        costs = (tokens * price.max_input_rate / 1e6, price.output / 1e6) if price else ()
-        return CallEstimate(tokens, most, *costs, thinking=endpoint.model.thinking)
+        input_tokens = request_tokens(request)
+        limit_in_params = max(endpoint.model.lengths.values(), default=0)
+        return CallEstimate(
+            input_tokens=input_tokens,
+            output_tokens=endpoint.spec.max_tokens or limit_in_params or endpoint.usual_length,
+            input_usd=input_tokens * price.max_input_rate / _TOKENS_PER_PRICE_UNIT if price else 0,
+            usd_per_output_token=price.output / _TOKENS_PER_PRICE_UNIT if price else 0,
+            thinking_tokens=endpoint.model.thinking,
+        )
 
-    async def send(self, backend: Backend, request: Request) -> Reply:
-        on_token, path, timeout = self.gateway.on_token, self.question.spot.path, self.endpoint.spec.timeout
-        stream = MaskedStream(lambda text: on_token(path, text)) if on_token else None
+    async def _send(self, backend: Backend, request: Request) -> Reply:
+        on_token = self._gateway.on_token
+        stream = MaskedStream(partial(on_token, self._call.context.path)) if on_token else None
+        timeout = self._endpoint.spec.timeout
         try:
             async with asyncio.timeout(timeout):
-                reply = await backend.send(self.endpoint.model, request, stream.feed if stream else None)
-        except TimeoutError:
-            raise ModelError(
-                f"no reply came within {timeout:g}s; raise the model's `timeout`", transient=True
-            ) from None
+                reply = await backend.send(self._endpoint.model, request, stream.feed if stream else None)
+        except TimeoutError as error:
+            message = f"no reply came within {timeout:g}s; raise the model's `timeout`"
+            raise ModelError(message, transient=True) from error
         if stream:
             stream.finish()
+        if not (reply.message.content.strip() or reply.message.calls or reply.cut_off):
+            empty = ModelError("its reply was empty; try again, or reword the prompt", transient=True)
+            empty.billed = reply
+            raise empty
         return reply
 
-    def bill(self, request: Request, reply: Reply) -> Event:
-        tokens = reply.tokens or Tokens(request_tokens(request), message_tokens(reply.message))
-        price = self.endpoint.price
-        counts = {"input_tokens": tokens.input, "output_tokens": tokens.output, "cached_tokens": tokens.cached}
-        return counts | {"usd": price.of(tokens) if price else None} | ({} if reply.tokens else {"estimated": True})
+    async def _record_request(self, request: Request) -> None:
+        """Record all of the call's messages, including those left out, so that their numbers do not depend on it."""
+        messages = self._call.request.messages
+        numbers = self._journal.state.message_numbers
+        new_files = [
+            file for message in messages if message.files and message.digest not in numbers for file in message.files
+        ]
+        event = ModelCalled(
+            **self._event_fields(),
+            messages=compact_messages(messages, numbers),
+            turns_left_out=self._turns_left_out,
+            max_tokens=request.max_tokens,
+        )
+        await self._journal.write(event, files=new_files)
+        log.debug("model request", step=event.step, messages=len(request.messages), max_tokens=event.max_tokens)
 
-    def keep(self, reply: Reply, grant: Reservation, measures: Event) -> Event:
-        message = replace(reply.message, calls=_with_unique_ids(reply.message.calls, self.question)).to_json()
-        parts: Event = {key: message[key] for key in ("calls", "native") if key in message}
+    async def _record_failure(self, error: ModelError, request: Request, seconds: float) -> None:
+        log.debug("model request failed", error=str(error), seconds=seconds, exception=error)
+        event = ModelFailed(**self._event_fields(), error=str(error), seconds=seconds)
+        if error.billed:
+            event = replace(event, **self._bill(request, error.billed))
+        await self._journal.write(event)
+
+    async def _record_reply(
+        self, reply: Reply, request: Request, reservation: Reservation, seconds: float
+    ) -> ModelReplied:
+        cut_off: Literal["budget", "max_tokens"] | None = None
         if reply.cut_off:
-            parts["cut_off"] = "budget" if grant.lowered_by else "max_tokens"
-        text = replace_surrogates(reply.message.content)
-        event = self.write("model.replied", settings=self.settings, reply=text, **parts, **measures)
-        if reply.cut_off and grant.lowered_by:
-            raise grant.lowered_by
+            cut_off = "budget" if reservation.lowered_by else "max_tokens"
+        calls = _with_unique_ids(reply.message.calls, self._call)
+        event = ModelReplied(
+            **self._event_fields(),
+            **self._bill(request, reply),
+            settings=self._settings,
+            reply=replace_surrogates(reply.message.content),
+            calls=[asdict(call) for call in calls] or None,
+            native=reply.message.native or None,
+            cut_off=cut_off,
+            seconds=seconds,
+        )
+        log.debug("model reply", input_tokens=event.input_tokens, output_tokens=event.output_tokens, seconds=seconds)
+        await self._journal.write(event)
         return event
 
+    def _bill(self, request: Request, reply: Reply) -> _BillingFields:
+        tokens = reply.tokens or Tokens(request_tokens(request), message_tokens(reply.message))
+        price = self._endpoint.price
+        return {
+            "input_tokens": tokens.input,
+            "output_tokens": tokens.output,
+            "cached_tokens": tokens.cached,
+            "usd": price.of(tokens) if price else None,
+            "estimated": reply.tokens is None,
+        }
 
-def _with_unique_ids(calls: Sequence[ToolCall], question: ModelCall) -> tuple[ToolCall, ...]:
-    taken = {call.id for message in question.request.messages for call in message.calls} if calls else set()
+    def _event_fields(self) -> _ModelFields:
+        return {
+            **self._call.context.event_fields(),
+            "step": self._call.step,
+            "fingerprint": self._call.fingerprint,
+            "model": self._endpoint.model.name,
+            "alias": self._endpoint.alias,
+            "attempt": self.count,
+        }
+
+
+def _seconds_since(started_at: float) -> float:
+    return round(time.monotonic() - started_at, 3)
+
+
+def _with_unique_ids(tool_calls: Sequence[ToolCall], call: ModelCall) -> list[ToolCall]:
+    """Replace the ids that are empty, or already used in the conversation."""
+    if not tool_calls:
+        return []
+    used_ids = {earlier.id for message in call.request.messages for earlier in message.calls}
     unique = []
-    for index, call in enumerate(calls):
-        fresh = call.id if call.id and call.id not in taken else "c" + digest(question.fingerprint, index)[:8]
-        taken.add(fresh)
-        unique.append(replace(call, id=fresh))
-    return tuple(unique)
+    for index, tool_call in enumerate(tool_calls):
+        if not tool_call.id or tool_call.id in used_ids:
+            tool_call = replace(tool_call, id="c" + digest(call.fingerprint, index)[:8])
+        used_ids.add(tool_call.id)
+        unique.append(tool_call)
+    return unique
 
 
 def missing_price_message(endpoint: Endpoint) -> str:

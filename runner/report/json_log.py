@@ -9,7 +9,7 @@ from pathlib import Path
 import structlog
 
 from runner.errors import InvalidError
-from runner.journal.events import Event
+from runner.journal.events import EventJson as Event
 from runner.journal.writer import Listener
 
 _FIRST_EVENT = re.compile(rb'\{"time": ?"[^"]+", ?"run": ?"')

@@ -10,7 +10,8 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from runner.journal.events import Event
+from runner.journal.events import EventJson as Event
+from runner.journal.events import parse_event
 from runner.journal.run_state import RunState
 from runner.report.formatting import spend
 from runner.report.progress import Progress
@@ -31,7 +32,7 @@ class LiveTree(Progress):
     def on_event(self, event: Event) -> None:
         with self._lock:
             self.tree.add(event)
-            self.record.add(event)
+            self.record.apply(parse_event(event))
             self._last_event = time.monotonic()
 
     def on_token(self, path: str, text: str) -> None:
@@ -52,7 +53,9 @@ class LiveTree(Progress):
     def _picture(self) -> Group:
         usage = self.record.usage()
         usage["seconds"] += time.monotonic() - self._last_event
-        footer = Text(spend(usage) if self.record.start else "starting…", "dim", no_wrap=True, overflow="ellipsis")
+        footer = Text(
+            spend(usage) if self.record.start_event else "starting…", "dim", no_wrap=True, overflow="ellipsis"
+        )
         return Group(*self._lines()[-max(1, self.console.height - 2) :], footer)
 
     def _start(self) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from runner.journal.events import Event
+from runner.journal.events import EventJson as Event
 from runner.report.formatting import call_of, dollars, duration, one_line, spend
 
 Width = int | None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from runner.journal.events import Event
+from runner.journal.events import EventJson as Event
 from runner.report.log_lines import progress_line
 from runner.secrets import SECRETS
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from rich.text import Text
 
-from runner.journal.events import Event, enclosing_paths
+from runner.journal.events import EventJson as Event
+from runner.journal.paths import enclosing_paths
 from runner.json_data import Json, to_text
 from runner.report.formatting import call_of, duration, one_line, printable
 from runner.report.log_lines import decision_of, ending_of, tool_outcome, verdict_of

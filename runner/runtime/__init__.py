@@ -1,1 +1,1 @@
-"""The Python API, which the commands use too. `runner` itself exports the public part."""
+"""Start, resume, approve and query runs. The commands and the Python API both build on this package."""

@@ -1,10 +1,11 @@
-"""What callers of the public functions pass, checked before any of it can reach the journal."""
+"""Check the arguments of the public functions, before any of them can reach the journal."""
 
 import inspect
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from numbers import Number
+from typing import Any
 
 from runner.errors import InvalidError
 from runner.json_data import Json, from_json, replace_surrogates, to_json
@@ -18,84 +19,94 @@ def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike) and isinstance(os.fspath(value), str)
 
 
-def _is_flag(value: object) -> bool:
+def _is_bool(value: object) -> bool:
     return isinstance(value, bool)
 
 
-def _has_names(value: object) -> bool:
-    return isinstance(value, Mapping) and all(map(_is_text, value))
+def _has_text_keys(value: object) -> bool:
+    return isinstance(value, Mapping) and all(_is_text(key) for key in value)
 
 
 def _is_models(value: object) -> bool:
-    return _is_text(value) or _has_names(value)
+    return _is_text(value) or _has_text_keys(value)
 
 
-def _is_budget(value: Json) -> bool:
-    return _has_names(value) and all(isinstance(most, Number | str) and not _is_flag(most) for most in value.values())
+def _is_budget(value: Any) -> bool:
+    if not _has_text_keys(value):
+        return False
+    return all(isinstance(limit, Number | str) and not _is_bool(limit) for limit in value.values())
 
 
-_REQUIRED = {
-    "workflow": (_is_path, "the path of a file, or what `load` gives"),
-    "path": (_is_path, "the path of a file"),
-    "run": (_is_text, "the id of a run, such as `result.run`"),
-    "id": (_is_text, "the id of a pending item, such as `result.pending[0].id`"),
-    "mock": (_is_flag, "True or False"),
-    "cluster": (_is_flag, "True or False"),
+@dataclass(frozen=True)
+class _Rule:
+    accepts: Callable[[object], bool]
+    expected: str
+    optional: bool = True
+
+
+_RUN_ID = "the id of a run, such as `result.run`"
+_RULES = {
+    "workflow": _Rule(_is_path, "the path of a file, or the result of `load`", optional=False),
+    "path": _Rule(_is_path, "the path of a file", optional=False),
+    "run": _Rule(_is_text, _RUN_ID, optional=False),
+    "id": _Rule(_is_text, "the id of a pending item, such as `result.pending[0].id`", optional=False),
+    "mock": _Rule(_is_bool, "True or False", optional=False),
+    "cluster": _Rule(_is_bool, "True or False", optional=False),
+    "inputs": _Rule(_has_text_keys, 'a mapping of names to values, such as {"topic": "rain"}'),
+    "args": _Rule(_has_text_keys, 'a mapping of names to values, such as {"amount": 20}'),
+    "model": _Rule(_is_models, 'a name, or names by alias, such as {"judge": "openai/gpt-4o-mini"}'),
+    "budget": _Rule(_is_budget, 'a mapping to numbers or text, such as {"usd": 0.5, "time": "2m"}'),
+    "approve": _Rule(_is_text, 'a risk level, "write" or "destructive"'),
+    "thread": _Rule(_is_text, 'text, such as "support-42"'),
+    "reuse": _Rule(_is_text, _RUN_ID),
+    "note": _Rule(_is_text, "text"),
+    "by": _Rule(_is_text, "text"),
+    "on_event": _Rule(callable, "a function that takes an event"),
 }
-_OPTIONAL = {
-    "inputs": (_has_names, 'a mapping of names to values, such as {"topic": "rain"}'),
-    "args": (_has_names, 'a mapping of names to values, such as {"amount": 20}'),
-    "model": (_is_models, 'a name, or names by alias, such as {"judge": "openai/gpt-4o-mini"}'),
-    "budget": (_is_budget, 'a mapping to numbers or text, such as {"usd": 0.5, "time": "2m"}'),
-    "approve": (_is_text, 'a risk level, "write" or "destructive"'),
-    "thread": (_is_text, 'text, such as "support-42"'),
-    "reuse": _REQUIRED["run"],
-    "note": (_is_text, "text"),
-    "by": (_is_text, "text"),
-    "on_event": (callable, "a function that takes an event"),
-}
 
 
-def check_arguments(**given: object) -> None:
-    """Raises `InvalidError`."""
-    for name, value in given.items():
-        if value is None and name in _OPTIONAL:
+def check_arguments(**arguments: Any) -> None:
+    """Raise `InvalidError` for the first argument that is invalid."""
+    for name, value in arguments.items():
+        rule = _RULES[name]
+        if value is None and rule.optional:
             continue
-        fits, wanted = _OPTIONAL.get(name) or _REQUIRED[name]
-        if not fits(value):
-            raise InvalidError(f"`{name}` has to be {wanted}, not {_described(value)}")
-        if fits is _is_text and replace_surrogates(str(value)) != value:
-            raise InvalidError(f"`{name}` holds bytes that are not UTF-8; decode them with their own encoding")
+        if not rule.accepts(value):
+            raise InvalidError(f"`{name}` must be {rule.expected}, not {_describe(value)}")
+        if rule.accepts is _is_text and replace_surrogates(value) != value:
+            raise InvalidError(f"`{name}` contains bytes that are not UTF-8; decode them with their own encoding")
         if name == "on_event":
             _check_listener(value)
 
 
-def as_data(name: str, value: object) -> Json:
-    """As the journal will give it back."""
+def as_json_data(name: str, value: object) -> Json:
+    """Return an argument as the journal will return it."""
     try:
         return from_json(to_json(value))
     except (TypeError, ValueError, RecursionError) as error:
-        raise InvalidError(f"`{name}` has to be JSON data: text, numbers, lists and mappings ({error})") from None
+        raise InvalidError(f"`{name}` must be JSON data: text, numbers, lists and mappings ({error})") from error
 
 
-def _check_listener(listener: Json) -> None:
-    if any(map(inspect.iscoroutinefunction, (listener, type(listener).__call__))):
+def _check_listener(listener: Callable[..., object]) -> None:
+    if inspect.iscoroutinefunction(listener) or inspect.iscoroutinefunction(type(listener).__call__):
         raise InvalidError(
-            "`on_event` is not awaited; give a plain function, such as an `asyncio.Queue`'s `put_nowait`"
+            "`on_event` is not awaited; pass a plain function, such as an `asyncio.Queue`'s `put_nowait`"
         )
-    with suppress(ValueError):  # a built-in may not say what it takes
-        try:
-            inspect.signature(listener, follow_wrapped=False).bind({})
-        except TypeError as error:
-            raise InvalidError(f"`on_event` has to take one argument, the event ({error})") from None
+    try:
+        inspect.signature(listener, follow_wrapped=False).bind({})
+    except ValueError:  # Some built-in functions have no signature.
+        return
+    except TypeError as error:
+        raise InvalidError(f"`on_event` must take one argument, the event ({error})") from error
 
 
-def _described(value: object) -> str:
-    """By its type, since the value may be large or private."""
+def _describe(value: object) -> str:
+    """Describe a value by its type, because it may be large or private."""
     if isinstance(value, Mapping) and value:
-        return "a mapping of " + ", ".join(sorted({f"{_kind(key)} to {_kind(item)}" for key, item in value.items()}))
-    return _kind(value)
+        pairs = {f"{_type_name(key)} to {_type_name(item)}" for key, item in value.items()}
+        return "a mapping of " + ", ".join(sorted(pairs))
+    return _type_name(value)
 
 
-def _kind(value: object) -> str:
+def _type_name(value: object) -> str:
     return "None" if value is None else f"`{type(value).__name__}`"

@@ -1,152 +1,229 @@
-"""Hands runs to the cluster, and follows them in the journal. To its caller, it looks like a run made here."""
+"""Submit runs to the cluster, and follow them in the journal. To the caller, they look like local runs."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
+from temporalio.client import Client
+
 from runner.cluster.bundles import Bundle, bundle_file, bundle_workflow
 from runner.cluster.queue import RunQueue, connect
-from runner.control.interrupts import BATCH
-from runner.journal.events import Event
+from runner.control.interrupts import BATCH_PATH
+from runner.journal.events import Bundles, RunResumed, RunStarted, parse_event
+from runner.journal.masking import mask_event, unmask_events
+from runner.journal.reader import read_setup
 from runner.journal.run_state import RunState
 from runner.journal.store import portable_path
-from runner.journal.writer import Journal, unsealed
-from runner.json_data import Json
+from runner.journal.timestamps import now
+from runner.journal.writer import finish_event
 from runner.language.inputs import files_in
 from runner.language.loader import LoadedWorkflow, load
 from runner.runtime.options import Options
-from runner.runtime.pauses import was_answered
-from runner.runtime.results import Result, result_of
+from runner.runtime.request import RunRequest
+from runner.runtime.results import Result, build_result
 from runner.runtime.run_lock import RunLockedError, lock_run
 from runner.runtime.runtime import DETACHING, Runtime
-from runner.runtime.session import RunRequest
+from runner.runtime.session import wait_for_decision
 
-_STOPPING = 10
+_STOP_TIMEOUT = 10
 """Seconds to wait for a worker to confirm a stop."""
+_POLL_INTERVAL = 0.2
+_POLLS_PER_STATUS_CHECK = 25
 
 
 class ClusterClient:
-    def __init__(self, shop: Runtime) -> None:
-        self.shop, self.store = shop, shop.store
-        self._client = asyncio.ensure_future(connect())
-        self._parcels: dict[int, tuple[LoadedWorkflow, Bundle]] = {}
+    """The `RunExecutor` for runs that workers execute."""
 
-    async def check(self, job: RunRequest) -> None:
-        """Raises `InvalidError`. What a run needs of its machine is for the worker to check."""
-        await asyncio.shield(self._client)
-        if id(loaded := job.loaded) not in self._parcels:
-            self._parcels[id(loaded)] = loaded, bundle_workflow(loaded, mock=job.options.mock)
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._store = runtime.store
+        self._bundles: dict[int, tuple[LoadedWorkflow, Bundle]] = {}
+        """By the workflow's `id`. The entry keeps the workflow alive, so that the id is not used again."""
 
-    async def begin(self, run: str, job: RunRequest, start: Event) -> Result:
-        await self.check(job)
-        following = self._following(run, job.options)
-        with lock_run(self.store, run):
-            following.enqueue("run.started", start | self._opening(run, job, RunState()))
-        return await following.to_its_end()
+    async def check(self, request: RunRequest) -> None:
+        """Check the connection and the files. The worker checks what the run needs of its machine."""
+        await self._client()
+        self._workflow_bundle(request)
 
-    async def go_on(self, run: str, options: Options, loaded: LoadedWorkflow | None) -> Result:
-        """Where the file is at hand, it travels as it is now. With `loaded`, a run that a worker has is followed."""
-        await asyncio.shield(self._client)
-        following = self._following(run, options)
-        record, fields = following.record, {"options": options.to_json(), "texts": {}}
-        file = self.store.home.parent / record.start["file"]
-        if loaded or file.exists() or not record.parcels:
-            job = RunRequest(loaded or load(file, record.texts), record.start["inputs"], options)
-            await self.check(job)
-            fields = self._opening(run, job, record)
-        with suppress(*[RunLockedError] * bool(loaded)), lock_run(self.store, run):
-            if self.store.status_of(run) != "done":
-                following.enqueue("run.resumed", fields)
-        return await following.to_its_end()
+    async def start(self, run: str, request: RunRequest, thread: str | None = None) -> Result:
+        store = self._store
+        await self.check(request)
+        remote = await self._follow(run, request.options)
+        async with lock_run(store, run):
+            event = await store.call(request.started_event, store, run, thread)
+            bundles = await store.call(self._upload, run, request, with_inputs=True)
+            await remote.enqueue(replace(event, parcels=bundles))
+        return await remote.wait_for_result()
 
-    def _opening(self, run: str, job: RunRequest, record: RunState) -> Event:
-        parcels: dict[str, Json] = {"workflow": self._parcels[id(job.loaded)][1].put(self.store, run)}
-        if not record.parcels:
-            parcels["origin"] = portable_path(job.loaded.workflow.path, self.store.home)
-            files = files_in(job.loaded.workflow, job.inputs)
-            parcels["inputs"] = {path: bundle_file(Path(path)).put(self.store, run) for path in files}
-        return job.opening(record) | {"parcels": parcels}
+    async def resume(
+        self, run: str, update_options: Callable[[Options], Options], loaded: LoadedWorkflow | None = None
+    ) -> Result:
+        """With `loaded`, as in a batch, a run that a worker already has is followed instead of rejected."""
+        store = self._store
+        setup = await store.call(read_setup, store, run)
+        options = update_options(Options(**setup.options))
+        remote = await self._follow(run, options)
+        event = await self._resumed_event(setup, options, loaded)
+        try:
+            async with lock_run(store, run):
+                if await store.call(store.status_of, run) != "done":
+                    await remote.enqueue(event)
+        except RunLockedError:
+            if loaded is None:
+                raise
+        return await remote.wait_for_result()
 
-    def _following(self, run: str, options: Options) -> "_Following":
-        return _Following(self.shop, run, RunQueue(self._client.result(), str(options.queue), self.shop.notify))
+    @cached_property
+    def _connecting(self) -> asyncio.Future[Client]:
+        return asyncio.ensure_future(connect())
+
+    async def _client(self) -> Client:
+        return await asyncio.shield(self._connecting)  # Many runs wait for the one connection.
+
+    async def _follow(self, run: str, options: Options) -> "_RemoteRun":
+        queue = RunQueue(await self._client(), str(options.queue), self._runtime.notify)
+        remote = _RemoteRun(self._runtime, run, queue)
+        await remote.load_earlier_events()
+        return remote
+
+    async def _resumed_event(self, setup: RunState, options: Options, loaded: LoadedWorkflow | None) -> RunResumed:
+        """Send the workflow as it is now if this machine has it. Otherwise the worker uses the one sent earlier."""
+        run = setup.start.run
+        file = self._store.home.parent / setup.start.file
+        if loaded is None and not file.exists() and setup.bundles:
+            return RunResumed(run=run, options=options.to_json(), texts={})
+        request = RunRequest(loaded or load(file, setup.texts), setup.start.inputs, options)
+        await self.check(request)
+        bundles = await self._store.call(self._upload, run, request, with_inputs=not setup.bundles)
+        return replace(request.resumed_event(setup), parcels=bundles)
+
+    def _workflow_bundle(self, request: RunRequest) -> Bundle:
+        key = id(request.loaded)
+        if key not in self._bundles:
+            self._bundles[key] = (request.loaded, bundle_workflow(request.loaded, mock=request.options.mock))
+        _, bundle = self._bundles[key]
+        return bundle
+
+    def _upload(self, run: str, request: RunRequest, *, with_inputs: bool) -> Bundles:
+        store = self._store
+        workflow = request.loaded.workflow
+        bundles = Bundles(workflow=self._workflow_bundle(request).upload(store, run))
+        if with_inputs:
+            bundles["origin"] = portable_path(workflow.path, store.home)
+            paths = files_in(workflow, request.inputs)
+            bundles["inputs"] = {path: bundle_file(Path(path)).upload(store, run) for path in paths}
+        return bundles
 
 
-class _Following:
-    def __init__(self, shop: Runtime, run: str, queue: RunQueue) -> None:
-        self.shop, self.store, self.run, self.queue = shop, shop.store, run, queue
-        earlier = list(unsealed(shop.store.events(run), strict=False))
-        self.record, self._seen = RunState(earlier), len(earlier)
-        self.record.shared = [shop.budget.charged] if shop.budget else []
+class _RemoteRun:
+    """Follows one run through the events that workers store."""
 
-    def enqueue(self, kind: str, fields: Event) -> None:
-        Journal(self.store, self.run, RunState()).write(kind, fields | {"status": "queued"})
-        self._catch_up()
+    def __init__(self, runtime: Runtime, run: str, queue: RunQueue) -> None:
+        self._runtime = runtime
+        self._store = runtime.store
+        self._run = run
+        self._queue = queue
+        self._state = RunState()
+        self._events_seen = 0
 
-    async def to_its_end(self) -> Result:
-        record, budget = self.record, self.shop.budget
-        await self._until_it_rests()
-        while await was_answered(record, self._catch_up, self.shop.observers):
-            with suppress(RunLockedError), lock_run(self.store, self.run):  # whoever decided may have woken it
-                self._catch_up()
-                if record.end and not record.decisions.keys().isdisjoint(record.end["pending"]):
-                    self.enqueue("run.resumed", {"options": record.options, "texts": {}})
-            await self._until_it_rests()
-        if budget and record.end and record.end.get("of") == BATCH and record.end["key"] in budget.limits:
-            budget.reached = budget.limit(record.end["key"])
-        return result_of(record)
+    async def load_earlier_events(self) -> None:
+        """Read what happened before now. The listeners do not see that, and the batch has already counted it."""
+        await self._read_new_events(publish=False)
+        if self._runtime.batch_budget:
+            self._state.batch_spends = [self._runtime.batch_budget.charged]
 
-    async def _until_it_rests(self) -> None:
-        while self.record.end is None:
-            queued = asyncio.ensure_future(self.queue.see_through(self.run))
+    async def enqueue(self, event: RunStarted | RunResumed) -> None:
+        """Record the run as queued. The caller holds its lock."""
+        stored = mask_event(replace(event, time=now(), status="queued"))
+        try:
+            await self._store.call(self._store.append, [stored])
+            await self._read_new_events()
+        except asyncio.CancelledError:  # The event is stored anyway, and no worker has been told of it.
+            await self._record_interrupted()
+            raise
+
+    async def wait_for_result(self) -> Result:
+        await self._wait_until_stopped()
+        while await wait_for_decision(self._state, self._read_new_events, self._runtime.callbacks):
+            await self._enqueue_after_decision()
+            await self._wait_until_stopped()
+        budget = self._runtime.batch_budget
+        finish = self._state.finish_event
+        if budget and finish and finish.of == BATCH_PATH and finish.key and finish.key in budget.limits:
+            budget.reached = budget.exceeded(finish.key)
+        return build_result(self._state)
+
+    async def _enqueue_after_decision(self) -> None:
+        with suppress(RunLockedError):  # The process that decided may have resumed it already.
+            async with lock_run(self._store, self._run):
+                await self._read_new_events()
+                if self._state.can_continue():
+                    await self.enqueue(RunResumed(run=self._run, options=self._state.options, texts={}))
+
+    async def _wait_until_stopped(self) -> None:
+        while self._state.finish_event is None:
+            dispatched = asyncio.ensure_future(self._queue.dispatch(self._run))
             try:
-                await self._watch(queued)
+                await self._poll_until_stopped(dispatched)
+                await self._read_new_events()
             except asyncio.CancelledError:
                 if not DETACHING.is_set():
                     await self._stop()
                 raise
             finally:
-                queued.cancel()
+                dispatched.cancel()
 
-    async def _watch(self, queued: asyncio.Future[None]) -> None:
-        """Temporal says when the run rests. The journal is asked now and then too, since Temporal may be away."""
-        for looks in count(1):
-            await asyncio.wait([queued], timeout=0.2)
-            if queued.done():
-                queued.result()
-                return self._catch_up()
-            if self.shop.watchers:
-                self._catch_up()
-            if looks % 25:
-                continue
-            if (status := self.store.status_of(self.run)) == "queued":
-                self.shop.notify(f"Waiting for a free `runner worker` on the queue `{self.queue.name}`.")
-            elif status != "running" and not self.store.has_owner(self.run):
-                return self._catch_up()
-        return None
+    async def _poll_until_stopped(self, dispatched: asyncio.Future[None]) -> None:
+        """Temporal reports when the run stops. The journal is checked too, because Temporal may be unavailable."""
+        store = self._store
+        for polls in count(1):
+            await asyncio.wait([dispatched], timeout=_POLL_INTERVAL)
+            if dispatched.done():
+                dispatched.result()
+                return
+            if self._runtime.watchers:
+                await self._read_new_events()
+            if polls % _POLLS_PER_STATUS_CHECK == 0:
+                status = await store.call(store.status_of, self._run)
+                if status == "queued":
+                    self._runtime.notify(f"Waiting for a free `runner worker` on the queue `{self._queue.name}`.")
+                elif status != "running" and not await store.call(store.is_locked, self._run):
+                    return
 
     async def _stop(self) -> None:
-        """A worker is asked only where one has the run, since there may be none to answer."""
+        """Stop the run. A worker is asked only if one has the run, because there may be none to answer."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(_STOPPING):
-                while not self._stopped_here():
-                    await self.queue.cancel(self.run)
-                    await asyncio.sleep(0.2)
-                await self.queue.drop(self.run)
-        self._catch_up()
-        if self.record.end is None:
-            self.shop.notify(f"No worker has confirmed the stop of run {self.run}; see `runner show {self.run}`.")
+            async with asyncio.timeout(_STOP_TIMEOUT):
+                while not await self._stop_if_unlocked():
+                    await self._queue.cancel(self._run)
+                    await asyncio.sleep(_POLL_INTERVAL)
+                await self._queue.terminate(self._run)
+        await self._read_new_events()
+        if self._state.finish_event is None:
+            run = self._run
+            self._runtime.notify(f"No worker has confirmed the stop of run {run}; see `runner show {run}`.")
 
-    def _stopped_here(self) -> bool:
-        with self.store.owning(self.run, patience=0) as is_ours:
-            self._catch_up()
-            if is_ours and self.record.end is None:
-                Journal(self.store, self.run, RunState([self.record.start])).finish("interrupted", self.record.usage())
-            return is_ours
+    async def _stop_if_unlocked(self) -> bool:
+        async with self._store.alock(self._run, timeout=0) as acquired:
+            if acquired:
+                await self._record_interrupted()
+            return acquired
 
-    def _catch_up(self) -> None:
-        for stored in self.store.events(self.run, skip=self._seen):
-            self._seen += 1
-            self.record.replay(unsealed([stored], strict=False))
-            for listener in self.shop.watchers:
-                listener(stored)
+    async def _record_interrupted(self) -> None:
+        await self._read_new_events()
+        if self._state.finish_event is None:
+            stored = mask_event(finish_event(self._state, "interrupted"))
+            await self._store.call(self._store.append, [stored])
+
+    async def _read_new_events(self, *, publish: bool = True) -> None:
+        new_events = await self._store.call(lambda: list(self._store.events(self._run, skip=self._events_seen)))
+        for stored in new_events:
+            self._events_seen += 1
+            self._state.replay(unmask_events([stored], strict=False))
+            if publish:
+                for listener in self._runtime.watchers:
+                    listener(parse_event(stored))

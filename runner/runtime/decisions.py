@@ -1,120 +1,154 @@
-"""A person's answers to what waits."""
+"""List the requests that wait for a person, and record decisions on them."""
 
 import getpass
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from runner.control.approvals import decide
+from runner.control.approvals import build_decision
 from runner.errors import InvalidError, format_names
-from runner.journal.events import Event
+from runner.journal.events import (
+    ABSENT,
+    ApprovalDecided,
+    ApprovalRequested,
+    RunFinished,
+    RunResumed,
+    RunStarted,
+    Verdict,
+    or_none,
+    parse_event,
+)
+from runner.journal.masking import mask_event
+from runner.journal.reader import read_events, read_unmasked
 from runner.journal.run_state import RunState
+from runner.journal.store import Store
 from runner.journal.store_factory import open_store
-from runner.journal.writer import Journal, Listener, unsealed
+from runner.journal.writer import Listener
 from runner.json_data import Json, abbreviate
 from runner.language.validation import Schema, parse_as
-from runner.runtime.results import Pending, pending_of
+from runner.runtime.results import Pending, pending_items
 from runner.secrets import SECRETS
 
-_ABOUT_DECISIONS = ("run.started", "run.resumed", "run.finished", "approval.requested", "approval.decided")
+_DECISION_EVENTS = (RunStarted, RunResumed, RunFinished, ApprovalRequested, ApprovalDecided)
+_MAX_SUGGESTED_IDS = 3
 
 
 @dataclass(frozen=True)
 class TypedText:
-    """Text that a person typed, to be read as the type that is asked for."""
+    """Text that a person typed. It is parsed as the type that the request asks for."""
 
     text: str
 
 
-class _Nothing:
-    def __repr__(self) -> str:
-        return "NOTHING"
-
-
-NOTHING = _Nothing()
-"""No value, as opposed to null."""
-
-
 def pending() -> list[Pending]:
-    """All that waits for a person, oldest run first."""
+    """Return everything that waits for a person, oldest run first."""
+    items = []
     with open_store(create=False) as store:
-        runs = reversed(store.newest(statuses=("paused", "queued", "running", "interrupted")))
-        return [pending_of(item) for run in runs for item in RunState(store.events(run.id, _ABOUT_DECISIONS)).pending()]
+        for run in reversed(store.newest(statuses=("paused", "queued", "running", "interrupted"))):
+            items += pending_items(RunState(read_events(store, run.id, _DECISION_EVENTS)))
+    return items
 
 
 def record_decision(
     id: str,
-    decision: str,
+    verdict: Verdict,
     *,
     args: Json = None,
-    value: Json = NOTHING,
+    value: Json = ABSENT,
     note: str | None = None,
     by: str | None = None,
     listeners: Sequence[Listener] = (),
 ) -> str:
-    """Gives the id of the run. Raises `InvalidError`, with nothing recorded, where the decision cannot be made."""
+    """Record a decision and return the id of its run. If it is not valid, record nothing and raise `InvalidError`."""
     SECRETS.refresh()
+    run = id.partition("-")[0]
     with open_store(create=False) as store:
-        run = id.partition("-")[0]
-        record = RunState(unsealed(store.events(run, _ABOUT_DECISIONS), strict=False) if run.isalnum() else ())
-        request = next((request for request in record.requests.values() if request["id"] == id), None)
-        if request is None:
-            ids = [item.id for item in pending() if id in ("last", item.run)]
-            mend = f"did you mean {format_names(ids[-3:])}?" if ids else "`runner pending` lists the ids"
-            raise InvalidError(f"nothing waits under the id `{id}` in {store.name}; {mend}")
-        journal = Journal(store, run, record, listeners)
-        if id not in record.decisions:
-            if request not in record.pending():
-                raise InvalidError(f"the run has gone past `{id}`; `runner pending` lists what waits now")
-            answer = _answer(request, args, value) if decision == "approved" else {}
-            if decide(journal, request, decision, by or _user(), note, **answer):
-                return run
-            Journal(store, run, record).fetch_decisions()
-        earlier = record.decisions[id]
-        raise InvalidError(f"`{id}` was already {earlier['decision']} by {earlier['by']}, and a decision is made once")
+        request = _find_open_request(store, run, id)
+        if verdict == "approved":
+            _check_answer_form(request, args, value)
+            args = None if args is None else _validate_args(request, args)
+            value = ABSENT if value is ABSENT else _validate_value(request, value)
+        else:
+            args = None
+            value = ABSENT
+        decision = build_decision(request, verdict, by=by or _user_name(), note=note, edited_args=args, value=value)
+        stored = mask_event(decision)
+        if not store.append_once(stored, id):
+            raise _already_decided(_read_decisions(store, run).decisions[id])
+    for listener in listeners:
+        listener(parse_event(stored))
+    return run
 
 
-def _answer(request: Event, args: Json, value: Json) -> dict[str, Json]:
-    kind, returns = request["kind"], request.get("returns")
-    takes_value = kind == "in_doubt" or "warning" in request or (kind == "ask" and returns is not None)
-    if args is not None and (kind == "ask" or value is not NOTHING):
-        raise InvalidError("arguments go only with a call that is to run; leave `--args` out")
-    if value is not NOTHING and not takes_value:
+def _read_decisions(store: Store, run: str) -> RunState:
+    if not run.isalnum():  # It cannot be an id, and the database may not accept it.
+        return RunState()
+    return RunState(read_unmasked(store, run, _DECISION_EVENTS, strict=False))
+
+
+def _find_open_request(store: Store, run: str, id: str) -> ApprovalRequested:
+    state = _read_decisions(store, run)
+    if id in state.decisions:
+        raise _already_decided(state.decisions[id])
+    for request in state.pending():
+        if request.id == id:
+            return request
+    if any(request.id == id for request in state.requests.values()):
+        raise InvalidError(f"the run has moved past `{id}`; `runner pending` lists what is waiting now")
+    # People often give `last` or a run's id, as other commands accept.
+    ids = [item.id for item in pending() if id in ("last", item.run)]
+    hint = f"did you mean {format_names(ids[-_MAX_SUGGESTED_IDS:])}?" if ids else "`runner pending` lists the ids"
+    raise InvalidError(f"nothing is pending with the id `{id}` in {store.name}; {hint}")
+
+
+def _already_decided(decision: ApprovalDecided) -> InvalidError:
+    return InvalidError(f"`{decision.id}` was already {decision.decision} by {decision.by}, and a decision is final")
+
+
+def _check_answer_form(request: ApprovalRequested, args: Json, value: Json) -> None:
+    has_value = value is not ABSENT
+    needs_value = request.kind == "ask" and or_none(request.returns) is not None
+    accepts_value = needs_value or request.kind == "in_doubt" or request.warning is not None
+    if args is not None and (request.kind == "ask" or has_value):
+        raise InvalidError("arguments apply only to a tool call that will run; leave `--args` out")
+    if has_value and not accepts_value:
         raise InvalidError("this is a yes or a no, and takes no value; leave `--value` out, or use `--note`")
-    if value is NOTHING and kind == "ask" and takes_value:
-        raise InvalidError(
-            f"this question needs an answer that fits {abbreviate(returns, 400)}; give it with `--value`"
-        )
-    if value is not NOTHING:
-        return {
-            "value": _fitted(parse_as(value.text, returns) if isinstance(value, TypedText) else value, returns, "value")
-        }
-    return {} if args is None else {"args": _arguments(request, args)}
+    if needs_value and not has_value:
+        schema = abbreviate(request.returns, 400)
+        raise InvalidError(f"this question needs an answer that fits {schema}; give it with `--value`")
 
 
-def _arguments(request: Event, args: Json) -> Json:
+def _validate_value(request: ApprovalRequested, value: Json) -> Json:
+    schema = or_none(request.returns)
+    if isinstance(value, TypedText):
+        value = parse_as(value.text, schema)
+    return _validate(value, schema, "value")
+
+
+def _validate_args(request: ApprovalRequested, args: Json) -> Json:
     if not isinstance(args, dict):
-        raise InvalidError(f'the arguments have to be a JSON object, such as {{"amount": 20}}, not {abbreviate(args)}')
-    bound = {key: request["args"][key] for key in request["bound"] if key in request["args"]}
-    for key, fixed in bound.items():
-        if key in args and SECRETS.redact(args[key]) != SECRETS.redact(fixed):
+        raise InvalidError(f'the arguments must be a JSON object, such as {{"amount": 20}}, not {abbreviate(args)}')
+    bound = {key: request.args[key] for key in request.bound or () if key in request.args}
+    for key, bound_value in bound.items():
+        if key in args and SECRETS.redact(args[key]) != SECRETS.redact(bound_value):
             raise InvalidError(f"`{key}` is fixed by the tool's `bind`, and cannot be edited")
     free = {key: value for key, value in args.items() if key not in bound}
-    fitted = _fitted(free, request["params"], "arguments")
-    shown = {key: SECRETS.redact(value) for key, value in request["args"].items()}
-    # An argument that is given back as it was shown, with a secret masked, keeps its real value.
-    return {
-        key: request["args"][key] if key in shown and shown[key] == free[key] else fitted[key] for key in free
-    } | bound
+    validated = _validate(free, request.params, "arguments")
+    edited = {}
+    for key, value in free.items():
+        # An argument that comes back as it was shown, with a secret masked, keeps its real value.
+        is_unchanged = key in request.args and SECRETS.redact(request.args[key]) == value
+        edited[key] = request.args[key] if is_unchanged else validated[key]
+    return edited | bound
 
 
-def _fitted(value: Json, schema: Json, what: str) -> Json:
-    value, faults = Schema(schema or {}).conform(value)
-    if faults:
-        raise InvalidError(f"the {what} given cannot be used: {'; '.join(faults)}")
+def _validate(value: Json, schema: Json, what: str) -> Json:
+    value, errors = Schema(schema or {}).conform(value)
+    if errors:
+        raise InvalidError(f"the {what} given cannot be used: {'; '.join(errors)}")
     return value
 
 
-def _user() -> str:
+def _user_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):

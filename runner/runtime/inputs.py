@@ -1,4 +1,4 @@
-"""Inputs as people give them: typed as text, or saved in a file."""
+"""Read and validate a run's inputs: from `-i` options, from a file, or from Python."""
 
 import json
 import os
@@ -6,94 +6,132 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from runner.errors import InvalidError, suggest
-from runner.json_data import Json, from_json, replace_surrogates
-from runner.language.diagnostics import Diagnostic, FileError, Source
-from runner.language.inputs import is_file, with_paths_from
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from runner.errors import InvalidError, NodeError, suggest
+from runner.json_data import Json, from_json, replace_surrogates, to_json
+from runner.language.diagnostics import Source
+from runner.language.inputs import check_inputs, files_in, is_file, parse_inputs_yaml, read_attachment, with_paths_from
+from runner.language.loader import LoadedWorkflow
 from runner.language.template_output import MAX_RENDERED
-from runner.language.validation import FILE_FORMAT, as_written, map_values, non_null_schema, parse_as
+from runner.language.validation import FILE_FORMAT, map_values, non_null_schema, parse_as
 from runner.language.workflow import Workflow
-from runner.language.yaml_reader import decoded, read_text, read_yaml
+from runner.language.yaml_reader import decoded, read_text
+
+ReadStdin = Callable[[], bytes]
+
+_JSON_EXAMPLES = {"array": '["a", "b"]', "object": '{"key": "value"}'}
 
 
-def parse_input_options(
-    workflow: Workflow, typed: Sequence[tuple[str, str]], stdin: Callable[[], bytes]
-) -> dict[str, Json]:
-    fields, own = workflow.inputs.fields, dict[str, Json]()
-    spellings = {unicodedata.normalize("NFC", name): name for name in fields}
-    for written, text in typed:
-        _check_text("the name of an input", written)
-        name = spellings.get(unicodedata.normalize("NFC", written))
-        if name is None:
-            raise InvalidError(f"the workflow has no input `{written}`; {suggest(written, fields)}")
-        if name in own:
-            raise InvalidError(f'the input `{name}` is given twice; a list is written as JSON, such as ["a", "b"]')
-        own[name] = _typed(name, text, fields[name], stdin)
-    return own
+def validate_inputs(loaded: LoadedWorkflow, inputs: Mapping[str, object]) -> Json:
+    """Return inputs as JSON data with their defaults, or raise `InvalidError`."""
+    try:
+        checked = check_inputs(loaded.workflow, to_jsonable_python(dict(inputs)), Path.cwd())
+        for name, value in checked.items():
+            _check_finite(name, value)
+        for path in files_in(loaded.workflow, checked):
+            read_attachment(Path(path))
+    except (NodeError, PydanticSerializationError, UnicodeError) as error:
+        raise InvalidError(str(error)) from error
+    return checked
 
 
 def collect_inputs(
-    workflow: Workflow, typed: Sequence[tuple[str, str]], file: Path | None, stdin: Callable[[], bytes]
+    workflow: Workflow, options: Sequence[tuple[str, str]], file: Path | None, read_stdin: ReadStdin
 ) -> dict[str, Json]:
-    """What is typed wins over what the file says."""
+    """Combine an inputs file with `-i` options, which take precedence."""
     fields = workflow.inputs.fields
-    inputs = (_saved(workflow, file) if file else {}) | parse_input_options(workflow, typed, stdin)
-    if missing := [
-        name for name in workflow.inputs.json["required"] if name not in inputs and inputs.keys() <= fields.keys()
-    ]:
-        raise InvalidError("\n".join(_how_to_give(name, fields[name]) for name in missing))
+    overrides = parse_input_options(workflow, options, read_stdin)
+    inputs = _read_inputs_file(workflow, file, overrides) if file else {}
+    inputs.update(overrides)
+    missing = [name for name in workflow.inputs.json["required"] if name not in inputs]
+    has_unknown = any(name not in fields for name in inputs)
+    if missing and not has_unknown:  # Validation reports an unknown name better, since it may be a misspelling.
+        raise InvalidError("\n".join(_missing_input_message(name, fields[name]) for name in missing))
     return inputs
 
 
-def _how_to_give(name: str, field: Mapping[str, Json]) -> str:
-    about = f" ({field['description'].rstrip('.')})" if "description" in field else ""
-    return f"the input `{name}`{about} is missing; give it with `-i {name}=...`"
+def parse_input_options(
+    workflow: Workflow, options: Sequence[tuple[str, str]], read_stdin: ReadStdin
+) -> dict[str, Json]:
+    """Parse the name and text of each `-i` option as the type that its input declares."""
+    fields = workflow.inputs.fields
+    name_by_nfc = {unicodedata.normalize("NFC", name): name for name in fields}
+    inputs: dict[str, Json] = {}
+    for typed_name, text in options:
+        _check_utf8("the name of an input", typed_name)
+        name = name_by_nfc.get(unicodedata.normalize("NFC", typed_name))
+        if name is None:
+            raise InvalidError(f"the workflow has no input `{typed_name}`; {suggest(typed_name, fields)}")
+        if name in inputs:
+            raise InvalidError(f'the input `{name}` is given twice; a list is written as JSON, such as ["a", "b"]')
+        inputs[name] = _parse_option_value(name, text, fields[name], read_stdin)
+    return inputs
 
 
-def _typed(name: str, text: str, field: Json, stdin: Callable[[], bytes]) -> Json:
-    if non_null_schema(field).get("format") == FILE_FORMAT:
+def _parse_option_value(name: str, text: str, field: Json, read_stdin: ReadStdin) -> Json:
+    schema = non_null_schema(field)
+    if schema.get("format") == FILE_FORMAT:
         return text.removeprefix("@")
-    if text.startswith("@@"):
-        text = text[1:]
-    elif text == "@-":
-        text = decoded(stdin(), "standard input")
-    elif text.startswith("@"):
-        if not os.access(path := Path(os.path.expanduser(text[1:])), os.F_OK):
-            raise InvalidError(
-                f"the input `{name}`: there is no file `{text[1:]}`; a text that starts with @ is `@{text}`"
-            )
-        text = read_text(path, text[1:], MAX_RENDERED)
-    value = parse_as(text, field)
-    if isinstance(value, str) and (kind := non_null_schema(field).get("type")) in ("array", "object"):
-        example = '["a", "b"]' if kind == "array" else '{"key": "value"}'
+    value = parse_as(_expand_reference(name, text, read_stdin), field)
+    if isinstance(value, str) and schema.get("type") in ("array", "object"):
+        example = _JSON_EXAMPLES[schema["type"]]
         raise InvalidError(f"the input `{name}` is written as JSON, as in `-i '{name}={example}'`")
-    _check_text(
-        f"the input `{name}`", map_values(value, field, lambda part, kind: None if is_file(part, kind) else part)
-    )
+    # The name of a file may be in any encoding.
+    without_files = map_values(value, field, lambda part, part_schema: None if is_file(part, part_schema) else part)
+    _check_utf8(f"the input `{name}`", without_files)
     return value
 
 
-def _check_text(what: str, value: Json) -> None:
-    if replace_surrogates(text := json.dumps(value, ensure_ascii=False)) != text:
-        raise InvalidError(f"{what} is not UTF-8 text; set the terminal or the script to UTF-8")
+def _expand_reference(name: str, text: str, read_stdin: ReadStdin) -> str:
+    """Replace `@FILE` with that file's text and `@-` with standard input. `@@` is a literal `@`."""
+    if not text.startswith("@"):
+        return text
+    target = text.removeprefix("@")
+    if target.startswith("@"):
+        return target
+    if target == "-":
+        return decoded(read_stdin(), "standard input")
+    path = Path(os.path.expanduser(target))
+    if not os.access(path, os.F_OK):
+        raise InvalidError(f"the input `{name}`: there is no file `{target}`; a text that starts with @ is `@{text}`")
+    return read_text(path, target, MAX_RENDERED)
 
 
-def _saved(workflow: Workflow, file: Path) -> dict[str, Json]:
-    text, faults = read_text(file, str(file), MAX_RENDERED), list[Diagnostic]()
+def _read_inputs_file(workflow: Workflow, file: Path, overrides: Mapping[str, Json]) -> dict[str, Json]:
+    text = read_text(file, str(file), MAX_RENDERED)
     try:
         inputs = from_json(text)
-        json.loads(text, strict=False, object_pairs_hook=_no_duplicates)
+        json.loads(text, strict=False, object_pairs_hook=_reject_duplicate_keys)
     except ValueError as error:
         if isinstance(error, json.JSONDecodeError) and file.suffix.lower() == ".json":
-            raise InvalidError(f"{file}:{error.lineno}:{error.colno}: this is not valid JSON ({error.msg})") from None
-        inputs = as_written(read_yaml(Source(str(file), text), faults), workflow.inputs.json)
-    if faults:
-        raise FileError(faults)
+            raise InvalidError(f"{file}:{error.lineno}:{error.colno}: this is not valid JSON ({error.msg})") from error
+        inputs = parse_inputs_yaml(Source(str(file), text), workflow, overrides)
     if not isinstance(inputs, dict):
         raise InvalidError(f"{file}:1:1: an inputs file maps names to values, such as `topic: rain`")
     return dict(with_paths_from(file.parent.absolute(), inputs, workflow))
 
 
-def _no_duplicates(pairs: list[tuple[str, Json]]) -> None:
+def _reject_duplicate_keys(pairs: list[tuple[str, Json]]) -> None:
+    """Send a file with duplicate keys to the YAML reader, which reports their location."""
     if len(dict(pairs)) < len(pairs):
-        raise ValueError("the YAML reader will name the place")
+        raise ValueError("duplicate key")
+
+
+def _missing_input_message(name: str, field: Mapping[str, Json]) -> str:
+    description = f" ({field['description'].rstrip('.')})" if "description" in field else ""
+    return f"the input `{name}`{description} is missing; give it with `-i {name}=...`"
+
+
+def _check_utf8(what: str, value: Json) -> None:
+    text = json.dumps(value, ensure_ascii=False)
+    if replace_surrogates(text) != text:
+        raise InvalidError(f"{what} is not UTF-8 text; set the terminal or the script to UTF-8")
+
+
+def _check_finite(name: str, value: Json) -> None:
+    try:
+        to_json(value)
+    except ValueError as error:
+        message = f"the input `{name}` contains NaN or an infinity, which JSON does not have; use None"
+        raise InvalidError(message) from error

@@ -1,4 +1,4 @@
-"""What can be found wrong with a run before its first call, besides its files."""
+"""Checks before a run's first call, for problems that validating its files cannot find."""
 
 import os
 from collections.abc import Iterator
@@ -14,75 +14,93 @@ from runner.models.backends import Backends
 from runner.models.endpoints import Endpoint, Endpoints
 from runner.models.gateway import missing_price_message
 from runner.models.protocol import ModelError
-from runner.tools.toolbox import ToolLoader
+from runner.tools.loader import ToolLoader
 
 
 async def check_before_run(
-    endpoints: Endpoints, inputs: Json, limits: dict[str, float], opener: ToolLoader, backends: Backends | None
+    endpoints: Endpoints, inputs: Json, limits: dict[str, float], loader: ToolLoader, backends: Backends | None
 ) -> None:
-    """Raises `InvalidError`. With `backends`, the first model of each node has to be ready too."""
-    workflow, choice = endpoints.workflow, endpoints.choice
-    choice.check_against(workflow)
-    if not choice.mock and (unset := sorted(_variables(workflow) - os.environ.keys())):
-        raise InvalidError(
-            f"the workflow reads {format_names(unset)} from the environment; set {'them' if unset[1:] else 'it'}"
-        )
+    """Raise `InvalidError` if the run cannot work. With `backends`, each prompt must also have a usable model."""
+    workflow = endpoints.workflow
+    endpoints.choice.check_against(workflow)
+    if not endpoints.choice.mock:
+        _check_environment(workflow)
     try:
         for count in _counts(workflow):
             count.of(inputs)
-        chains = list(_chains(workflow, endpoints, "usd" in limits))
+        chains = list(_model_chains(workflow, endpoints, needs_price="usd" in limits))
     except NodeError as error:
-        raise InvalidError(str(error)) from None
+        raise InvalidError(str(error)) from error
+    await _load_local_tools(workflow, inputs, loader)
+    if backends:
+        for chain in chains:
+            await _check_any_ready(chain, backends)
+
+
+def _check_environment(workflow: Workflow) -> None:
+    variables = set()
+    for file in workflow.all_workflows():
+        for spec in _used_tools_and_models(file):
+            for template in spec.templates():
+                variables.update(variables_of(template))
+    unset = sorted(variables - os.environ.keys())
+    if unset:
+        pronoun = "it" if len(unset) == 1 else "them"
+        raise InvalidError(f"the workflow reads {format_names(unset)} from the environment; set {pronoun}")
+
+
+def _used_tools_and_models(workflow: Workflow) -> list[Spec]:
+    nodes = list(workflow.walk())
+    aliases = {alias for node in nodes if isinstance(node, PromptNode) for alias in workflow.model_chain(node.model)}
+    models = [model for alias, model in workflow.models.items() if alias in aliases]
+    return [*workflow.tools_of(nodes).values(), *models]
+
+
+def _counts(workflow: Workflow) -> Iterator[Count]:
+    """Yield the limits, such as `max`, that can depend on the inputs."""
+    for node in workflow.walk():
+        specs: list[Spec] = [node, *node.next]
+        if node.block:
+            specs.append(node.block)
+        for spec in specs:
+            yield from (value for value in vars(spec).values() if isinstance(value, Count))
+
+
+async def _load_local_tools(workflow: Workflow, inputs: Json, loader: ToolLoader) -> None:
+    """Load the Python tools and the built-ins. A called workflow's built-ins wait, because its inputs are not known."""
+    scope = {"inputs": inputs, "env": dict(os.environ)}
     for file in workflow.all_workflows():
         for name, spec in file.tools_of(file.walk()).items():
             if spec.kind == "python" or (spec.kind == "builtin" and file is workflow):
-                await opener.open(name, spec, file, {"inputs": inputs, "env": dict(os.environ)})
-    if backends:
-        for chain in chains:
-            await _check_ready(chain, backends)
+                await loader.load(name, spec, file, scope)
 
 
-async def _check_ready(chain: list[Endpoint], backends: Backends) -> None:
-    faults = []
+async def _check_any_ready(chain: list[Endpoint], backends: Backends) -> None:
+    errors = []
     for endpoint in chain:
         try:
             await backends.ready(endpoint)
             return
         except ModelError as error:
-            faults.append(str(error))
-    raise InvalidError(faults[0])
+            errors.append(error)
+    raise InvalidError(str(errors[0])) from errors[0]
 
 
-def _variables(workflow: Workflow) -> set[str]:
-    specs: list[Spec] = []
-    for file in workflow.all_workflows():
-        nodes = list(file.walk())
-        specs += file.tools_of(nodes).values()
-        used = {node.model for node in nodes if isinstance(node, PromptNode)}
-        aliases = {other for alias in used for other in file.model_chain(alias)}
-        specs += (model for alias, model in file.models.items() if alias in aliases)
-    return {name for spec in specs for template in spec.templates() for name in variables_of(template)}
-
-
-def _counts(workflow: Workflow) -> Iterator[Count]:
-    for node in workflow.walk():
-        for spec in (node, *node.next, *([node.block] if node.block else [])):
-            yield from (value for value in vars(spec).values() if isinstance(value, Count))
-
-
-def _chains(block: Block, endpoints: Endpoints, counts_usd: bool) -> Iterator[list[Endpoint]]:
-    """The models that each prompt can reach. Raises where one of them lacks a price that a budget needs."""
+def _model_chains(block: Block, endpoints: Endpoints, *, needs_price: bool) -> Iterator[list[Endpoint]]:
+    """Yield each prompt's model with its fallbacks. Raise `NodeError` if a `usd` budget needs an unknown price."""
     for node in block.order:
-        priced = counts_usd or _has_usd_budget(node)
+        node_needs_price = needs_price or _has_usd_budget(node)
         if isinstance(node, PromptNode) and not _depends_on_caller(endpoints, node.model):
-            yield (chain := endpoints.chain(node.model))
+            chain = endpoints.chain(node.model)
             for endpoint in chain:
-                if priced and endpoint.price is None:
+                if node_needs_price and endpoint.price is None:
                     raise NodeError(missing_price_message(endpoint))
+            yield chain
         if node.block:
-            yield from _chains(node.block, endpoints, priced)
-        for file in endpoints.workflow.files_of([node]):
-            yield from _chains(file, endpoints.inside(file, {}), priced or _has_usd_budget(file))
+            yield from _model_chains(node.block, endpoints, needs_price=node_needs_price)
+        for called in endpoints.workflow.files_of([node]):
+            called_needs_price = node_needs_price or _has_usd_budget(called)
+            yield from _model_chains(called, endpoints.inside(called, {}), needs_price=called_needs_price)
 
 
 def _has_usd_budget(owner: Node | Workflow) -> bool:
@@ -90,9 +108,10 @@ def _has_usd_budget(owner: Node | Workflow) -> bool:
 
 
 def _depends_on_caller(endpoints: Endpoints, alias: str) -> bool:
-    """The inputs of a called file are not known yet."""
+    """Return whether a model's settings read the inputs of a called workflow, which are not known yet."""
     if endpoints.caller is None:
         return False
-    specs = (endpoints.workflow.models.get(other) for other in endpoints.workflow.model_chain(alias))
-    reads_inputs = any("inputs" in template.names for spec in specs if spec for template in spec.templates())
+    workflow = endpoints.workflow
+    specs = [workflow.models[name] for name in workflow.model_chain(alias) if name in workflow.models]
+    reads_inputs = any("inputs" in template.names for spec in specs for template in spec.templates())
     return reads_inputs or _depends_on_caller(endpoints.caller, "default")

@@ -1,23 +1,36 @@
-"""Past runs and threads, as the journal holds them: with secrets masked."""
+"""Read past runs and threads from the journal, with secrets masked."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
-from runner.control.approvals import denial
+from runner.control.approvals import denial_message
 from runner.errors import InvalidError, suggest
-from runner.journal.events import Event, now, seconds_between
-from runner.journal.histories import stored_turns, thread_runs
+from runner.journal.events import (
+    ApprovalDecided,
+    ApprovalRequested,
+    Event,
+    EventJson,
+    ModelCalled,
+    RunFinished,
+    RunResumed,
+    RunStarted,
+    ToolCalled,
+    ToolEvent,
+    ToolFailed,
+    ToolReturned,
+)
+from runner.journal.histories import inherited_messages, stored_turns
+from runner.journal.reader import find_events, read_events, read_start
 from runner.journal.run_state import RunState
 from runner.journal.store import RunRow, Store
 from runner.journal.store_factory import open_store
+from runner.journal.stored_messages import expand_messages, messages_stored_by
 from runner.json_data import Json, replace_surrogates
 from runner.language.loader import load
 from runner.language.workflow import Workflow
-from runner.runtime.results import Result, Usage, result_of
-
-_UNFINISHED = ("queued", "running", "paused", "limit", "interrupted")
+from runner.runtime.results import Result, Usage, build_result
 
 
 @dataclass(frozen=True)
@@ -31,31 +44,30 @@ class RunSummary:
         return self.result.to_dict() | {"workflow": self.workflow, "thread": self.thread, "started": self.started}
 
 
-def _opened() -> closing[Store]:
-    return open_store(create=False)
-
-
 def summarize_run(store: Store, row: RunRow) -> RunSummary:
-    if row.status in ("done", "failed", "limit"):
-        end = row.last
-        result = Result(row.id, row.status, end["output"], end["error"], [], Usage(**end["usage"]), end["mock"])
+    last = row.last_event
+    if isinstance(last, RunFinished) and last.status in ("done", "failed", "limit"):
+        # Nothing is pending, so the last event has the whole result.
+        result = Result(row.id, last.status, last.output, last.error, usage=Usage(**last.usage), mock=last.mock)
     else:
-        died = row.status == "running" and not store.has_owner(row.id)
-        record = RunState(store.events(row.id))
-        result = result_of(record, None if record.end else "interrupted" if died else row.status)
+        has_died = row.status == "running" and not store.is_locked(row.id)
+        state = RunState(read_events(store, row.id))
+        result = build_result(state, status_if_unfinished="interrupted" if has_died else row.status)
     return RunSummary(result, row.workflow, row.thread, row.started)
 
 
 def list_runs(
     limit: int = -1, *, status: str | None = None, workflow: str | None = None, before: str | None = None
 ) -> list[RunSummary]:
-    """Newest first. `before` is the id of the last run of the page before."""
-    stored = {None: (), "interrupted": ("interrupted", "running")}.get(status, (str(status),))
+    """List runs, newest first. For the next page, `before` is the id of this page's last run."""
+    stored_statuses = [] if status is None else [status]
+    if status == "interrupted":
+        stored_statuses.append("running")  # Its process may have died.
     found: list[RunSummary] = []
-    with _opened() as store:
-        while rows := store.newest(limit, stored, workflow=workflow, before=before):
-            # A run that is stored as running may have lost its process.
-            found += (run for run in (summarize_run(store, row) for row in rows) if status in (None, run.result.status))
+    with open_store(create=False) as store:
+        while rows := store.newest(limit, stored_statuses, workflow=workflow, before=before):
+            summaries = [summarize_run(store, row) for row in rows]
+            found += [summary for summary in summaries if status in (None, summary.result.status)]
             if limit < 0 or len(found) >= limit:
                 break
             before = rows[-1].id
@@ -63,112 +75,97 @@ def list_runs(
 
 
 def list_workflows() -> list[str]:
-    with _opened() as store:
+    with open_store(create=False) as store:
         return store.workflows()
 
 
 def get_run(run: str) -> RunSummary:
-    with _opened() as store:
+    with open_store(create=False) as store:
         return summarize_run(store, store.find(run))
 
 
-def events(run: str, skip: int = 0) -> Iterator[Event]:
-    with _opened() as store:
+def run_events(run: str, skip: int = 0) -> Iterator[Event]:
+    with open_store(create=False) as store:
+        yield from read_events(store, store.find(run).id, skip=skip)
+
+
+def events(run: str, skip: int = 0) -> Iterator[EventJson]:
+    """Yield a run's events exactly as they are stored, for JSON output."""
+    with open_store(create=False) as store:
         yield from store.events(store.find(run).id, skip=skip)
 
 
+def prompt_at(run: str, position: int) -> list[Json]:
+    """Return all messages of the `model.called` at this position among the run's events, counted from 0."""
+    with open_store(create=False) as store:
+        run_id = store.find(run).id
+        events_so_far = list(islice(read_events(store, run_id), position + 1))
+        request = events_so_far[position] if position < len(events_so_far) else None
+        if not isinstance(request, ModelCalled):
+            raise InvalidError(f"event {position} of run {run} is not a `model.called`; events count from 0")
+        messages = inherited_messages(store, read_start(store, run_id).continues)
+    for event in events_so_far:
+        messages += messages_stored_by(event)
+    return expand_messages(request, messages)
+
+
 def workflow_path(run: str) -> Path:
-    """The file that a resume of the run reads."""
-    with _opened() as store:
-        return store.home.parent / str(next(store.events(store.find(run).id, ["run.started"]))["file"])
+    """Return the file that a resume of the run reads."""
+    with open_store(create=False) as store:
+        return store.home.parent / read_start(store, store.find(run).id).file
 
 
 def recorded_texts(run: str) -> dict[str, str]:
-    with _opened() as store:
-        return RunState(store.events(store.find(run).id, ["run.started", "run.resumed"])).texts
+    with open_store(create=False) as store:
+        return RunState(read_events(store, store.find(run).id, [RunStarted, RunResumed])).texts
 
 
 def recorded_workflow(run: str) -> Workflow:
-    """As it was when the run last started, whatever has become of its files."""
+    """Load a run's workflow as it was at the last start or resume, even if its files have changed since."""
     return load(workflow_path(run), recorded_texts(run), as_recorded=True).workflow
 
 
 def interrupted_runs() -> list[str]:
-    with _opened() as store:
-        return [row.id for row in store.newest(statuses=("running", "interrupted")) if not store.has_owner(row.id)]
+    with open_store(create=False) as store:
+        rows = store.newest(statuses=("running", "interrupted"))
+        return [row.id for row in rows if not store.is_locked(row.id)]
 
 
-def unresolved_writes(run: str) -> list[Event]:
-    """The intents of writes that may have happened, and that the run is not asking anybody about."""
-    kinds = ("run.finished", "tool.called", "tool.returned", "tool.failed", "approval.requested")
-    with _opened() as store:
-        record = RunState(() if store.has_owner(run) else store.events(run, kinds))
-    asked = {(request["path"], request.get("call")) for request in record.pending()}
-    return [site.fired[-1] for key, site in record.sites.items() if site.in_doubt and key not in asked]
+def unresolved_writes(run: str) -> list[ToolEvent]:
+    """Return the writes in doubt that no pending request asks about."""
+    with open_store(create=False) as store:
+        if store.is_locked(run):  # Its writes may simply be in flight.
+            return []
+        state = RunState(
+            read_events(store, run, [RunFinished, ToolCalled, ToolReturned, ToolFailed, ApprovalRequested])
+        )
+    asked_about = {(request.path, request.call) for request in state.pending()}
+    return [call.writes[-1] for key, call in state.tool_calls.items() if call.in_doubt and key not in asked_about]
 
 
 def failed_by_denial(run: str, error: str) -> bool:
-    """Whether `error` is a person's no that a resume would meet again. After a write in doubt, it asks anew."""
-    with _opened() as store:
-        return any(
-            f"node `{event['path']}`: " in error and denial(event) in error
-            for event in store.events(run, ["approval.decided"])
-            if event["decision"] == "denied" and event["kind"] != "in_doubt"
-        )
+    """Return whether `error` is a denial that a resume would replay. A denied write in doubt is asked about again."""
+    with open_store(create=False) as store:
+        decisions = find_events(store, run, ApprovalDecided)
+    denials = [decision for decision in decisions if decision.decision == "denied" and decision.kind != "in_doubt"]
+    return any(f"node `{denial.path}`: " in error and denial_message(denial) in error for denial in denials)
 
 
-def threads(thread: str | None = None) -> list[dict[str, Json]]:
-    """One entry for each thread and workflow. For a given thread, with its histories."""
-    with _opened() as store:
-        heads = store.thread_heads(thread and replace_surrogates(thread))
-        if thread is not None and not heads:
-            known = {str(head.thread) for head in store.thread_heads()}
-            raise InvalidError(f"no run has finished in a thread `{thread}`; {suggest(thread, sorted(known))}")
-        found = []
-        for head in heads:
-            entry = {"thread": head.thread, "workflow": head.workflow, "run": head.id, "updated": head.last["time"]}
-            if thread is not None:
-                turns = stored_turns(store, head.id).items()
-                entry["histories"] = {name: [message for turn in own for message in turn] for name, own in turns}
-            found.append(entry)
-        return found
+def list_threads(thread: str | None = None) -> list[dict[str, Json]]:
+    """Return one entry for each thread and workflow. The entries of a given thread also have their histories."""
+    with open_store(create=False) as store:
+        if thread is None:
+            return [_describe_thread(head) for head in store.thread_heads()]
+        heads = store.thread_heads(replace_surrogates(thread))
+        if not heads:
+            known = sorted({str(head.thread) for head in store.thread_heads()})
+            raise InvalidError(f"no run has finished in a thread `{thread}`; {suggest(thread, known)}")
+        return [_describe_thread(head) | {"histories": _history_messages(store, head.id)} for head in heads]
 
 
-def prune(older_than: float, *, unfinished: bool = False, dry_run: bool = False) -> list[str]:
-    """Deletes runs whose last activity is that many seconds ago, but none that a kept run's thread builds on."""
-    from runner.tools.builtin.lessons import forget_own_lessons
-
-    with _opened() as store:
-        rows, today = store.newest(), now()
-        old = {row.id for row in rows if seconds_between(row.last["time"], today) >= older_than}
-        for row in rows:
-            if row.id in old and row.status in _UNFINISHED and (not unfinished or _is_live(store, row)):
-                old.remove(row.id)
-        for row in rows:
-            if row.id not in old and (row.thread or row.status != "done"):
-                start = next(store.events(row.id, ["run.started"]))
-                for earlier, _ in thread_runs(store, start["continues"]):
-                    if earlier not in old:
-                        break
-                    old.remove(earlier)
-        doomed = [row.id for row in rows if row.id in old]
-        if doomed and not dry_run:
-            pools = _pools(store, doomed)
-            store.delete(doomed)
-            forget_own_lessons(store.home, doomed)
-            for pool in pools and pools - _pools(store, [row.id for row in rows if row.id not in old]):
-                store.delete_budget(pool)
-            for run in doomed:
-                store.retire(run)
-        return doomed
+def _describe_thread(head: RunRow) -> dict[str, Json]:
+    return {"thread": head.thread, "workflow": head.workflow, "run": head.id, "updated": head.last_event.time}
 
 
-def _is_live(store: Store, row: RunRow) -> bool:
-    return row.status == "queued" or store.has_owner(row.id)
-
-
-def _pools(store: Store, runs: list[str]) -> set[str]:
-    """The budgets of the batches that they belong to."""
-    return {
-        pool for run in runs for start in store.events(run, ["run.started"]) if (pool := start["options"].get("pool"))
-    }
+def _history_messages(store: Store, run: str) -> dict[str, list[Json]]:
+    return {name: [message for turn in turns for message in turn] for name, turns in stored_turns(store, run).items()}

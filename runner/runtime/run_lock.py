@@ -1,24 +1,28 @@
-"""A run has one owner at a time."""
+"""Only one process at a time may execute a run."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 from runner.errors import InvalidError, JournalError
 from runner.journal.store import Store
 
 
-@contextmanager
-def lock_run(store: Store, run: str) -> Iterator[None]:
-    with store.owning(run) as is_ours:
-        if not is_ours:
-            raise RunLockedError(f"run {run} is still going on in another process; wait for it, or stop that one")
+class RunLockedError(InvalidError):
+    """Another live process has the run's lock."""
+
+
+@asynccontextmanager
+async def lock_run(store: Store, run: str) -> AsyncIterator[None]:
+    async with store.alock(run) as acquired:
+        if not acquired:
+            raise RunLockedError(f"run {run} is still running in another process; wait for it, or stop that process")
         try:
             yield
         finally:
-            with suppress(JournalError):
-                if store.status_of(run) in (None, "done"):
-                    store.retire(run)
+            await store.call(_remove_lock_if_done, store, run)
 
 
-class RunLockedError(InvalidError):
-    """The run has a live owner."""
+def _remove_lock_if_done(store: Store, run: str) -> None:
+    with suppress(JournalError):
+        if store.status_of(run) in (None, "done"):
+            store.remove_lock(run)

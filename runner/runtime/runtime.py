@@ -1,113 +1,105 @@
-"""What runs in one process share: the journal, connections to models, open tools, and perhaps a budget."""
+"""The resources that the runs of one command share: the journal, model connections, tools, and a batch's budget."""
 
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
-from runner.cluster import check_cluster
 from runner.control.budget import BudgetTracker
 from runner.control.interrupts import CancelFlag
+from runner.journal.events import EventJson
 from runner.journal.histories import stored_turns
 from runner.journal.store import Store
 from runner.journal.writer import Listener
-from runner.language.builtins import Lessons
-from runner.language.tools import Tool
-from runner.language.workflow import Workflow
 from runner.models.backends import Backends
 from runner.models.gateway import OnToken
 from runner.models.protocol import Backend
 from runner.report.traces import tracing
 from runner.runtime.results import Pending
-from runner.tools.protocol import Scope, ToolContext, ToolError, ToolStub
-from runner.tools.toolbox import LoadedTool, ToolLoader
-
-if TYPE_CHECKING:
-    from runner.runtime.cluster_client import ClusterClient
+from runner.tools.loader import ToolLoader
+from runner.tools.protocol import ToolContext, ToolStub
 
 DETACHING = threading.Event()
-"""Set where this process is ending, and nobody has asked for its runs to stop: those on a cluster then go on."""
+"""Set when this process is exiting although nobody asked to stop its runs. Runs on a cluster then continue."""
 
 
 @dataclass(frozen=True)
 class Callbacks:
-    on_event: Sequence[Listener] = ()
+    on_event: Sequence[Callable[[EventJson], None]] = ()
     on_token: OnToken | None = None
     on_notice: Callable[[str], None] | None = None
     on_pause: Callable[[list[Pending]], Awaitable[None]] | None = None
-    """May have a person decide. The run goes on, with its tools still open, where anything was decided."""
+    """May ask a person to decide. If anything is decided, the run continues with its tools still loaded."""
+    listeners: Sequence[Listener] = ()
 
 
 class TestDouble(Backend, ToolStub, Protocol):
-    """Plays every model, and some tools."""
+    """Replaces every model, and some tools, in an offline test."""
 
 
 @dataclass(frozen=True)
 class WorkerResources:
-    """What a worker lends to each of its runs."""
+    """What a worker provides to each of its runs."""
 
-    worker: str
+    name: str
     backends: Backends
-    halt: CancelFlag
-    place_of: Callable[[Path], str]
-    """Where an unpacked file lay in the submitter's project."""
-
-
-class OwnLessonsOpener(ToolLoader):
-    """Opens `recall` and `remember` for one run alone. Its other tools are those that all runs share."""
-
-    def __init__(self, shared: ToolLoader, run: str) -> None:
-        super().__init__(replace(shared.host, lessons_of=run), shared.stand_in, mock=shared.mock)
-        self.shared, self.place_of = shared, shared.place_of
-
-    async def open(self, name: str, spec: Tool, workflow: Workflow, scope: Scope) -> list[LoadedTool] | ToolError:
-        opening = super().open if isinstance(spec, Lessons) else self.shared.open
-        return await opening(name, spec, workflow, scope)
+    cancel_flag: CancelFlag
+    project_path: Callable[[Path], str]
+    """Returns the path that an unpacked file has in the submitter's project."""
 
 
 class Runtime(AsyncExitStack):
-    """Leaving it closes the connections and ends the child processes."""
+    """An async context manager. Its exit closes the connections and ends the child processes."""
 
     def __init__(
         self,
         store: Store,
-        observers: Callbacks,
+        callbacks: Callbacks,
         *,
         mock: bool,
-        script: TestDouble | None = None,
-        lent: WorkerResources | None = None,
+        test_double: TestDouble | None = None,
+        worker: WorkerResources | None = None,
     ) -> None:
         super().__init__()
-        self.store, self.observers, self.has_real_models = store, observers, not (mock or script)
-        self.watchers = observers.on_event
-        """Those who asked for events, without the tracing."""
-        self.worker = lent.worker if lent else None
-        self.halt = lent.halt if lent else CancelFlag()
-        self.backends = lent.backends if lent else Backends(self.notify, script)
-        self.opener = ToolLoader(ToolContext(Path(), store.home, self, self.notify), script, mock=mock)
-        self.budget: BudgetTracker | None = None
-        """Covers all its runs together. It knows only of this process, and wakes its calls without polling."""
-        self._told: set[str] = set()
-        if script is None and (traces := tracing(store.events, partial(stored_turns, store), self.notify)):
-            self.observers = replace(observers, on_event=[traces.on_event, *observers.on_event])
-            self.push_async_callback(traces.close)
-        if lent:
-            self.opener.place_of = lent.place_of
+        self.store = store
+        self.callbacks = callbacks
+        self.has_real_models = not mock and test_double is None
+        self.batch_budget: BudgetTracker | None = None
+        """Covers all runs together. It knows only this process, and wakes waiting calls without polling."""
+        self._notices: set[str] = set()
+
+        self.watchers = [*callbacks.listeners, *map(_legacy, callbacks.on_event)]
+        self.listeners = list(self.watchers)
+        """For the runs that execute in this process: the caller's listeners, and tracing."""
+        if test_double is None:
+            self._start_tracing()
+
+        self.worker_name = worker.name if worker else None
+        self.cancel_flag = worker.cancel_flag if worker else CancelFlag()
+        if worker:
+            self.backends = worker.backends
         else:
+            self.backends = Backends(self.notify, test_double)
             self.push_async_callback(self.backends.close)
 
-    @cached_property
-    def cluster(self) -> "ClusterClient":
-        """Raises `InvalidError` where there can be none."""
-        check_cluster()
-        from runner.runtime.cluster_client import ClusterClient
-
-        return ClusterClient(self)
+        tool_context = ToolContext(folder=Path(), home=store.home, exits=self, notify=self.notify)
+        project_path = worker.project_path if worker else None
+        self.tool_loader = ToolLoader(tool_context, test_double, mock=mock, project_path=project_path)
 
     def notify(self, notice: str) -> None:
-        if self.observers.on_notice and notice not in self._told:
-            self._told.add(notice)
-            self.observers.on_notice(notice)
+        """Show a notice, unless it was shown before."""
+        if self.callbacks.on_notice and notice not in self._notices:
+            self._notices.add(notice)
+            self.callbacks.on_notice(notice)
+
+    def _start_tracing(self) -> None:
+        if traces := tracing(self.store.events, partial(stored_turns, self.store), self.notify):
+            self.listeners.insert(0, _legacy(traces.on_event))
+            self.push_async_callback(traces.close)
+
+
+def _legacy(listener: Callable[[EventJson], None]) -> Listener:
+    return lambda event: listener(event.to_json())

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from runner.errors import InvalidError
-from runner.journal.events import Event
+from runner.journal.events import EventJson as Event
 from runner.language.inputs import with_paths_from
 from runner.language.loader import LoadedWorkflow, load
 from runner.language.validation import as_written
@@ -49,7 +49,7 @@ async def _problems(loaded: LoadedWorkflow, case: Case, folder: Path) -> list[st
     budget = case.budget.limits if case.budget else None
     try:
         result = await start_run(
-            loaded, inputs, observers, budget=budget, approve=case.approve, thread="test", script=script
+            loaded, inputs, observers, budget=budget, approve=case.approve, thread="test", test_double=script
         )
     except InvalidError as error:
         result = Result(None, "invalid", error=str(error))

@@ -12,7 +12,8 @@ from pathlib import Path
 import yaml
 
 from runner.errors import InvalidError
-from runner.journal.events import Event, enclosing_paths
+from runner.journal.events import EventJson as Event
+from runner.journal.paths import enclosing_paths
 from runner.journal.store import default_home
 from runner.json_data import Json, from_json
 from runner.language.loader import load

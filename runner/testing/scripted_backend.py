@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from runner.errors import InvalidError
+from runner.journal.events import ABSENT
 from runner.json_data import Json, abbreviate, to_json, to_text
 from runner.language.builtins import FetchUrl, WebSearch
 from runner.language.risk import has_side_effects
 from runner.language.tools import HttpTool, McpTool, Tool
 from runner.messages import Message, ToolCall
 from runner.models.protocol import Model, ModelError, OnText, Reply, Request, Tokens
-from runner.runtime.decisions import NOTHING, record_decision
+from runner.runtime.decisions import record_decision
 from runner.runtime.results import Pending
 from runner.testing.cases import Case
 from runner.tools.protocol import Scope, ToolError
@@ -88,7 +89,7 @@ class Script:
                 answer = left.pop(0)
                 decision, value = "denied" if answer.decision == "deny" else "approved", answer.value
                 try:
-                    given = value if answer.has("value") else NOTHING
+                    given = value if answer.has("value") else ABSENT
                     record_decision(item.id, decision, args=answer.args, value=given, note=answer.note, by="the test")
                 except InvalidError as error:
                     self.problems.append(f"the decision on `{item.tool or item.node}`: {error}")

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from runner.engine.context import new_meta
 from runner.errors import NodeError, suggest
-from runner.journal.events import Event
+from runner.journal.events import EventJson as Event
 from runner.json_data import Json, abbreviate
 from runner.runtime.results import Result
 from runner.testing.cases import Expectation

@@ -1,1 +1,1 @@
-"""The tool gateway and the kinds of tool behind it."""
+"""The tool gateway, and the kinds of tool behind it."""

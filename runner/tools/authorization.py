@@ -1,134 +1,205 @@
-"""What stands between a valid call and its tool: scope, policy, people, and the writes already made."""
+"""Decide whether a valid call may run: by its conditions, the policy, people, and the writes already made."""
 
 from dataclasses import dataclass
 
-from runner.control.approvals import decision_on, denial, request_on
+from runner.control.approvals import denial_message, find_request, request_fields, require_decision
 from runner.control.policy import covered_by_flag
 from runner.errors import NodeError, format_names
-from runner.journal.events import Event
+from runner.journal.events import ABSENT, ApprovalDecided, ApprovalRequested, ToolEvent, ToolFailed, ToolReturned
 from runner.journal.writer import Journal
 from runner.json_data import Json
-from runner.language.risk import Risk, has_side_effects
+from runner.language.risk import Risk
 from runner.language.templates import Template
-from runner.tools.calls import PreparedCall, RejectedError
+from runner.tools.calls import PreparedCall, RejectedError, ToolFields
 from runner.tools.write_tracker import WriteTracker
-
-_SHOWN = ("call", "tool", "args", "risk", "reason")
-_SAME_CALL = ("node", "path", *_SHOWN, "fingerprint", "definition", "attempt", "edited")
 
 
 @dataclass(frozen=True)
 class Authorization:
     args: Json
-    by: str
+    allowed_by: str | None
     edited: bool = False
-    stated: Event | None = None
-    """The decision, where it gives a result in place of the call."""
+    stated_result: Json = ABSENT
+    """The result that a person gave in place of the call."""
 
 
 class ToolAuthorizer:
     def __init__(self, journal: Journal, writes: WriteTracker, approve: Risk | None) -> None:
-        self.journal, self.writes, self.approve = journal, writes, approve
+        """`approve` is the level of `--approve`."""
+        self._journal = journal
+        self._writes = writes
+        self._approve = approve
 
-    def settle_doubt(self, call: PreparedCall) -> Authorization | None:
-        """Has a person decide on a write here that may have happened. A permit says that it is to be repeated."""
-        if not call.site.fired:
-            return None
-        last = call.site.fired[-1]
-        same = (last["fingerprint"], last["definition"]) == (call.fingerprint, call.spec.definition)
-        moved = call.changed_since(last)
-        if same and not moved and call.spec.idempotent:
-            return Authorization(last["args"], last["allowed_by"], last.get("edited", False))
-        if not call.site.in_doubt or call.mock:
-            return None
-        item = {"kind": "in_doubt", **{key: last[key] for key in _SHOWN}}
-        about = [call.order.call, len(call.site.fired), call.spec.definition]
-        decision = decision_on(self.journal, call.order.spot, about, item | self._form(call))
-        subject = {key: last[key] for key in _SAME_CALL if key in last} | {"seconds": 0, "settled_by": decision["by"]}
-        if decision["decision"] == "denied":
-            failure = {"error": f"in doubt, and {denial(decision)}", "how": "error", "final": True}
-            self.journal.write("tool.failed", subject | failure)
-        elif "value" in decision:
-            self.journal.write("tool.returned", subject | {"result": decision["value"]})
-        elif last["fingerprint"] == call.fingerprint and not moved:
-            return self._permit(call, decision, last["args"])
-        return None
+    async def resolve_earlier_write(self, call: PreparedCall) -> Authorization | None:
+        """Return an authorization to repeat the last write at this position, if it may be repeated.
 
-    def admit(self, call: PreparedCall, earlier: Authorization | None) -> Authorization:
-        """Raises `RefusedError`, or `Paused` where a person has to decide."""
-        if call.refusal:
-            raise call.refusal
-        risk = call.tool.risk
-        answer = call.toolbox.policy.answer(call.spec, risk)
-        if answer == "deny":
-            raise RejectedError(
-                f"denied by the workflow's approvals, which allow no call of `{call.order.name}`", call.args
-            )
+        For a write in doubt, raise `Paused` until a person decides. If they state its outcome, record that.
+        """
+        if not call.state.writes:
+            return None
+        write = call.state.writes[-1]
+        is_same_request = write.fingerprint == call.fingerprint and not call.changed_since(write)
+        if is_same_request and write.definition == call.spec.definition and call.spec.idempotent:
+            return Authorization(write.args, write.allowed_by, write.edited)
+        if not call.state.in_doubt or call.mock:
+            return None
+
+        decision = await require_decision(self._journal, call.context, self._in_doubt_request(call, write))
+        if decision.decision == "denied" or decision.value is not ABSENT:
+            await self._journal.write(_stated_outcome(write, decision))
+            return None
+        return _authorization_from(decision, call, write.args) if is_same_request else None
+
+    async def authorize(self, call: PreparedCall, earlier: Authorization | None = None) -> Authorization:
+        """Raise `RejectedError` if the call may not run, or `Paused` if a person must decide."""
+        if call.validation_error:
+            raise call.validation_error
+        approval = call.toolbox.policy.answer(call.spec, call.tool.risk)
+        if approval == "deny":
+            message = f"denied by the workflow's approvals, which allow no call of `{call.request.name}`"
+            raise RejectedError(message, call.args)
         if call.mock:
             return Authorization(call.args, "mock")
-        if earlier is None:
-            self._check_scope(call, call.args)
-        permit = earlier or self._allowed(call, must_ask=answer == "ask")
-        if earlier or permit.edited:
-            self._check_scope(call, permit.args)
-        if has_side_effects(risk):
-            self.writes.passed(call.order.spot.path, call.order.call)
-        return permit
 
-    def _allowed(self, call: PreparedCall, *, must_ask: bool) -> Authorization:
-        spot, risk = call.order.spot, call.tool.risk
-        about = [call.order.call, call.fingerprint, call.spec.definition, risk, len(call.site.fired)]
-        warned = request_on(self.journal, spot, "tool", [*about, "warned"])  # a later walk may see no cause any more
-        warning = warned["warning"] if warned else self.writes.repeated_by(call)
-        about += ["warned"] if warning else []
-        needs_person = bool(warning) or bool(call.spec.ask_if and _holds(call.spec.ask_if, call, call.args))
-        asked = request_on(self.journal, spot, "tool", about)
-        if not (must_ask or needs_person or (asked and asked["id"] in self.journal.record.decisions)):
+        if earlier:
+            authorization = earlier
+        else:
+            _check_only_if(call, call.args)
+            authorization = await self._pass_gate(call, policy_asks=approval == "ask")
+        if earlier or authorization.edited:
+            _check_only_if(call, authorization.args)
+        if call.is_write:
+            self._writes.mark_reached(call.request)
+        return authorization
+
+    async def _pass_gate(self, call: PreparedCall, *, policy_asks: bool) -> Authorization:
+        state = self._journal.state
+        risk = call.tool.risk
+        subject = [call.request.position, call.fingerprint, call.spec.definition, risk, len(call.state.writes)]
+
+        # A recorded warning stays, because a later execution may no longer see its cause.
+        warned_request = find_request(state, call.context, "tool", [*subject, "warned"])
+        warning = warned_request.warning if warned_request else self._writes.repeat_warning(call)
+        if warning:
+            subject.append("warned")
+
+        needs_person = bool(warning) or _meets_ask_if(call)
+        recorded = find_request(state, call.context, "tool", subject)
+        is_decided = recorded is not None and recorded.id in state.decisions
+        if not (policy_asks or needs_person or is_decided):
             return Authorization(call.args, "policy")
-        flag = f"--approve {self.approve}" if not needs_person and covered_by_flag(risk, self.approve) else None
-        permit = self._asked(call, about, call.args, warning, flag)
-        if asked and not permit.stated and (changed := call.changed_since(asked)):
+
+        approved_by = None
+        if not needs_person and covered_by_flag(risk, self._approve):
+            approved_by = f"--approve {self._approve}"
+        authorization = await self._ask(call, subject, call.args, warning, approved_by)
+
+        changed = call.changed_since(recorded) if recorded else []
+        if changed and authorization.stated_result is ABSENT:
             warning = (
-                f"{format_names(changed)} has changed since this call was put to a person, so it may act differently"
+                f"{format_names(changed)} has changed since approval was requested, so the call may act differently"
             )
-            return self._asked(call, [*about, changed], permit.args, warning)
-        return permit
+            return await self._ask(call, [*subject, changed], authorization.args, warning)
+        return authorization
 
-    def _asked(
-        self, call: PreparedCall, about: Json, args: Json, warning: str | None, flag: str | None = None
+    async def _ask(
+        self, call: PreparedCall, subject: Json, args: Json, warning: str | None, approved_by: str | None = None
     ) -> Authorization:
-        item = {"kind": "tool", "call": call.order.call, "tool": call.order.name, "args": args, "risk": call.tool.risk}
-        item |= {"reason": call.order.reason, **({"warning": warning} if warning else {}), **self._form(call)}
-        item |= {"surroundings": call.surroundings} if call.surroundings else {}
-        decision = decision_on(self.journal, call.order.spot, about, item, approved_by=flag)
-        if decision["decision"] == "denied":
-            raise RejectedError(denial(decision), args)
-        if "value" in decision:
-            return Authorization(call.args, decision["by"], stated=decision)
-        return self._permit(call, decision, args)
+        request = ApprovalRequested(
+            **request_fields(self._journal.state, call.context, "tool", subject),
+            call=call.request.position,
+            tool=call.request.name,
+            args=args,
+            risk=call.tool.risk,
+            reason=call.request.reason,
+            warning=warning,
+            params=call.free_params.json,
+            bound=list(call.bound),
+            returns=call.tool.action.returns,
+            surroundings=call.environment_digests or None,
+        )
+        decision = await require_decision(self._journal, call.context, request, approved_by=approved_by)
+        if decision.decision == "denied":
+            raise RejectedError(denial_message(decision), args)
+        if decision.value is not ABSENT:
+            return Authorization(call.args, decision.by, stated_result=decision.value)
+        return _authorization_from(decision, call, args)
 
-    @staticmethod
-    def _form(call: PreparedCall) -> Event:
-        """What another process needs to check a person's edit or answer."""
-        return {"params": call.free_params.json, "bound": list(call.bound), "returns": call.tool.action.returns}
-
-    @staticmethod
-    def _permit(call: PreparedCall, decision: Event, asked: Json) -> Authorization:
-        """What the person left alone keeps its value, which may be a secret that they saw only masked."""
-        args, before = asked, decision["args_before"]
-        if decision["args"] != before:
-            kept = {key for key, value in decision["args"].items() if key in before and before[key] == value}
-            args = call.completed(call.free(decision["args"] | {key: asked[key] for key in kept & asked.keys()}))
-        return Authorization(args, decision["by"], edited=args != call.args)
-
-    @staticmethod
-    def _check_scope(call: PreparedCall, args: Json) -> None:
-        if call.spec.only_if and not _holds(call.spec.only_if, call, args):
-            raise RejectedError(f"denied, since this tool may be called only if {call.spec.only_if.text}", args)
+    def _in_doubt_request(self, call: PreparedCall, write: ToolEvent) -> ApprovalRequested:
+        subject = [call.request.position, len(call.state.writes), call.spec.definition]
+        return ApprovalRequested(
+            **request_fields(self._journal.state, call.context, "in_doubt", subject),
+            call=write.call,
+            tool=write.tool,
+            args=write.args,
+            risk=write.risk,
+            reason=write.reason,
+            params=call.free_params.json,
+            bound=list(call.bound),
+            returns=call.tool.action.returns,
+        )
 
 
-def _holds(condition: Template, call: PreparedCall, args: Json) -> bool:
+def _stated_outcome(write: ToolEvent, decision: ApprovalDecided) -> ToolReturned | ToolFailed:
+    """Build the outcome of a write in doubt from a person's decision."""
+    fields = ToolFields(
+        run=write.run,
+        node=write.node,
+        path=write.path,
+        call=write.call,
+        tool=write.tool,
+        args=write.args,
+        reason=write.reason,
+        fingerprint=write.fingerprint,
+        risk=write.risk,
+        definition=write.definition,
+        surroundings=None,
+    )
+    if decision.decision == "approved":
+        return ToolReturned(
+            **fields,
+            edited=write.edited,
+            attempt=write.attempt,
+            result=decision.value,
+            seconds=0,
+            settled_by=decision.by,
+        )
+    return ToolFailed(
+        **fields,
+        edited=write.edited,
+        attempt=write.attempt,
+        error=f"in doubt, and {denial_message(decision)}",
+        how="error",
+        final=True,
+        seconds=0,
+        settled_by=decision.by,
+    )
+
+
+def _authorization_from(decision: ApprovalDecided, call: PreparedCall, requested_args: Json) -> Authorization:
+    args = requested_args
+    if decision.args != decision.args_before:
+        edited = dict(decision.args)
+        # An argument that the person left alone keeps its value, which may be a secret that they only saw masked.
+        for key, value in decision.args_before.items():
+            if key in edited and edited[key] == value and key in requested_args:
+                edited[key] = requested_args[key]
+        args = call.complete_args(call.without_bound(edited))
+    return Authorization(args, decision.by, edited=args != call.args)
+
+
+def _meets_ask_if(call: PreparedCall) -> bool:
+    return call.spec.ask_if is not None and _evaluate(call.spec.ask_if, call, call.args)
+
+
+def _check_only_if(call: PreparedCall, args: Json) -> None:
+    condition = call.spec.only_if
+    if condition and not _evaluate(condition, call, args):
+        raise RejectedError(f"denied, since this tool may be called only if {condition.text}", args)
+
+
+def _evaluate(condition: Template, call: PreparedCall, args: Json) -> bool:
     try:
-        return condition.holds(call.scope(args))
+        return condition.holds(call.condition_scope(args))
     except NodeError as error:
-        raise RejectedError(f"denied, since its condition cannot be tested: {error}", args) from None
+        raise RejectedError(f"denied, since its condition cannot be tested: {error}", args) from error

@@ -1,98 +1,164 @@
-"""One call of one tool: its arguments, and its entries in the journal."""
+"""One call of one tool: its arguments, its fingerprint, and the fields of its events."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from runner.control.call_context import CallContext
 from runner.errors import NodeError
-from runner.journal.events import Event
+from runner.journal.events import ApprovalRequested, NodeFields, ToolEvent
 from runner.journal.writer import Journal
 from runner.json_data import Json, digest
-from runner.language.risk import has_side_effects
+from runner.language.risk import Risk, has_side_effects
 from runner.language.templates import Tree
 from runner.secrets import SECRETS
 from runner.tools.toolbox import Toolbox
 
 
 class RejectedError(NodeError):
-    """A call is not made. No retry and no fallback follows."""
+    """A call is not made, because it is invalid or denied. No retry and no fallback follows."""
 
     def __init__(self, message: str, args: Json) -> None:
         super().__init__(message)
         self.call_args = args
 
 
+class ToolFields(NodeFields):
+    """The arguments of a `ToolEvent` that identify its call."""
+
+    call: str
+    tool: str
+    args: Json
+    reason: str | None
+    fingerprint: str
+    risk: Risk | None
+    definition: str | None
+    surroundings: dict[str, str] | None
+
+
 @dataclass(frozen=True)
 class ToolRequest:
-    """What a node or a model asks for."""
+    """A call as a node or a model asks for it."""
 
-    spot: CallContext
-    call: str
-    """Its place in the node: `1`, or for an agent `STEP.POSITION`."""
+    context: CallContext
+    position: str
+    """Its position in the node. See `ToolEvent.call`."""
     name: str
     args: Json
     reason: str | None = None
     by_model: bool = False
     edited: bool = False
-    fixed: Mapping[str, Json] = field(default_factory=dict)
-    """For a fallback: what the tool before it had bound, which stays bound."""
+    """For a fallback: whether a person edited the arguments of the tool that failed."""
+    inherited_bound: Mapping[str, Json] = field(default_factory=dict)
+    """For a fallback: the bound arguments of the tool that failed. They stay bound."""
 
-    def subject(self, args: Json) -> Event:
-        what = {"call": self.call, "tool": self.name, "args": args, "reason": self.reason}
-        return self.spot.location | what | {"fingerprint": digest(self.name, args)}
+    @property
+    def key(self) -> tuple[str, str]:
+        """Its key in `RunState.tool_calls`."""
+        return self.context.path, self.position
 
 
 class PreparedCall:
-    def __init__(self, journal: Journal, order: ToolRequest, toolbox: Toolbox, *, mock: bool) -> None:
-        self.journal, self.order, self.toolbox, self.mock = journal, order, toolbox, mock
-        self.tool = tool = toolbox.one(order.name)
-        self.spec = tool.spec
-        self.site = journal.record.sites[order.spot.path, order.call]
-        self.inner_path = f"{order.spot.path}#{order.call}"
-        self.repeatable = tool.spec.idempotent or not has_side_effects(tool.risk)
-        self.bound = {key: value for key, value in order.fixed.items() if key in tool.params.fields} | tool.spec.bound
-        self.free_params = tool.params.without(self.bound) if order.fixed else tool.free_params
-        self.refusal: RejectedError | None = None
+    """A request, with its tool and its validated arguments."""
+
+    def __init__(self, journal: Journal, request: ToolRequest, toolbox: Toolbox, *, mock: bool) -> None:
+        self.journal = journal
+        self.request = request
+        self.context = request.context
+        self.toolbox = toolbox
+        self.mock = mock
+        self.tool = toolbox.get(request.name)
+        self.spec = self.tool.spec
+        self.state = journal.state.tool_calls[request.key]
+
+        inherited = {key: value for key, value in request.inherited_bound.items() if key in self.tool.params.fields}
+        self.bound = inherited | self.spec.bound
+        self.free_params = self.tool.params.without(self.bound) if request.inherited_bound else self.tool.free_params
+
+        self.validation_error: RejectedError | None = None
         try:
-            self.args = self.completed(order.args)
-        except RejectedError as refusal:
-            self.args, self.refusal = order.args, refusal
-        read = tool.spec.inputs_read(toolbox.scope["inputs"])
-        self.fingerprint = digest(order.name, self.args, *([read] if read else []))
-        env = toolbox.scope["env"]
-        variables = {f"env.{name}": digest(SECRETS.without(env.get(name))) for name in tool.spec.variables_read}
-        self.surroundings = {**variables, **tool.modules}
-        """What shapes it from outside the file, such as an address. Secrets are left out, so they can be renewed."""
+            self.args = self.complete_args(request.args)
+        except RejectedError as error:
+            self.args = request.args
+            self.validation_error = error
 
-    def changed_since(self, event: Event) -> list[str]:
-        then = event.get("surroundings", {})
-        return [name for name, now in self.surroundings.items() if then.get(name, now) != now]
+        self.fingerprint = self._compute_fingerprint()
+        self.environment_digests = self._digest_environment()
 
-    def free(self, args: Json) -> Json:
-        """The arguments that a caller sets."""
-        return {key: value for key, value in args.items() if key not in self.bound} if isinstance(args, dict) else args
+    @property
+    def is_write(self) -> bool:
+        return has_side_effects(self.tool.risk)
 
-    def completed(self, given: Json) -> Json:
-        """Valid arguments, with the bound ones. A function's or a server's own defaults are left to it."""
-        fill = self.spec.params is not None or self.spec.kind not in ("python", "mcp")
-        args, faults = self.free_params.conform(given, fill=fill)
-        if not faults and self.bound:
-            try:
-                bound = Tree(self.bound).value({**self.toolbox.scope, "args": self.free_params.conform(args)[0]})
-            except NodeError as error:
-                raise RejectedError(str(error), given) from None
-            known = {key: value for key, value in bound.items() if key in self.tool.params.fields}
-            args, faults = self.tool.params.conform(args | known, fill=fill)
-            args, given = args | {key: value for key, value in bound.items() if key not in known}, given | bound
-        if faults and not self.mock:
-            raise RejectedError(f"the arguments do not fit: {'; '.join(faults)}", given)
+    @property
+    def is_repeatable(self) -> bool:
+        return self.spec.idempotent or not self.is_write
+
+    @property
+    def inner_path(self) -> str:
+        """For a workflow tool: the path that its nodes run under."""
+        return f"{self.context.path}#{self.request.position}"
+
+    def changed_since(self, event: ToolEvent | ApprovalRequested) -> list[str]:
+        """Return the environment variables and modules that have changed since an event."""
+        recorded = event.surroundings or {}
+        return [name for name, current in self.environment_digests.items() if recorded.get(name, current) != current]
+
+    def without_bound(self, args: Json) -> Json:
+        if not isinstance(args, dict):
+            return args
+        return {key: value for key, value in args.items() if key not in self.bound}
+
+    def complete_args(self, given: Json) -> Json:
+        """Validate arguments and add the bound ones, or raise `RejectedError`."""
+        args, errors = self.free_params.conform(given, fill=self._fills_defaults)
+        if self.bound and not errors:
+            bound = self._evaluate_bound(args, given)
+            given = given | bound
+            declared = {key: value for key, value in bound.items() if key in self.tool.params.fields}
+            undeclared = {key: value for key, value in bound.items() if key not in declared}
+            args, errors = self.tool.params.conform(args | declared, fill=self._fills_defaults)
+            args = args | undeclared
+        if errors and not self.mock:
+            raise RejectedError(f"the arguments do not fit: {'; '.join(errors)}", given)
         return args
 
-    def scope(self, args: Json) -> dict[str, Json]:
-        """For `only_if` and `ask_if`, which see every default."""
-        return {**self.toolbox.scope, "args": self.tool.params.conform(args)[0]}
+    def condition_scope(self, args: Json) -> dict[str, Json]:
+        """Return the variables of `only_if` and `ask_if`, which see every default."""
+        with_defaults, _ = self.tool.params.conform(args)
+        return {**self.toolbox.scope, "args": with_defaults}
 
-    def write(self, kind: str, args: Json, *, sync: bool = False, **fields: Json) -> Event:
-        identity: Event = {"risk": self.tool.risk, "fingerprint": self.fingerprint, "definition": self.spec.definition}
-        identity |= {"surroundings": self.surroundings} if self.surroundings else {}
-        return self.journal.write(kind, self.order.subject(args) | identity | fields, sync=sync)
+    def event_fields(self, args: Json) -> ToolFields:
+        return {
+            **self.context.event_fields(),
+            "call": self.request.position,
+            "tool": self.request.name,
+            "args": args,
+            "reason": self.request.reason,
+            "fingerprint": self.fingerprint,
+            "risk": self.tool.risk,
+            "definition": self.spec.definition,
+            "surroundings": self.environment_digests or None,
+        }
+
+    @property
+    def _fills_defaults(self) -> bool:
+        """A function or an MCP server applies its own defaults, unless the workflow gives `params`."""
+        return self.spec.params is not None or self.spec.kind not in ("python", "mcp")
+
+    def _evaluate_bound(self, args: Json, given: Json) -> dict[str, Json]:
+        with_defaults, _ = self.free_params.conform(args)
+        try:
+            bound: dict[str, Json] = Tree(self.bound).value({**self.toolbox.scope, "args": with_defaults})
+        except NodeError as error:
+            raise RejectedError(str(error), given) from error
+        return bound
+
+    def _compute_fingerprint(self) -> str:
+        if inputs_read := self.spec.inputs_read(self.toolbox.scope["inputs"]):
+            return digest(self.request.name, self.args, inputs_read)
+        return digest(self.request.name, self.args)
+
+    def _digest_environment(self) -> dict[str, str]:
+        """Digest what shapes the call from outside the workflow. Secrets are left out, so that they can be rotated."""
+        env = self.toolbox.scope["env"]
+        variables = {f"env.{name}": digest(SECRETS.remove(env.get(name))) for name in self.spec.variables_read}
+        return {**variables, **self.tool.modules}

@@ -1,113 +1,161 @@
-"""Fires a call that is allowed: each attempt within the budget, with its intent before it and its outcome after."""
+"""Execute an authorized call. Each attempt stays within the budget, and is recorded before it starts and after it."""
 
 import asyncio
 import time
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable
 
-from runner.control.budget import time_limit
+from runner import log
+from runner.control.budget import admit_tool_call, time_limit
+from runner.control.call_context import CallContext
 from runner.control.interrupts import BudgetExceeded
 from runner.control.retry import RetryPolicy, TryAgain
 from runner.errors import NodeError
-from runner.journal.events import Event
+from runner.journal.events import ToolCalled, ToolFailed, ToolFailure, ToolReturned
 from runner.json_data import Json
 from runner.language.mock_values import mock_value
-from runner.language.risk import has_side_effects
 from runner.language.tools import WorkflowTool
+from runner.language.workflow import Workflow
 from runner.tools.authorization import Authorization
-from runner.tools.calls import PreparedCall
+from runner.tools.calls import PreparedCall, ToolFields
 from runner.tools.protocol import ToolError
-from runner.tools.toolbox import RunSubworkflow
+
+RunSubworkflow = Callable[[Workflow, Json, CallContext], Awaitable[Json]]
+"""Runs another workflow with the given inputs, and returns its output."""
+
+
+class _AttemptFields(ToolFields):
+    allowed_by: str | None
+    edited: bool
+    attempt: int
 
 
 class ToolExecutor:
-    def __init__(self, call: PreparedCall, permit: Authorization, run_file: RunSubworkflow) -> None:
-        self.call, self.permit, self.run_file = call, permit, run_file
-        self.retry = RetryPolicy.of(call.spec.retry) if call.spec.retry or call.repeatable else RetryPolicy(attempts=1)
-        self.facts: Event = {"allowed_by": permit.by} | ({"edited": True} if permit.edited else {})
-        self.started = 0.0
+    def __init__(self, call: PreparedCall, authorization: Authorization, run_subworkflow: RunSubworkflow) -> None:
+        self._call = call
+        self._context = call.context
+        self._authorization = authorization
+        self._run_subworkflow = run_subworkflow
+        may_retry = call.spec.retry is not None or call.is_repeatable
+        self._retry = RetryPolicy.of(call.spec.retry) if may_retry else RetryPolicy(attempts=1)
+        self._attempt_number = 0
+        """Counts the attempts of earlier executions too."""
+        self._started_at: float | None = None
 
-    async def last_word(self) -> Event:
-        """A `tool.returned`, or a `tool.failed` that is final or in doubt."""
-        if isinstance(self.call.spec, WorkflowTool):
-            return await self._run_workflow(self.call.spec)
-        return await self.retry.run(self._attempt, self._pause)
+    async def execute(self) -> ToolReturned | ToolFailed:
+        """Return the result, or a failure that is final or in doubt."""
+        if isinstance(self._call.spec, WorkflowTool):
+            return await self._run_workflow(self._call.spec)
+        return await self._retry.run(self._attempt, self._sleep)
 
-    def _in_time(self) -> AbstractAsyncContextManager[None]:
-        return time_limit(self.call.order.spot.allowances)
-
-    async def _pause(self, seconds: float) -> None:
-        async with self._in_time():
-            await asyncio.sleep(seconds)
-
-    def _begin(self) -> None:
-        call = self.call
-        self.facts["attempt"] = call.site.attempts[call.fingerprint] + 1
-        if self.facts["attempt"] == 1:
-            for allowance in reversed(call.order.spot.allowances):
-                allowance.admit_tool_call()
-        call.write("tool.called", self.permit.args, sync=has_side_effects(call.tool.risk), **self.facts)
-        self.started = time.monotonic()
-
-    def _end(self, kind: str, **outcome: Json) -> Event:
-        seconds = round(time.monotonic() - self.started, 3)
-        return self.call.write(kind, self.permit.args, **outcome, **self.facts, seconds=seconds)
-
-    async def _attempt(self, number: int) -> Event:
-        call, self.started = self.call, 0.0
+    async def _attempt(self, number: int) -> ToolReturned | ToolFailed:
+        self._started_at = None
         try:
-            async with self._in_time():
-                call.order.spot.halt.check()
-                self._begin()
-                result = await self._fire()
-        except BudgetExceeded as limit:
-            if not self.started:
+            async with time_limit(self._context.budgets):
+                self._context.cancel_flag.raise_if_set()
+                await self._record_intent()
+                result = await self._call_tool()
+        except BudgetExceeded as exceeded:
+            if self._started_at is None:
                 raise
-            how = "interrupted" if call.repeatable else "in_doubt"
-            event = self._end("tool.failed", error=f"interrupted, since {limit}", how=how, final=False)
-            if call.repeatable:
-                raise
-            return event
+            message = f"interrupted, since {exceeded}"
+            if not self._call.is_repeatable:
+                return await self._record_failure(message, "in_doubt", final=False, cause=exceeded)
+            await self._record_failure(message, "interrupted", final=False, cause=exceeded)
+            raise
         except ToolError as error:
-            return self._failed(error, number)
-        return self._end("tool.returned", result=result)
+            return await self._handle_error(error, number)
+        return await self._record_result(result)
 
-    def _failed(self, error: ToolError, number: int) -> Event:
-        harmless = self.call.repeatable or not error.started
-        in_doubt = error.in_doubt and not harmless
-        again = harmless and error.transient and self.retry.allows(number, error.retry_after)
-        how = "in_doubt" if in_doubt else "error" if error.started else "not_started"
-        event = self._end("tool.failed", error=str(error), how=how, final=not (again or in_doubt))
-        if again:
-            raise TryAgain(error.retry_after) from None
-        return event
-
-    async def _fire(self) -> Json:
-        call, timeout = self.call, self.call.spec.timeout
-        if call.mock:
-            return mock_value(call.tool.action.returns)
+    async def _call_tool(self) -> Json:
+        action = self._call.tool.action
+        if self._call.mock:
+            return mock_value(action.returns)
+        timeout = self._call.spec.timeout
         try:
             async with asyncio.timeout(timeout):
-                return await call.tool.action.call({**call.toolbox.scope, "args": self.permit.args})
+                with log.bind(tool=action.name, attempt=self._attempt_number):
+                    return await action.call({**self._call.toolbox.scope, "args": self._authorization.args})
         except ToolError:
             raise
-        except TimeoutError:
-            raise ToolError(f"no result came within {timeout:g}s, the tool's `timeout`", in_doubt=True) from None
-        except Exception as error:  # of a driver, and not foreseen: nobody knows how far the call got
-            raise ToolError(f"{type(error).__name__}: {error}", in_doubt=True) from None
+        except TimeoutError as error:
+            raise ToolError(f"no result came within {timeout:g}s, the tool's `timeout`", in_doubt=True) from error
+        except Exception as error:  # An unexpected error of a driver: it is unknown how far the call got.
+            raise ToolError(f"{type(error).__name__}: {error}", in_doubt=True) from error
 
-    async def _run_workflow(self, spec: WorkflowTool) -> Event:
-        """The calls inside it watch the clock themselves, so that an interrupted write is recorded as in doubt."""
-        call = self.call
-        if not call.site.attempts[call.fingerprint]:  # one that is under way may hold a write in doubt
-            call.order.spot.halt.check()
-        self._begin()
-        spot = call.order.spot.at(call.inner_path)
-        spot = spot.under({"time": spec.timeout} if spec.has("timeout") else {}, call.journal.record)
+    async def _handle_error(self, error: ToolError, number: int) -> ToolFailed:
+        """Record a failed attempt, and raise `TryAgain` if it should be retried."""
+        is_safe_to_repeat = self._call.is_repeatable or not error.started
+        if error.in_doubt and not is_safe_to_repeat:
+            return await self._record_failure(str(error), "in_doubt", final=False, cause=error)
+        will_retry = is_safe_to_repeat and error.transient and self._retry.allows_retry(number, error.retry_after)
+        how: ToolFailure = "error" if error.started else "not_started"
+        event = await self._record_failure(str(error), how, final=not will_retry, cause=error)
+        if will_retry:
+            raise TryAgain(error.retry_after) from error
+        return event
+
+    async def _sleep(self, seconds: float) -> None:
+        async with time_limit(self._context.budgets):
+            await asyncio.sleep(seconds)
+
+    async def _run_workflow(self, spec: WorkflowTool) -> ToolReturned | ToolFailed:
+        """Run a workflow tool. The calls inside it enforce time budgets, so an interrupted write is put in doubt."""
+        call = self._call
+        if not call.state.attempts[call.fingerprint]:  # One that has started is replayed: it may have a write in doubt.
+            self._context.cancel_flag.raise_if_set()
+        await self._record_intent()
+        context = self._context.at(call.inner_path)
+        if spec.has("timeout"):
+            context = context.with_budget({"time": spec.timeout}, call.journal.state)
         try:
-            result = await self.run_file(spec.workflow.workflow, self.permit.args, spot)
-        except (NodeError, BudgetExceeded) as error:
-            if isinstance(error, BudgetExceeded) and error.path != spot.path:
+            result = await self._run_subworkflow(spec.workflow.workflow, self._authorization.args, context)
+        except BudgetExceeded as exceeded:
+            if exceeded.path != context.path:
                 raise
-            how = "refused" if isinstance(error, NodeError) and error.refused else "error"
-            return self._end("tool.failed", error=str(error), how=how, final=True)
-        return self._end("tool.returned", result=result)
+            return await self._record_failure(str(exceeded), "error", final=True, cause=exceeded)
+        except NodeError as error:
+            how: ToolFailure = "refused" if error.refused else "error"
+            return await self._record_failure(str(error), how, final=True, cause=error)
+        return await self._record_result(result)
+
+    async def _record_intent(self) -> None:
+        call = self._call
+        self._attempt_number = call.state.attempts[call.fingerprint] + 1
+        if self._attempt_number == 1:
+            await admit_tool_call(self._context.budgets)
+        event = ToolCalled(**self._event_fields())
+        try:
+            await call.journal.write(event, sync=call.is_write)
+        except asyncio.CancelledError:
+            # The intent is stored anyway. Without this record, a write that never started would be in doubt.
+            await self._record_failure("interrupted before it started", "not_started", final=False)
+            raise
+        log.debug("tool call", tool=event.tool, attempt=event.attempt, risk=event.risk, allowed_by=event.allowed_by)
+        self._started_at = time.monotonic()
+
+    async def _record_result(self, result: Json) -> ToolReturned:
+        event = ToolReturned(**self._event_fields(), result=result, seconds=self._seconds())
+        log.debug("tool returned", tool=event.tool, attempt=event.attempt, seconds=event.seconds)
+        await self._call.journal.write(event)
+        return event
+
+    async def _record_failure(
+        self, message: str, how: ToolFailure, *, final: bool, cause: Exception | None = None
+    ) -> ToolFailed:
+        event = ToolFailed(**self._event_fields(), error=message, how=how, final=final, seconds=self._seconds())
+        log.debug("tool failed", tool=event.tool, attempt=event.attempt, how=how, error=message, exception=cause)
+        await self._call.journal.write(event)
+        return event
+
+    def _event_fields(self) -> _AttemptFields:
+        return {
+            **self._call.event_fields(self._authorization.args),
+            "allowed_by": self._authorization.allowed_by,
+            "edited": self._authorization.edited,
+            "attempt": self._attempt_number,
+        }
+
+    def _seconds(self) -> float:
+        if self._started_at is None:
+            return 0
+        return round(time.monotonic() - self._started_at, 3)

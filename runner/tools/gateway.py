@@ -1,26 +1,25 @@
-"""The one way to a tool, at every depth: validate, scope, policy, budget, record intent, call, record outcome."""
+"""Every tool call goes through here, at any depth: it is validated, replayed or authorized, executed and recorded."""
 
 from dataclasses import dataclass, replace
 
-from runner.journal.events import Event
-from runner.journal.run_state import RunState
+from runner import log
+from runner.journal.events import ABSENT, ToolFailed, ToolReturned
+from runner.journal.run_state import RunState, is_write
 from runner.journal.writer import Journal
-from runner.json_data import Json
-from runner.language.risk import Risk, has_side_effects
+from runner.json_data import Json, digest
+from runner.language.risk import Risk
 from runner.language.tools import WorkflowTool
-from runner.tools.authorization import ToolAuthorizer
+from runner.tools.authorization import Authorization, ToolAuthorizer
 from runner.tools.calls import PreparedCall, RejectedError, ToolRequest
-from runner.tools.executor import ToolExecutor
-from runner.tools.toolbox import RunSubworkflow, Toolbox
+from runner.tools.executor import RunSubworkflow, ToolExecutor
+from runner.tools.toolbox import Toolbox
 from runner.tools.write_tracker import WriteTracker
-
-_REFUSED: Event = {"how": "refused", "final": True, "attempt": 0, "seconds": 0}
 
 
 @dataclass(frozen=True)
 class ToolOutcome:
     args: Json
-    """Those that the caller sets, after any edit by a person."""
+    """The arguments without the bound ones, after any edit by a person."""
     edited: bool
     result: Json = None
     error: str | None = None
@@ -28,77 +27,147 @@ class ToolOutcome:
 
 
 class ToolGateway:
-    """For one walk of a run."""
+    """Serves one execution of a run."""
 
     def __init__(
         self, journal: Journal, approve: Risk | None = None, *, mock: bool = False, reusable: RunState | None = None
     ) -> None:
-        self.journal, self.mock, self.reusable = journal, mock, reusable
-        self.writes = WriteTracker(journal.record)
-        self.gates = ToolAuthorizer(journal, self.writes, approve)
+        """`reusable` is the state of the run that `--reuse` names."""
+        self.writes = WriteTracker(journal.state)
+        self._journal = journal
+        self._mock = mock
+        self._reusable = reusable
+        self._authorizer = ToolAuthorizer(journal, self.writes, approve)
 
-    async def call(self, order: ToolRequest, toolbox: Toolbox, run_file: RunSubworkflow) -> ToolOutcome:
-        call = PreparedCall(self.journal, order, toolbox, mock=self.mock)
-        event = await self._last_word(call, run_file)
-        args, edited = call.free(event["args"]), order.edited or bool(event.get("edited"))
-        if event["event"] == "tool.returned":
-            return ToolOutcome(args, edited, event["result"])
-        if event["how"] == "refused" or not (fallback := call.spec.fallback):
-            return ToolOutcome(args, edited, error=event["error"], refused=event["how"] == "refused")
-        fixed = {key: value for key, value in event["args"].items() if key not in args}
-        second = replace(order, name=fallback, call=f"{order.call}~{fallback}", args=args, edited=edited, fixed=fixed)
-        outcome = await self.call(second, toolbox, run_file)
+    async def call(self, request: ToolRequest, toolbox: Toolbox, run_subworkflow: RunSubworkflow) -> ToolOutcome:
+        """Call a tool, and its fallback if it fails."""
+        call = PreparedCall(self._journal, request, toolbox, mock=self._mock)
+        event = await self._replay_or_execute(call, run_subworkflow)
+        args = call.without_bound(event.args)
+        edited = request.edited or event.edited
+        if isinstance(event, ToolReturned):
+            return ToolOutcome(args, edited, event.result)
+        fallback = call.spec.fallback
+        if event.how == "refused" or not fallback:
+            return ToolOutcome(args, edited, error=event.error, refused=event.how == "refused")
+
+        log.debug("tool fallback", tool=request.name, fallback=fallback)
+        fallback_request = replace(
+            request,
+            name=fallback,
+            position=f"{request.position}~{fallback}",
+            args=args,
+            edited=edited,
+            inherited_bound={key: value for key, value in event.args.items() if key not in args},
+        )
+        outcome = await self.call(fallback_request, toolbox, run_subworkflow)
         if outcome.error is None:
             return outcome
-        return replace(outcome, error=f"{event['error']}; and then its fallback `{fallback}`: {outcome.error}")
+        return replace(outcome, error=f"{event.error}; and then its fallback `{fallback}`: {outcome.error}")
 
-    def refuse(self, order: ToolRequest, why: str, risk: Risk | None = None) -> ToolOutcome:
-        """For a call that never gets as far as a tool."""
-        subject = order.subject(order.args) | {"risk": risk}
-        if subject["fingerprint"] not in self.journal.record.sites[order.spot.path, order.call].outcomes:
-            self.journal.write("tool.failed", subject | {"error": why} | _REFUSED)
-        return ToolOutcome(order.args, False, error=why)
+    async def reject(self, request: ToolRequest, error: str, risk: Risk | None = None) -> ToolOutcome:
+        """Record a model's call that cannot be prepared, such as one of an unknown tool."""
+        fingerprint = digest(request.name, request.args)
+        if fingerprint not in self._journal.state.tool_calls[request.key].outcomes:
+            log.debug("tool call rejected", tool=request.name, error=error)
+            event = ToolFailed(
+                **request.context.event_fields(),
+                call=request.position,
+                tool=request.name,
+                args=request.args,
+                reason=request.reason,
+                fingerprint=fingerprint,
+                risk=risk,
+                attempt=0,
+                error=error,
+                how="refused",
+                final=True,
+                seconds=0,
+            )
+            await self._journal.write(event)
+        return ToolOutcome(request.args, edited=False, error=error)
 
-    async def _last_word(self, call: PreparedCall, run_file: RunSubworkflow) -> Event:
-        """The `tool.returned` or the final `tool.failed` of this call."""
+    async def _replay_or_execute(
+        self, call: PreparedCall, run_subworkflow: RunSubworkflow
+    ) -> ToolReturned | ToolFailed:
+        """Return the recorded outcome, or authorize and execute the call."""
         try:
-            permit = self.gates.settle_doubt(call)
-            if event := self._recorded(call) or self._reused(call):
+            earlier = await self._authorizer.resolve_earlier_write(call)
+            if event := self._replay(call) or await self._reuse(call):
                 return event
-            permit = self.gates.admit(call, permit)
-        except RejectedError as refusal:
-            return call.write("tool.failed", refusal.call_args, error=str(refusal), **_REFUSED)
-        if decision := permit.stated:
-            stated = {"result": decision["value"], "settled_by": permit.by, "allowed_by": permit.by}
-            return call.write("tool.returned", call.args, **stated, attempt=0, seconds=0)
-        event = await ToolExecutor(call, permit, run_file).last_word()
-        return await self._last_word(call, run_file) if event.get("how") == "in_doubt" else event
-
-    def _recorded(self, call: PreparedCall) -> Event | None:
-        event, spot = call.site.outcomes.get(call.fingerprint), call.order.spot
-        if event is None:
-            return None
-        if event["event"] == "tool.failed" and not call.order.by_model and spot.path in self.journal.record.to_retry:
-            return None
-        has_written = any(write["fingerprint"] == call.fingerprint for write in call.site.fired)
-        if not has_written and event.get("definition") != call.spec.definition:
-            return None
-        if not self.writes.were_made and call.tool.modules.keys() & call.changed_since(event):
-            return None  # a mended module. After a write, the run itself may have changed it
-        if has_side_effects(event["risk"]):
-            self.writes.passed(spot.path, call.order.call)
-        if isinstance(call.spec, WorkflowTool):
-            self.writes.passed_all_in(call.inner_path)
+            authorization = await self._authorizer.authorize(call, earlier)
+        except RejectedError as error:
+            return await self._record_rejection(call, error)
+        if authorization.stated_result is not ABSENT:
+            return await self._record_stated_result(call, authorization)
+        event = await ToolExecutor(call, authorization, run_subworkflow).execute()
+        if isinstance(event, ToolFailed) and event.how == "in_doubt":
+            return await self._replay_or_execute(call, run_subworkflow)  # This time it asks a person.
         return event
 
-    def _reused(self, call: PreparedCall) -> Event | None:
-        site = self.reusable.sites.get((call.order.spot.path, call.order.call)) if self.reusable else None
-        event = site.outcomes.get(call.fingerprint) if site else None
-        if not event or event["event"] != "tool.returned" or event["definition"] != call.spec.definition:
+    def _replay(self, call: PreparedCall) -> ToolReturned | ToolFailed | None:
+        event = call.state.outcomes.get(call.fingerprint)
+        if event is None or self._is_outdated(event, call):
             return None
-        is_changed = event.get("edited") or call.changed_since(event)
-        if isinstance(call.spec, WorkflowTool) or has_side_effects(call.tool.risk) or is_changed:
+        if is_write(event):
+            self.writes.mark_reached(call.request)
+        if isinstance(call.spec, WorkflowTool):
+            self.writes.mark_all_reached(call.inner_path)
+        log.debug("tool result replayed", tool=event.tool, call=event.call)
+        return event
+
+    def _is_outdated(self, event: ToolReturned | ToolFailed, call: PreparedCall) -> bool:
+        failed_the_run = isinstance(event, ToolFailed) and call.context.path in self._journal.state.paths_to_retry
+        if failed_the_run and not call.request.by_model:  # A model has already responded to the failure.
+            return True
+        has_written = any(write.fingerprint == call.fingerprint for write in call.state.writes)
+        if not has_written and event.definition != call.spec.definition:
+            return True
+        # An edited module counts only until the first write, because the run itself may have changed it then.
+        changed_modules = call.tool.modules.keys() & call.changed_since(event)
+        return bool(changed_modules) and not self.writes.has_recorded_writes
+
+    async def _reuse(self, call: PreparedCall) -> ToolReturned | None:
+        original = self._find_reusable(call)
+        if original is None:
             return None
-        if (permit := self.gates.admit(call, None)).edited or permit.stated:  # this run's own decision counts
+        authorization = await self._authorizer.authorize(call)  # This run's own gates still apply.
+        if authorization.edited or authorization.stated_result is not ABSENT:
             return None
-        return call.write("tool.returned", call.args, result=event["result"], attempt=0, seconds=0, reused=event["run"])
+        log.debug("tool result reused", tool=original.tool, original_run=original.run)
+        event = ToolReturned(
+            **call.event_fields(call.args), attempt=0, result=original.result, seconds=0, reused=original.run
+        )
+        await self._journal.write(event)
+        return event
+
+    def _find_reusable(self, call: PreparedCall) -> ToolReturned | None:
+        if self._reusable is None or call.is_write or isinstance(call.spec, WorkflowTool):
+            return None
+        recorded = self._reusable.tool_calls.get(call.request.key)
+        event = recorded.outcomes.get(call.fingerprint) if recorded else None
+        if not isinstance(event, ToolReturned):
+            return None
+        if event.definition != call.spec.definition or event.edited or call.changed_since(event):
+            return None
+        return event
+
+    async def _record_rejection(self, call: PreparedCall, error: RejectedError) -> ToolFailed:
+        log.debug("tool call rejected", tool=call.request.name, error=str(error))
+        event = ToolFailed(
+            **call.event_fields(error.call_args), attempt=0, error=str(error), how="refused", final=True, seconds=0
+        )
+        await self._journal.write(event)
+        return event
+
+    async def _record_stated_result(self, call: PreparedCall, authorization: Authorization) -> ToolReturned:
+        event = ToolReturned(
+            **call.event_fields(call.args),
+            allowed_by=authorization.allowed_by,
+            attempt=0,
+            result=authorization.stated_result,
+            seconds=0,
+            settled_by=authorization.allowed_by,
+        )
+        await self._journal.write(event)
+        return event

@@ -1,4 +1,4 @@
-"""What the tool gateway and a kind of tool say to each other."""
+"""The interface between the tool gateway and a kind of tool."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
@@ -12,11 +12,11 @@ from runner.language.risk import Risk
 from runner.language.tools import Tool
 
 Scope = Mapping[str, Json]
-"""What a tool's templates see: `args`, `inputs` and `env`."""
+"""The variables of a tool's templates: `args`, `inputs` and `env`."""
 
 
 class ToolError(NodeError):
-    """A call that gave no result. The message is read by people and by models."""
+    """A call gave no result. Both people and models read the message."""
 
     def __init__(
         self,
@@ -29,55 +29,56 @@ class ToolError(NodeError):
     ) -> None:
         super().__init__(message)
         self.started = started
-        """False where it is certain that nothing was sent or run, as when a connection is refused."""
+        """False if it is certain that nothing was sent or run, as when a connection is refused."""
         self.in_doubt = in_doubt
-        """True where the call may have taken effect although it gave no result: a 5xx, a dropped connection."""
+        """True if the call may have taken effect, as after a 5xx status or a dropped connection."""
         self.transient = transient
-        """False where another attempt is pointless, as after a 404."""
+        """False if a retry cannot help, as after a 404."""
         self.retry_after = retry_after
 
 
 @dataclass(frozen=True)
 class Action:
-    """One thing that can be called. Checks, gates, time-outs and retries are the gateway's business."""
+    """One callable tool. The gateway handles validation, gates, timeouts and retries."""
 
     name: str
     call: Callable[[Scope], Awaitable[Json]]
-    """Makes one attempt with valid `args`. Raises `ToolError`. When cancelled, it ends the work that it started."""
+    """Makes one attempt with valid `args`, or raises `ToolError`. If it is cancelled, it ends the work it started."""
     description: str = ""
-    """Used where the file gives none."""
+    """Used if the workflow gives no `description`."""
     params: Mapping[str, Json] | None = None
-    """The JSON Schema of the arguments, used where the file gives no `params`."""
+    """The JSON Schema of the arguments. Used if the workflow gives no `params`."""
     returns: Mapping[str, Json] | None = None
-    """The JSON Schema of the result, where it is known. A mock run makes up results that fit it."""
+    """The JSON Schema of the result, if it is known. A mock run returns values that fit it."""
     least_risk: Risk = "safe"
-    """What the tool says of itself. It can raise the risk that the file names, never lower it."""
+    """The risk that the tool declares. It can raise the risk that the workflow gives, but not lower it."""
 
 
 class ToolStub(Protocol):
-    """Answers in place of tools, in an offline test."""
+    """Replaces tools in an offline test."""
 
-    def plays(self, name: str, spec: Tool) -> bool: ...
+    def plays(self, name: str, spec: Tool) -> bool:
+        """Return whether it replaces this tool."""
 
     def parts_of(self, name: str) -> list[str]:
-        """The tools of an MCP server that it has results for."""
+        """Return the tools of an MCP server that it has results for."""
 
     async def call(self, name: str, scope: Scope) -> Json: ...
 
 
 @dataclass(frozen=True)
 class ToolContext:
-    """What a run lends to its tools."""
+    """What the runtime provides to a tool."""
 
     folder: Path
     """The workflow file's folder, which its paths are relative to."""
     home: Path
     """The journal's folder."""
     exits: AsyncExitStack
-    """Closed when the run ends, in any way, from any task: the place for sessions, pools and child processes."""
+    """For sessions, pools and child processes. It is closed however the run ends, possibly from another task."""
     notify: Callable[[str], None]
-    """Tells the user something, once a run."""
+    """Shows a notice to the user, at most once."""
     workflow: str = ""
-    """The `name` of the file that has the tool, or else its path."""
-    lessons_of: str | None = None
-    """The run whose own lessons take the place of those that runs share."""
+    """The `name` of the workflow that has the tool, or else its path."""
+    isolation_id: str | None = None
+    """If set, a `per_run` built-in keeps its data under this id, apart from the data that runs share."""

@@ -1,53 +1,71 @@
-"""Notices when an edited file no longer leads past the writes that its run has made.
+"""Detect a call that may repeat a write, after the workflow was edited.
 
-Writes happen in file order, but for the items of a `for_each`. So a walk passes every recorded write before it comes
-to a new one. Where it has not, the new write may be an old one under another name.
+Writes happen in file order, except among the items of a `for_each`. So an execution reaches every recorded write before
+it comes to a new one. If it has not, the new write may be an old one under another name.
 """
 
 from runner.control.call_context import CallContext
-from runner.journal.events import Event, enclosing_paths
+from runner.journal.events import ToolEvent, ToolReturned
+from runner.journal.paths import enclosing_paths
 from runner.journal.run_state import RunState
 from runner.json_data import abbreviate
-from runner.language.risk import has_side_effects
-from runner.tools.calls import PreparedCall
+from runner.tools.calls import PreparedCall, ToolRequest
+
+_QUOTE_WIDTH = 200
 
 
 class WriteTracker:
-    def __init__(self, record: RunState) -> None:
-        self._edited = record.edited
-        self._ahead: dict[tuple[str, str], Event] = {
-            key: site.fired[-1] for key, site in record.sites.items() if site.fired
-        }
-        self.were_made = bool(self._ahead)
+    """Tracks which recorded writes one execution has not reached yet."""
 
-    def passed(self, path: str, call: str) -> None:
-        self._ahead.pop((path, call), None)
+    def __init__(self, state: RunState) -> None:
+        self._was_edited = state.was_edited
+        self._unreached = {key: call.writes[-1] for key, call in state.tool_calls.items() if call.writes}
+        self.has_recorded_writes = bool(self._unreached)
 
-    def passed_all_in(self, path: str) -> None:
-        for key in [key for key in self._ahead if path in enclosing_paths(key[0])]:
-            del self._ahead[key]
+    def mark_reached(self, request: ToolRequest) -> None:
+        self._unreached.pop(request.key, None)
 
-    def repeated_by(self, call: PreparedCall) -> str | None:
-        """Why this call may repeat a write, so that only a person can allow it."""
-        is_write, here = has_side_effects(call.tool.risk), call.site.fired[-1:]
-        if here and (is_write or here[0]["tool"] == call.order.name):
-            outcome = call.site.outcomes.get(here[0]["fingerprint"], {})
-            gave = f", and gave {abbreviate(outcome['result'], 200)}" if "result" in outcome else ""
-            since = "".join(f"; `{name}` has changed since" for name in call.changed_since(here[0]))
-            return f"`{here[0]['tool']}` already ran here with {abbreviate(here[0]['args'], 200)}{gave}{since}"
-        if is_write and (write := self._left_behind(call.order.spot, call.order.call, call.fingerprint)):
+    def mark_all_reached(self, path: str) -> None:
+        """Mark the writes at and inside a path whose outcome is replayed as a whole."""
+        inside = [key for key, write in self._unreached.items() if path in enclosing_paths(write.path)]
+        for key in inside:
+            del self._unreached[key]
+
+    def repeat_warning(self, call: PreparedCall) -> str | None:
+        """Return why this call may repeat a write, if it may. Only a person can allow it then."""
+        if call.state.writes:
+            earlier = call.state.writes[-1]
+            if call.is_write or earlier.tool == call.request.name:
+                return _already_ran_here(call, earlier)
+        if call.is_write and (missed := self._find_missed_write(call)):
             return (
-                f"`{write['tool']}` already ran at `{write['path']}` with {abbreviate(write['args'], 200)}, "
+                f"`{missed.tool}` already ran at `{missed.path}` with {abbreviate(missed.args, _QUOTE_WIDTH)}, "
                 "and the run no longer passes there before this call"
             )
         return None
 
-    def _left_behind(self, spot: CallContext, call: str, fingerprint: str) -> Event | None:
-        """A recorded write that this walk should have passed by now."""
-        for (path, other_call), write in self._ahead.items():
-            around = enclosing_paths(path)
-            beside = any(item not in around and not items.isdisjoint(around) for item, items in spot.items)
-            moved = self._edited and write["fingerprint"] == fingerprint
-            if (path, other_call) != (spot.path, call) and (moved or not beside):
+    def _find_missed_write(self, call: PreparedCall) -> ToolEvent | None:
+        """Return a recorded write that this execution should have reached by now."""
+        for key, write in self._unreached.items():
+            if key == call.request.key:
+                continue
+            was_moved = self._was_edited and write.fingerprint == call.fingerprint
+            if was_moved or not _is_in_sibling_item(write.path, call.context):
                 return write
         return None
+
+
+def _already_ran_here(call: PreparedCall, earlier: ToolEvent) -> str:
+    warning = f"`{earlier.tool}` already ran here with {abbreviate(earlier.args, _QUOTE_WIDTH)}"
+    outcome = call.state.outcomes.get(earlier.fingerprint)
+    if isinstance(outcome, ToolReturned):
+        warning += f", and gave {abbreviate(outcome.result, _QUOTE_WIDTH)}"
+    for name in call.changed_since(earlier):
+        warning += f"; `{name}` has changed since"
+    return warning
+
+
+def _is_in_sibling_item(path: str, context: CallContext) -> bool:
+    """Return whether `path` is in another item of a `for_each` that encloses `context`."""
+    enclosing = enclosing_paths(path)
+    return any(item.path not in enclosing and not item.all_paths.isdisjoint(enclosing) for item in context.items)

@@ -4,7 +4,8 @@ from fastapi import APIRouter
 
 from runner.blocking import run_in_thread
 from runner.errors import InvalidError
-from runner.runtime.decisions import NOTHING, pending, record_decision
+from runner.journal.events import ABSENT
+from runner.runtime.decisions import pending, record_decision
 from runner.runtime.lifecycle import start_run
 from runner.web.error_responses import ConflictError
 from runner.web.read_routes import OwnDriver, RunId, get_run
@@ -52,7 +53,7 @@ async def decide(id: str, body: Decision, driver: OwnDriver) -> RunInFull:
 
 
 def _record(id: str, body: Decision) -> str:
-    value = body.value if "value" in body.model_fields_set else NOTHING
-    if body.decision == "denied" and (body.args is not None or value is not NOTHING):
+    value = body.value if "value" in body.model_fields_set else ABSENT
+    if body.decision == "denied" and (body.args is not None or value is not ABSENT):
         raise InvalidError("a denial takes no `args` and no `value`; say why in `note`")
     return record_decision(id, body.decision, args=body.args, value=value, note=body.note, by=body.by)

@@ -9,7 +9,7 @@ from runner.diagram.svg import svg
 from runner.errors import InvalidError
 from runner.json_data import Json, replace_surrogates
 from runner.runtime import decisions, queries
-from runner.runtime.conversations import prompt_of
+from runner.runtime.queries import prompt_at as prompt_of
 from runner.runtime.results import ACTIVE_STATUSES, Pending
 from runner.secrets import SECRETS
 from runner.web.error_responses import MissingError, OutsideError
@@ -65,7 +65,7 @@ def get_run(run: RunId, driver: OwnDriver) -> RunInFull:
         **past.to_json(),
         stoppable=status in ACTIVE_STATUSES and driver.task_of(run) is not None,
         notice=notice and replace_surrogates(SECRETS.redact(notice)),
-        unsettled=queries.unresolved_writes(run)
+        unsettled=[w.to_json() for w in queries.unresolved_writes(run)]
         if status not in ACTIVE_STATUSES and past.result.usage.tool_calls
         else [],
     )

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from runner.blocking import run_in_thread
 from runner.errors import RunnerError
-from runner.journal.events import Event
+from runner.journal.events import EventJson as Event
 from runner.runtime.lifecycle import resume_run
 from runner.runtime.options import Limits
 from runner.runtime.queries import get_run

@@ -138,7 +138,7 @@ def test_after_a_kill_the_same_command_pays_for_no_finished_call_again(project, 
     while len(model.requests) < 8:
         assert process.poll() is None
         time.sleep(0.01)
-    assert "still going on" in cli(*COMMAND).err
+    assert "still running" in cli(*COMMAND).err
     process.send_signal(ending)
     if (ended := project.finish(process)).code == 130:
         assert ended.json["statuses"] == {"done": 3, "interrupted": 3}
@@ -197,7 +197,7 @@ def test_new_choices_fire_no_write_again_and_a_new_column_is_no_hindrance(projec
 
 def test_a_change_of_the_inputs_is_told_where_nothing_writes(batch, project):
     batch(ECHO, "a")
-    assert "Rows run anew, since the input `times` has changed" in batch(ECHO, "a", "-i", "times=2").err
+    assert "Rows run again, because the input `times` has changed" in batch(ECHO, "a", "-i", "times=2").err
     assert results(project, "output") == ["AA"]
 
 

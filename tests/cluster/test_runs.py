@@ -14,7 +14,7 @@ from temporalio.client import WorkflowFailureError
 import runner
 from runner.cluster.queue import connect
 from runner.journal.store_factory import open_store
-from runner.runtime.cluster_worker import MOST_LOSSES
+from runner.runtime.cluster_worker import MAX_LOST_WORKERS
 from runner.runtime.queries import list_runs
 from tests.cli.command import cli
 from tests.cluster.servers import wait_until
@@ -163,7 +163,7 @@ def test_ctrl_c_stops_the_run_and_it_can_go_on_anywhere(project, workers, model,
     process = start(project, {"nodes": {"a": ASK}})
     wait_until(lambda: model.requests if taken else list_runs())
     if taken:
-        assert "still going on" in cli("resume", "last").err
+        assert "still running" in cli("resume", "last").err
     process.send_signal(signal.SIGINT)
     assert (project.finish(process).code, project.events()[-1]["status"]) == (130, "interrupted")
     model.answers(said)
@@ -183,8 +183,8 @@ def test_a_run_goes_on_without_the_command_that_started_it(project, workers, end
 def test_a_run_that_kills_its_workers_is_failed(project, workers):
     process = start(project, {"nodes": {"a": ASK}})
     (queued,) = wait_until(list_runs)
-    with open_store() as store, store.owning(run := queued.result.run, patience=10):
-        for _ in range(MOST_LOSSES):
+    with open_store() as store, store.lock(run := queued.result.run, timeout=10):
+        for _ in range(MAX_LOST_WORKERS):
             store.append([project.events()[0] | {"event": "run.resumed", "run": run, "worker": "gone:1"}])
     workers.start()
     assert "workers in a row" in project.finish(process).json["error"]
@@ -193,7 +193,7 @@ def test_a_run_that_kills_its_workers_is_failed(project, workers):
 def test_a_damaged_run_leaves_the_queue_and_the_worker_goes_on(project, workers):
     process = start(project, {"nodes": {"a": ASK}})
     (queued,) = wait_until(list_runs)
-    with open_store() as store, store.owning(run := queued.result.run, patience=10):
+    with open_store() as store, store.lock(run := queued.result.run, timeout=10):
         store.append([{"time": project.events()[0]["time"], "run": run, "event": "model.replied"}])
     workers.start("--slots", "1")
     ended = project.finish(process)

@@ -1,5 +1,7 @@
 import asyncio
 import sys
+from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 from pypdf import PdfWriter
@@ -182,10 +184,15 @@ def test_a_usd_budget_needs_every_price_before_the_first_call(project, model, wh
     assert (result.status, model.requests) == ("invalid", []) and "price" in result.error
 
 
+def set_date(monkeypatch, text):
+    clock = SimpleNamespace(now=lambda zone: datetime.fromisoformat(text), fromisoformat=datetime.fromisoformat)
+    monkeypatch.setattr("runner.journal.timestamps.datetime", clock)
+
+
 def test_time_leaves_out_waiting_for_a_person(project, monkeypatch):
-    monkeypatch.setattr("runner.journal.writer.now", lambda: "2020-01-01T00:00:00.000000Z")
+    set_date(monkeypatch, "2020-01-01T00:00:00Z")
     result = project.run(flow({"a": pay("ann", budget={"time": 60})}, budget={"time": 60}))
-    monkeypatch.setattr("runner.journal.writer.now", lambda: "2020-01-09T00:00:00.000000Z")
+    set_date(monkeypatch, "2020-01-09T00:00:00Z")
     assert approve(result).status == "done"
 
 
@@ -219,4 +226,4 @@ def test_a_length_among_the_params_stays_within_the_budget(project, model, param
 @pytest.mark.parametrize("params", [{"n": 3}, {"max_tokens": None}, {"max_tokens": "9000"}])
 def test_params_that_lift_the_limit_are_refused_under_a_budget(project, model, params):
     result = project.run({"models": {"default": {"params": params}}, "nodes": FAN}, budget={"tokens": 100})
-    assert ("budget cannot hold" in result.error, model.requests) == (True, [])
+    assert ("budget cannot be enforced" in result.error, model.requests) == (True, [])

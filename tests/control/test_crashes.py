@@ -46,7 +46,7 @@ def to_the_end(project, result):
 
 def wait_for_abandoned_tools():
     for thread in threading.enumerate():
-        if thread.name.endswith("(run)"):
+        if thread.name == "blocking work":
             thread.join()
 
 
@@ -54,6 +54,7 @@ def wait_for_abandoned_tools():
 @pytest.mark.parametrize("moment", ["before", "after"])
 def test_a_run_stopped_at_every_journal_write_ends_as_an_undisturbed_one(project, model, monkeypatch, moment):
     model.answers(errand.reply)
+    monkeypatch.setattr("runner.journal.writer._FLUSH_DELAY", 60)  # A timer would shift the writes' numbers.
     axe = Axe(monkeypatch, moment)
     workflow = runner.load(project.write("flow.yaml", errand.WORKFLOW))
     undisturbed = to_the_end(project, runner.run(workflow))

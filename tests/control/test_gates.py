@@ -146,7 +146,7 @@ def test_a_denial_outlasts_a_later_flag_or_setting(project):
 def test_a_question_that_an_edit_did_away_with_cannot_be_answered(project):
     old = project.run(flow({"a": pay("ann")})).pending[0]
     assert runner.pending() != [] and edit(project, flow({"a": pay("bob")})).pending == runner.pending()
-    with pytest.raises(runner.InvalidError, match="gone past"):
+    with pytest.raises(runner.InvalidError, match="moved past"):
         runner.approve(old.id)
 
 

@@ -42,7 +42,7 @@ def test_kept_round(project, keys, scores, routes, output):
     ("keys", "scores", "words"),
     [
         ("until: score > 5; on_limit: fail", [1, 2], "`score > 5` was not met in 2 rounds"),
-        ("best: score", ["high"], '`best` has to give a number, not "high"'),
+        ("best: score", ["high"], '`best` must be a number, not "high"'),
         ("until: score", ["false"], 'gives the text "false"'),
     ],
 )

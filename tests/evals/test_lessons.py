@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 import runner
-from runner.runtime.queries import prune
+from runner.runtime.pruning import prune
 from tests.cli.command import cli
 from tests.cluster.servers import wait_until
 from tests.models.providers import Answer

@@ -16,6 +16,7 @@ import pytest
 import runner
 from runner.errors import InvalidError, JournalError
 from runner.journal import postgres, postgres_connection, postgres_leases
+from runner.journal.postgres_connection import PostgresConnection
 from runner.journal.store_factory import open_store
 from tests.cli.command import cli
 from tests.control.shop import ALLOW, flow, pay
@@ -40,7 +41,7 @@ def event(run, kind="node.started", **fields):
 
 
 def record(store, run, status=None, workflow="w", thread=None):
-    with store.owning(run):
+    with store.lock(run):
         store.append([event(run, "run.started", workflow=workflow, thread=thread)])
         if status:
             store.append([event(run, "run.finished", status=status)])
@@ -54,10 +55,10 @@ def test_events_come_back_in_order_and_unchanged(connect):
     store, odd = connect(), {"text": "비 \0 %s ? '\\", "big": 2**70, "z": 1.0, "a": None}
     record(store, "a")
     record(store, "b")
-    with store.owning("a"):
+    with store.lock("a"):
         store.append([event("a", number=0, **odd)], sync=True)
         store.append([*(event("a", number=n, **odd) for n in (1, 2)), event("a", "run.finished", status="done")])
-    assert store.find("a").last["status"] == "done"
+    assert store.find("a").last_json["status"] == "done"
     found = list(connect().events("a", ["node.started"], skip=1))
     assert [list(each.items()) for each in found] == [list(event("a", number=n, **odd).items()) for n in (1, 2)]
 
@@ -70,7 +71,7 @@ def test_runs_are_listed_and_found(connect):
     assert ids(store.newest(2, before="d")) == ids(store.newest(statuses=["running", "paused"])) == ["c", "ab2"]
     assert (ids(store.newest(statuses=["done"], workflow="가")), store.workflows()) == (["ab1"], ["w", "가"])
     assert [store.status_of(run) for run in ("ab2", "c", "e", "\0")] == ["paused", "running", None, None]
-    assert (store.find("last").id, store.find("AB2").last["status"]) == ("d", "paused")
+    assert (store.find("last").id, store.find("AB2").last_json["status"]) == ("d", "paused")
     for start, message in [("ab", "several"), ("%", "no run"), ("", "no run")]:
         with pytest.raises(InvalidError, match=message):
             store.find(start)
@@ -81,7 +82,7 @@ def test_a_threads_head_is_its_last_run_to_finish(connect):
     for run, status, thread in [("a", None, "t"), ("b", "done", "t"), ("c", "failed", "t"), ("d", "done", "u")]:
         record(store, run, status, thread=thread)
     assert (ids(store.thread_heads("t")), ids(store.thread_heads())) == (["b"], ["d", "b"])
-    with store.owning("a"):
+    with store.lock("a"):
         store.append([event("a", "run.finished", status="done")])
     assert ids(store.thread_heads("t")) == ["a"]
 
@@ -94,7 +95,7 @@ def test_a_file_stays_as_long_as_any_of_its_runs(connect):
     store.delete(["a"])
     assert (store.file_content("digest"), list(store.events("a")), ids(store.newest())) == (b"\0\xff", [], ["b"])
     store.delete(["b"])
-    with pytest.raises(JournalError, match="lacks a file"):
+    with pytest.raises(JournalError, match="file is missing"):
         store.file_content("digest")
 
 
@@ -103,7 +104,7 @@ def test_of_many_at_once_one_decides_and_one_owns(connect):
 
     def compete(number):
         together.wait()
-        with open_store() as store, store.owning("a", patience=0.05) as owned:
+        with open_store() as store, store.lock("a", timeout=0.05) as owned:
             decided = store.append_once(event("a", "approval.decided", by=number), "a-1")
             together.wait()
         return owned, decided
@@ -115,20 +116,20 @@ def test_of_many_at_once_one_decides_and_one_owns(connect):
 
 def test_a_run_has_one_owner_also_within_a_process(connect):
     store, other = connect(), connect()
-    with store.owning("a") as first, store.owning("a", 0) as second, other.owning("a", 0) as third:
-        assert (first, second, third, other.has_owner("a"), other.has_owner("b")) == (True, False, False, True, False)
-    assert not other.has_owner("a")
+    with store.lock("a") as first, store.lock("a", 0) as second, other.lock("a", 0) as third:
+        assert (first, second, third, other.is_locked("a"), other.is_locked("b")) == (True, False, False, True, False)
+    assert not other.is_locked("a")
 
 
 def test_a_dead_owner_blocks_nobody(connect):
     store = connect()
     holding = "from runner.journal.store_factory import *\n"
-    holding += "with open_store() as s, s.owning('a'): print(flush=True); input()"
+    holding += "with open_store() as s, s.lock('a'): print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", holding], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        assert store.has_owner("a")
+        assert store.is_locked("a")
         process.send_signal(signal.SIGKILL)
-    with store.owning("a", patience=5) as owned:
+    with store.lock("a", timeout=5) as owned:
         assert owned
 
 
@@ -149,7 +150,7 @@ def sql(statement):
 def test_a_live_owner_keeps_its_lease(connect, monkeypatch):
     monkeypatch.setattr(postgres_leases, "LEASE_SECONDS", 1)
     store, other = connect(), connect()
-    with store.owning("a"), other.owning("a", patience=1.5) as taken:
+    with store.lock("a"), other.lock("a", timeout=1.5) as taken:
         assert not taken
 
 
@@ -157,9 +158,9 @@ def test_a_live_owner_keeps_its_lease(connect, monkeypatch):
 def test_an_owner_that_was_replaced_records_nothing_and_frees_nothing(connect):
     frozen, heir = connect(), connect()
     with ExitStack() as later:
-        with frozen.owning("a"):
+        with frozen.lock("a"):
             sql("update runner.leases set until = now()")
-            assert later.enter_context(heir.owning("a"))
+            assert later.enter_context(heir.lock("a"))
             with pytest.raises(JournalError, match="has lost run a"):
                 frozen.append([event("a")])
         heir.append([event("a", by="heir")])
@@ -169,7 +170,7 @@ def test_an_owner_that_was_replaced_records_nothing_and_frees_nothing(connect):
 @only_postgres
 def test_no_write_starts_where_the_owner_froze_while_its_intent_was_stored(connect, project, monkeypatch):
     monkeypatch.setattr(postgres, "LEASE_SECONDS", 0.3)
-    rows = postgres.Link.rows
+    rows = PostgresConnection.execute
 
     def freezing(link, query, values=None):
         found = rows(link, query, values)
@@ -178,7 +179,7 @@ def test_no_write_starts_where_the_owner_froze_while_its_intent_was_stored(conne
             time.sleep(0.15)
         return found
 
-    monkeypatch.setattr(postgres.Link, "rows", freezing)
+    monkeypatch.setattr(PostgresConnection, "execute", freezing)
     result = project.run(flow({"a": pay("ann")}, approvals=ALLOW))
     assert ("has lost run" in result.error, project.effects) == (True, [])
 
@@ -186,8 +187,8 @@ def test_no_write_starts_where_the_owner_froze_while_its_intent_was_stored(conne
 @only_postgres
 def test_a_statement_whose_answer_was_lost_takes_effect_once(connect, project, monkeypatch):
     connect()
-    rows = postgres.Link.rows
-    monkeypatch.setattr(postgres.Link, "rows", lambda *args: (rows(*args), rows(*args))[1])
+    rows = PostgresConnection.execute
+    monkeypatch.setattr(PostgresConnection, "execute", lambda *args: (rows(*args), rows(*args))[1])
     result = runner.resume(runner.approve(project.run(flow({"a": pay("ann")})).pending[0].id))
     assert (result.status, project.effects, len(project.events("tool.called"))) == ("done", ["pay ann 1"], 1)
 
@@ -237,11 +238,11 @@ def test_a_run_is_resumed_from_its_own_file_in_any_folder(connect, project, monk
 @pytest.mark.parametrize(
     ("url", "message"),
     [
-        ("journal.db", "has to be a URL"),
+        ("journal.db", "must be a URL"),
         (f"postgresql://me:{PASSWORD}@127.0.0.1:{free_port()}/db", "Connection refused"),
-        (f"postgresql://me:{PASSWORD}@{PASSWORD}@127.0.0.1/db", "no valid URL"),
-        (f"postgresql://me:{PASSWORD}/x@127.0.0.1/db", "no valid URL"),
-        (f"postgresql://me:{PASSWORD}%zz@127.0.0.1/db", "no valid URL"),
+        (f"postgresql://me:{PASSWORD}@{PASSWORD}@127.0.0.1/db", "not a valid URL"),
+        (f"postgresql://me:{PASSWORD}/x@127.0.0.1/db", "not a valid URL"),
+        (f"postgresql://me:{PASSWORD}%zz@127.0.0.1/db", "not a valid URL"),
     ],
     ids=["path", "closed", "at", "slash", "percent"],
 )

@@ -56,7 +56,7 @@ def test_unset_variable_of_a_fallback_is_named(project):
     ("attempt", "asked_for", "least", "most"), [(1, 0, 0.5, 1), (3, 0, 2, 4), (9999, 0, 15, 30), (1, 45, 45, 45)]
 )
 def test_pause(attempt, asked_for, least, most):
-    assert all(least <= RetryPolicy().pause(attempt, asked_for) <= most for _ in range(50))
+    assert all(least <= RetryPolicy().delay(attempt, asked_for) <= most for _ in range(50))
 
 
 @pytest.mark.parametrize("reply", [openai("", finish="length"), openai("", [("look", {"item": "a"})], "length")])

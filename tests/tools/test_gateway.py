@@ -14,7 +14,7 @@ from tests.tools.web import reply, serving
 
 @pytest.fixture(autouse=True)
 def no_backoff(monkeypatch):
-    monkeypatch.setattr("runner.control.retry.RetryPolicy.pause", lambda *_: 0)
+    monkeypatch.setattr("runner.control.retry.RetryPolicy.delay", lambda *_: 0)
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,8 @@ WRITER = """
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from runner.tools.builtin.lessons import Collection
-collection = Collection(Path(sys.argv[1]), "shop")
+from runner.tools.builtin.lessons import SQLiteCollection
+collection = SQLiteCollection(Path(sys.argv[1]), "shop")
 print(flush=True)
 input()
 with ThreadPoolExecutor(3) as pool:

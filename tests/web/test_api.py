@@ -122,7 +122,7 @@ def test_no_answer_holds_a_secret(project, model, api):
         ("GET /runs/last/prompt?event=99", None, 400, "model.called"),
         ("GET /runs?status=fine", None, 400, "'paused'"),
         ("GET /nothing", None, 404, "openapi.json"),
-        ("POST /pending/nope", '{"decision": "denied"}', 409, "nothing waits"),
+        ("POST /pending/nope", '{"decision": "denied"}', 409, "nothing is pending"),
         ("POST /runs", "{", 400, "not JSON"),
         ("POST /runs", "[" * 5000 + "]" * 5000, 400, "nested"),
         ("POST /runs", '{"file": "flow.yaml", "inputs": {"n": NaN}}', 400, "NaN"),

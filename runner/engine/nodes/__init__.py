@@ -1,1 +1,1 @@
-"""One module per kind of node."""
+"""The kinds of node. `runner.engine.steps` dispatches to them."""

@@ -1,12 +1,15 @@
-"""The tool calls of a `prompt` node. Every call that a model makes gets exactly one result."""
+"""Run the tool calls of a `prompt` node. Every call that a model makes gets exactly one result.
 
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
+The messages in this module go to the model, so rewording them changes the fingerprints of later requests.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from runner.control.interrupts import BudgetExceeded, Interrupt
 from runner.engine.context import Context, Meta
-from runner.engine.together import most_severe, run_in_parallel
+from runner.engine.parallel import most_severe, run_in_parallel
 from runner.engine.workflows import run_subworkflow
 from runner.errors import suggest
 from runner.json_data import Json, abbreviate, from_json, to_json, to_text
@@ -16,105 +19,153 @@ from runner.models.protocol import ToolDefinition
 from runner.secrets import SECRETS
 from runner.tools.calls import ToolRequest
 from runner.tools.gateway import ToolOutcome
-from runner.tools.toolbox import LoadedTool
+from runner.tools.loader import LoadedTool
 
-_REASON = {"type": "string", "description": "Why you make this call, in one sentence."}
+_REASON_SCHEMA = {"type": "string", "description": "Why you make this call, in one sentence."}
+_REPEATED_CALL = "this call was not run, since it is identical to your last; use the result you have, or try another"
+
+
+@dataclass(frozen=True)
+class _ParsedCall:
+    request: ToolRequest
+    tool: LoadedTool | None
+    error: str | None = None
+    """Why the call is rejected."""
 
 
 class Agent:
     def __init__(self, node: PromptNode, context: Context, meta: Meta) -> None:
-        self.node, self.context, self.steps = node, context, meta["steps"]
-        self.tools = {tool.wire_name: tool for tool in context.file.toolbox.all(node.tools)}
-        self.offers = tuple(self._offer(tool) for tool in self.tools.values())
-        self._last: Json = None
+        self._node = node
+        self._context = context
+        self._steps = meta["steps"]
+        self._toolbox = context.workflow_run.toolbox
+        self._tools = {tool.wire_name: tool for tool in self._toolbox.select(node.tools)}
+        self._last_call: tuple[str, Json] | None = None
         self._repeats = 0
+        self.definitions = tuple(self._define(tool) for tool in self._tools.values())
 
-    def _offer(self, tool: LoadedTool) -> ToolDefinition:
+    async def run_calls(self, reply: Message, step: int) -> list[Message]:
+        """Run a reply's tool calls, and return one message for each."""
+        calls = []
+        for number, call in enumerate(reply.calls, start=1):
+            parsed = self._parse_call(call, f"{step}.{number}", reason=reply.content.strip() or None)
+            calls.append(self._reject_if_repeated(parsed))
+        outcomes = await self._run_all(calls)
+
+        messages = []
+        for call, parsed, outcome in zip(reply.calls, calls, outcomes, strict=True):
+            self._steps.append(
+                {
+                    "reason": parsed.request.reason,
+                    "tool": parsed.request.name,
+                    "args": outcome.args,
+                    "result": outcome.result,
+                    "error": outcome.error,
+                }
+            )
+            messages.append(Message("tool", _format_outcome(outcome, parsed.tool), call_id=call.id))
+        return messages
+
+    def _define(self, tool: LoadedTool) -> ToolDefinition:
         schema = dict(tool.free_params.json)
-        if self.node.explain:
+        if self._node.explain:
             key = _reason_key(tool)
-            schema |= {"properties": {key: _REASON, **schema["properties"]}, "required": [key, *schema["required"]]}
+            schema["properties"] = {key: _REASON_SCHEMA, **schema["properties"]}
+            schema["required"] = [key, *schema["required"]]
         return ToolDefinition(tool.wire_name, tool.description, schema)
 
-    async def act(self, reply: Message, step: int) -> list[Message]:
-        """Calls that only read run together, any others in order."""
-        toolbox, outcomes, stops = self.context.file.toolbox, dict[int, ToolOutcome](), dict[int, Exception]()
-        plans = [self._plan(call, reply, f"{step}.{position}") for position, call in enumerate(reply.calls, 1)]
+    def _find_tool(self, name: str) -> LoadedTool | None:
+        if name in self._tools:
+            return self._tools[name]
+        for tool in self._tools.values():  # A model may use the name that the prompt gives.
+            if tool.name == name:
+                return tool
+        return None
 
-        async def run(*positions: int) -> None:
-            try:
-                for position in positions:
-                    outcomes[position] = await plans[position][1]()
-            except Interrupt as stop:
-                stops[position] = stop
-                if isinstance(stop, BudgetExceeded):
-                    stop.so_far = None  # a tool's unfinished work is not the agent's answer
-
-        tools = [self._tool(call) for call in reply.calls]
-        in_order = any(toolbox.needs_order(tool.name) for tool in tools if tool)
-        await run_in_parallel(
-            [run(*range(len(plans)))] if in_order else [run(position) for position in range(len(plans))]
-        )
-        if stops:
-            raise most_severe(stops)
-        results = []
-        for position, (call, tool, (order, _)) in enumerate(zip(reply.calls, tools, plans, strict=True)):
-            outcome = outcomes[position]
-            what = {"reason": order.reason, "tool": order.name, "args": outcome.args}
-            self.steps.append(what | {"result": outcome.result, "error": outcome.error})
-            results.append(Message("tool", _observation(outcome, tool), call_id=call.id))
-        return results
-
-    def _tool(self, call: ToolCall) -> LoadedTool | None:
-        return self.tools.get(call.name) or next((tool for tool in self.tools.values() if tool.name == call.name), None)
-
-    def _plan(
-        self, call: ToolCall, reply: Message, position: str
-    ) -> tuple[ToolRequest, Callable[[], Awaitable[ToolOutcome]]]:
-        tool, context = self._tool(call), self.context
-        name, reason = tool.name if tool else call.name, reply.content.strip() or None
-        order, fault = self._read(
-            call, tool, ToolRequest(context.spot, position, name, call.arguments, reason, by_model=True)
-        )
-        if not fault:
-            self._repeats = self._repeats + 1 if self._last == [name, order.args] else 1
-            self._last = [name, order.args]
-        if tool and not fault and self._repeats > tool.spec.max_repeats:
-            fault = "this call was not run, since it is identical to your last; use the result you have, or try another"
-
-        async def outcome() -> ToolOutcome:
-            if fault:
-                return context.walk.tools.refuse(order, fault, tool.risk if tool else None)
-            return await context.walk.tools.call(order, context.file.toolbox, partial(run_subworkflow, context))
-
-        return order, outcome
-
-    def _read(self, call: ToolCall, tool: LoadedTool | None, order: ToolRequest) -> tuple[ToolRequest, str | None]:
-        """The order with its arguments parsed, and why it cannot be run."""
-        fault = None
-        try:
-            order = replace(order, args=from_json(call.arguments) if call.arguments.strip() else {})
-        except ValueError as error:
-            fault = f"the arguments are not valid JSON ({error})"
+    def _parse_call(self, call: ToolCall, position: str, reason: str | None) -> _ParsedCall:
+        tool = self._find_tool(call.name)
+        args, error = _parse_arguments(call.arguments)
+        name = tool.name if tool else call.name
+        request = ToolRequest(self._context.call_context, position, name, args, reason, by_model=True)
         if tool is None:
-            return order, f"there is no tool `{call.name}`; {suggest(call.name, self.tools)}"
-        if fault or not isinstance(order.args, dict):
-            return order, fault or f"the arguments have to be a JSON object, not {abbreviate(order.args)}"
-        if not self.node.explain:
-            return order, None
-        args = dict(order.args)
-        reason = to_text(args.pop(_reason_key(tool), None) or "").strip() or order.reason
-        return replace(order, args=args, reason=reason), None if reason else f"`{_reason_key(tool)}` is missing"
+            return _ParsedCall(request, None, f"there is no tool `{call.name}`; {suggest(call.name, self._tools)}")
+        if error or not self._node.explain:
+            return _ParsedCall(request, tool, error)
+        return _extract_reason(request, tool)
+
+    def _reject_if_repeated(self, call: _ParsedCall) -> _ParsedCall:
+        if call.error or call.tool is None:
+            return call
+        this_call = (call.request.name, call.request.args)
+        self._repeats = self._repeats + 1 if this_call == self._last_call else 1
+        self._last_call = this_call
+        if self._repeats > call.tool.spec.max_repeats:
+            return replace(call, error=_REPEATED_CALL)
+        return call
+
+    async def _run_all(self, calls: Sequence[_ParsedCall]) -> list[ToolOutcome]:
+        """Run the calls in parallel if all of them only read, and otherwise in order."""
+        outcomes: dict[int, ToolOutcome] = {}
+        interrupts: dict[int, Exception] = {}
+
+        async def run_in_order(indexes: Sequence[int]) -> None:
+            for index in indexes:
+                try:
+                    outcomes[index] = await self._run(calls[index])
+                except Interrupt as interrupt:
+                    if isinstance(interrupt, BudgetExceeded):
+                        interrupt.partial_result = None  # A tool's partial result is not the agent's answer.
+                    interrupts[index] = interrupt
+                    return
+
+        indexes = range(len(calls))
+        if any(self._toolbox.needs_order(call.tool.name) for call in calls if call.tool):
+            await run_in_parallel([run_in_order(indexes)])
+        else:
+            await run_in_parallel([run_in_order([index]) for index in indexes])
+        if interrupts:
+            raise most_severe(interrupts)
+        return [outcomes[index] for index in indexes]
+
+    async def _run(self, call: _ParsedCall) -> ToolOutcome:
+        gateway = self._context.execution.tools
+        if call.error:
+            return await gateway.reject(call.request, call.error, call.tool.risk if call.tool else None)
+        return await gateway.call(call.request, self._toolbox, partial(run_subworkflow, self._context))
+
+
+def _parse_arguments(text: str) -> tuple[Json, str | None]:
+    """Return the arguments, as far as they can be parsed, and an error if they are not a JSON object."""
+    if not text.strip():
+        return {}, None
+    try:
+        args = from_json(text)
+    except ValueError as error:
+        return text, f"the arguments are not valid JSON ({error})"
+    if not isinstance(args, dict):
+        return args, f"the arguments have to be a JSON object, not {abbreviate(args)}"
+    return args, None
+
+
+def _extract_reason(request: ToolRequest, tool: LoadedTool) -> _ParsedCall:
+    """Take the argument that `explain` added out of a call. The reply's text can serve as the reason too."""
+    key = _reason_key(tool)
+    args = dict(request.args)
+    reason = to_text(args.pop(key, None) or "").strip() or request.reason
+    error = None if reason else f"`{key}` is missing"
+    return _ParsedCall(replace(request, args=args, reason=reason), tool, error)
 
 
 def _reason_key(tool: LoadedTool) -> str:
-    return "reason_for_call" if "reason" in tool.params.fields or "reason" in tool.spec.bound else "reason"
+    is_taken = "reason" in tool.params.fields or "reason" in tool.spec.bound
+    return "reason_for_call" if is_taken else "reason"
 
 
-def _observation(outcome: ToolOutcome, tool: LoadedTool | None) -> str:
+def _format_outcome(outcome: ToolOutcome, tool: LoadedTool | None) -> str:
     text = to_text(outcome.result) if outcome.error is None else f"Error: {outcome.error}"
-    if tool and len(text) > (most := tool.spec.max_output):
-        most = SECRETS.unfinished(text[:most])  # half a secret would escape masking
-        text = f"{text[:most]}\n[cut: these are the first {most:,} of {len(text):,} characters]"
-    note = f"A person changed the arguments to {to_json(outcome.args)}.\n" if outcome.edited else ""
-    return note + text or "(no output)"
+    if tool and len(text) > tool.spec.max_output:
+        length = SECRETS.safe_length(text[: tool.spec.max_output])  # Half a secret would not be masked.
+        text = f"{text[:length]}\n[cut: these are the first {length:,} of {len(text):,} characters]"
+    if outcome.edited:
+        text = f"A person changed the arguments to {to_json(outcome.args)}.\n{text}"
+    return text or "(no output)"

@@ -2,77 +2,98 @@
 
 from dataclasses import replace
 
+from runner.control.call_context import ForEachItem
 from runner.control.interrupts import BudgetExceeded, CancelFlag, Cancelled, Interrupt, PartialResult
 from runner.engine.context import Context, Meta
-from runner.engine.error_handling import StepError, caught
-from runner.engine.together import most_severe, run_in_parallel
+from runner.engine.error_handling import StepError, locate_errors, run_recording_failure
+from runner.engine.parallel import most_severe, run_in_parallel
 from runner.errors import NodeError
 from runner.json_data import Json, abbreviate
-from runner.language.nodes import ForEachNode
-from runner.language.template_output import MOCK_TEXT
+from runner.language.nodes import ForEach, ForEachNode
 
 
-async def run(node: ForEachNode, context: Context, meta: Meta) -> Json:
-    each, inputs = node.for_each, context.file.inputs
-    items = each.over.value(context.scope)
-    items = [items] if context.walk.mock and items == MOCK_TEXT else items
-    if not isinstance(items, list):
-        raise NodeError(f"{each.at('over')}: `over` has to give a list, not {abbreviate(items)}")
-    if len(items) > (most := each.max.of(inputs)):
-        raise NodeError(f"{len(items):,} items are more than its `max` of {most:,}; raise `max`, or give fewer")
-    fan = _Fan(node, context, items)
-    lanes = min(len(items), each.concurrency.of(inputs))
-    await run_in_parallel([fan.lane() for _ in range(lanes)])
-    results = [fan.results[index] for index in sorted(fan.results)]
+async def run_for_each(node: ForEachNode, context: Context, meta: Meta) -> Json:
+    items = _evaluate_items(node.for_each, context)
+    fan_out = _FanOut(node, context, items)
+    concurrency = min(len(items), node.for_each.concurrency.of(context.workflow_run.inputs))
+    await run_in_parallel([fan_out.run_queued_items() for _ in range(concurrency)])
+
+    results = [fan_out.results[index] for index in sorted(fan_out.results)]
     meta["errors"] = [
-        {"index": index, "item": items[index], "error": fan.errors[index]} for index in sorted(fan.errors)
+        {"index": index, "item": items[index], "error": error} for index, error in sorted(fan_out.skipped.items())
     ]
-    if not fan.stops:
-        return results
-    stop = most_severe(fan.stops)
-    if isinstance(stop, BudgetExceeded):
-        stop.so_far = PartialResult(results)
-    raise stop
+    if fan_out.errors:
+        error = most_severe(fan_out.errors)
+        if isinstance(error, BudgetExceeded):
+            error.partial_result = PartialResult(results)
+        raise error
+    return results
 
 
-class _Fan:
+def _evaluate_items(for_each: ForEach, context: Context) -> list[Json]:
+    items = context.execution.mode.as_items(for_each.over.value(context.scope))
+    if not isinstance(items, list):
+        raise NodeError(f"{for_each.at('over')}: `over` must be a list, not {abbreviate(items)}")
+    limit = for_each.max.of(context.workflow_run.inputs)
+    if len(items) > limit:
+        raise NodeError(f"{len(items):,} items are more than its `max` of {limit:,}; raise `max`, or give fewer")
+    return items
+
+
+class _FanOut:
     def __init__(self, node: ForEachNode, context: Context, items: list[Json]) -> None:
-        self.node, self.context = node, context
-        self.waiting = enumerate(items)
-        self.paths = {f"{context.spot.path}[{index}]" for index in range(len(items))}
-        self.halt = CancelFlag(context.spot.halt)
         self.results: dict[int, Json] = {}
-        self.errors: dict[int, str] = {}
-        self.stops: dict[int, Exception] = {}
+        self.skipped: dict[int, str] = {}
+        """The errors of the items that `on_item_error: skip` left out."""
+        self.errors: dict[int, Exception] = {}
+        """The failures and interrupts that stop the node."""
+        self._node = node
+        self._context = context
+        self._queue = enumerate(items)
+        self._all_paths = {self._item_path(index) for index in range(len(items))}
+        self._cancel_flag = CancelFlag(context.call_context.cancel_flag)
 
-    async def lane(self) -> None:
-        """Takes items in turn. One that waits for a person is left behind, and holds up no other."""
-        ended = False
-        for index, item in self.waiting:
-            path = f"{self.context.spot.path}[{index}]"
-            if (self.halt or ended) and path not in self.context.walk.journal.record.entered:
-                self.stops[index] = Cancelled()  # an item under way is still walked: it may hold a write in doubt
+    async def run_queued_items(self) -> None:
+        """Run items one after another. An item that pauses for a person does not hold up the others."""
+        budget_reached = False
+        for index, item in self._queue:
+            # An item that started in an earlier execution is always replayed, because it may have a write in doubt.
+            has_started = self._item_path(index) in self._context.journal.state.entered_blocks
+            if (self._cancel_flag.is_set() or budget_reached) and not has_started:
+                self.errors[index] = Cancelled()
                 continue
             try:
-                await self.run_item(index, item, path)
-            except (NodeError, Interrupt) as stop:
-                self.stops[index] = stop
-                self.halt.raised |= isinstance(stop, NodeError)
-                ended |= isinstance(stop, BudgetExceeded)
+                await self._run_item(index, item)
+            except (NodeError, Interrupt) as error:
+                self.errors[index] = error
+                if isinstance(error, NodeError):
+                    self._cancel_flag.set()
+                elif isinstance(error, BudgetExceeded):
+                    budget_reached = True
 
-    async def run_item(self, index: int, item: Json, path: str) -> None:
-        each, spot = self.node.for_each, self.context.spot
-        spot = replace(spot, path=path, halt=self.halt, items=(*spot.items, (path, self.paths)))
-        scope = self.context.scope.new_child({each.as_: item, "index": index})
-        inside = replace(self.context, scope=scope, spot=spot, histories={})
+    async def _run_item(self, index: int, item: Json) -> None:
+        context = self._item_context(index, item)
 
-        async def work() -> Json:
-            return (await inside.walk.run_block(each, inside)).output()
+        async def run_body() -> Json:
+            frame = await context.execution.run_block(self._node.for_each, context)
+            return frame.output()
 
-        try:
-            skip = each.on_item_error == "skip"
-            self.results[index] = await (caught(self.node, inside, {}, work) if skip else work())
-        except NodeError as error:
-            if not skip:
-                raise StepError.of(error, path) from None
-            self.errors[index] = StepError.of(error, path).message
+        if self._node.for_each.on_item_error == "skip":
+            try:
+                self.results[index] = await run_recording_failure(self._node, context, run_body)
+            except StepError as error:
+                self.skipped[index] = error.message
+        else:
+            with locate_errors(context.path):
+                self.results[index] = await run_body()
+
+    def _item_context(self, index: int, item: Json) -> Context:
+        path = self._item_path(index)
+        outer = self._context.call_context
+        items = (*outer.items, ForEachItem(path, self._all_paths))
+        call_context = replace(outer, path=path, cancel_flag=self._cancel_flag, items=items)
+        scope = self._context.scope.new_child({self._node.for_each.as_: item, "index": index})
+        return replace(self._context, call_context=call_context, scope=scope, histories={})
+
+    def _item_path(self, index: int) -> str:
+        return f"{self._context.path}[{index}]"

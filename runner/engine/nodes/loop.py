@@ -1,80 +1,109 @@
 """The `loop` node."""
 
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runner.control.interrupts import BudgetExceeded, PartialResult
 from runner.engine.context import Context, Frame, Meta
+from runner.engine.modes import ExecutionMode
 from runner.errors import NodeError
+from runner.journal.events import RoundFinished
 from runner.json_data import Json, abbreviate
 from runner.language.nodes import Loop, LoopNode
-from runner.language.template_output import MOCK_TEXT
 
 
 @dataclass(frozen=True)
-class _Round:
+class _RoundOutcome:
     number: int
-    result: Json
-    score: float | None
     passed: bool
+    score: float | None
+    result: Json
 
-    def beats(self, kept: "_Round | None", loop: Loop) -> bool:
-        if kept is None or self.passed or loop.best is None or kept.score is None:
+    def is_better_than(self, other: "_RoundOutcome") -> bool:
+        """Compare with an earlier round. Without scores, the later round is the better one."""
+        if self.passed or other.score is None:
             return True
-        return self.score is not None and self.score > kept.score
+        return self.score is not None and self.score > other.score
 
 
-async def run(node: LoopNode, context: Context, meta: Meta) -> Json:
-    loop, path = node.loop, context.spot.path
-    earlier: list[Json] = []
-    kept: _Round | None = None
-    meta |= {"stopped": "max", "rounds": 0}
-    for number in range(1, loop.max.of(context.file.inputs) + 1):
-        names = {"round": number, "previous": earlier[-1] if earlier else None, "rounds": earlier}
-        inside = context.at(context.spot.at(f"{path}[{number}]"), context.scope.new_child(names))
+async def run_loop(node: LoopNode, context: Context, meta: Meta) -> Json:
+    loop = node.loop
+    mode = context.execution.mode
+    earlier_rounds: list[Json] = []
+    best: _RoundOutcome | None = None
+    meta["stopped"] = "max"
+    meta["rounds"] = 0
+    for number in range(1, loop.max.of(context.workflow_run.inputs) + 1):
+        round_context = _round_context(context, number, earlier_rounds)
         try:
-            frame = await context.walk.run_block(loop, inside)
-        except BudgetExceeded as limit:
-            meta["stopped"], limit.so_far = "budget", PartialResult(kept.result) if kept else None
-            if limit.path != path or kept is None:
-                raise
+            frame = await context.execution.run_block(loop, round_context)
+        except BudgetExceeded as exceeded:
+            meta["stopped"] = "budget"
+            exceeded.partial_result = PartialResult(best.result) if best else None
+            if best and exceeded.path == context.path:  # The loop's own budget ends it normally.
+                break
+            raise
+        outcome = _RoundOutcome(number, _has_passed(loop, frame), _score(loop, frame, mode), frame.output())
+        if best is None or outcome.is_better_than(best):
+            best = outcome
+        meta["rounds"] = number
+        meta["kept"] = best.number
+        await _record_round(outcome, best, round_context)
+        earlier_rounds.append({**frame.results, "meta": frame.metas})
+        if frame.ended_with_break or outcome.passed:
+            meta["stopped"] = "break" if frame.ended_with_break else "until"
             break
-        finished = _judged(loop, frame, number)
-        kept = finished if finished.beats(kept, loop) else kept
-        assert kept is not None
-        meta |= {"rounds": number, "kept": kept.number}
-        _record(finished, kept, inside)
-        earlier.append({**frame.results, "meta": frame.metas})
-        if frame.broke or finished.passed:
-            meta["stopped"] = "break" if frame.broke else "until"
-            break
-    assert kept is not None
-    succeeded = kept.passed if loop.until else meta["stopped"] == "break"
-    if (
-        loop.on_limit == "fail" and not succeeded and not context.walk.mock
-    ):  # made-up replies cannot be expected to pass
-        goal = f"`{loop.until.text}` was not met" if loop.until else "no round ended with `break`"
-        raise NodeError(f"{goal} in {meta['rounds']} round{'s' * (meta['rounds'] != 1)}")
-    return kept.result
+
+    assert best is not None  # `max` is at least 1.
+    succeeded = best.passed if loop.until else meta["stopped"] == "break"
+    if not succeeded and mode.must_succeed(loop):
+        raise NodeError(_failure_message(loop, len(earlier_rounds)))
+    return best.result
 
 
-def _judged(loop: Loop, frame: Frame, number: int) -> _Round:
-    passed, score = False, None
-    excused = (NodeError,) if frame.broke else ()  # `break` may have left the judges out
-    with suppress(*excused):
-        passed = loop.until is not None and loop.until.holds(frame.scope)
-    with suppress(*excused):
-        value = loop.best.value(frame.scope) if loop.best else None
-        value = 0 if value == MOCK_TEXT else value
-        if loop.best and not isinstance(value, int | float):
-            raise NodeError(f"{loop.best.location}: `best` has to give a number, not {abbreviate(value)}")
-        score = value
-    return _Round(number, frame.output(), score, passed)
+def _round_context(context: Context, number: int, earlier_rounds: list[Json]) -> Context:
+    previous = earlier_rounds[-1] if earlier_rounds else None
+    scope = context.scope.new_child({"round": number, "previous": previous, "rounds": earlier_rounds})
+    return context.at(context.call_context.at(f"{context.path}[{number}]"), scope)
 
 
-def _record(finished: _Round, kept: _Round, context: Context) -> None:
-    journal = context.walk.journal
-    verdict = {"round": finished.number, "score": finished.score, "passed": finished.passed}
-    verdict |= {"result": finished.result, "kept": kept.number}
-    if not verdict.items() <= journal.record.rounds.get(context.spot.path, {}).items():
-        journal.write("round.finished", context.spot.location | verdict)
+def _has_passed(loop: Loop, frame: Frame) -> bool:
+    try:
+        return loop.until is not None and loop.until.holds(frame.scope)
+    except NodeError:
+        if frame.ended_with_break:  # `break` may have skipped the nodes that `until` reads.
+            return False
+        raise
+
+
+def _score(loop: Loop, frame: Frame, mode: ExecutionMode) -> float | None:
+    if not loop.best:
+        return None
+    try:
+        score = mode.as_score(loop.best.value(frame.scope))
+        if not isinstance(score, int | float):
+            raise NodeError(f"{loop.best.location}: `best` must be a number, not {abbreviate(score)}")
+    except NodeError:
+        if frame.ended_with_break:  # `break` may have skipped the nodes that `best` reads.
+            return None
+        raise
+    return score
+
+
+async def _record_round(outcome: _RoundOutcome, best: _RoundOutcome, context: Context) -> None:
+    event = RoundFinished(
+        **context.call_context.event_fields(),
+        round=outcome.number,
+        score=outcome.score,
+        passed=outcome.passed,
+        result=outcome.result,
+        kept=best.number,
+    )
+    recorded = context.journal.state.rounds.get(context.path)
+    if recorded is None or replace(recorded, time=event.time) != event:
+        await context.journal.write(event)
+
+
+def _failure_message(loop: Loop, rounds: int) -> str:
+    goal = f"`{loop.until.text}` was not met" if loop.until else "no round ended with `break`"
+    unit = "round" if rounds == 1 else "rounds"
+    return f"{goal} in {rounds} {unit}"

@@ -1,7 +1,4 @@
-"""The `prompt` node: one question to a model or, with tools, an agent."""
-
-from contextlib import suppress
-from dataclasses import replace
+"""The `prompt` node: one request to a model or, with tools, an agent."""
 
 from runner.engine.context import Context, Meta
 from runner.engine.nodes.agent import Agent
@@ -12,93 +9,133 @@ from runner.messages import Message
 from runner.models.attachments import load_attachments
 from runner.models.gateway import ModelCall
 from runner.models.protocol import Request, ToolDefinition
-from runner.models.structured_output import is_plain_text, parse_reply, schema_instruction
+from runner.models.structured_output import is_plain_text, schema_instruction
+
+_ONLY_TOOL_CALLS = "it only calls a tool, although tools were switched off; raise `max_steps`, or use another model"
 
 
-async def run(node: PromptNode, context: Context, meta: Meta) -> Json:
+async def run_prompt(node: PromptNode, context: Context, meta: Meta) -> Json:
     agent = Agent(node, context, meta)
-    talk = _Talk(node, context, agent.offers)
-    answer, result = await _converse(talk, agent, meta)
+    conversation = _Conversation(node, context, agent.definitions)
+    answer, result = await _run_until_answer(node, context, meta, conversation, agent)
     if node.history:
-        context.histories[node.history] = (*context.histories.get(node.history, ()), (*talk.turn, answer))
+        turn = (*conversation.turn, answer)
+        context.histories[node.history] = (*context.histories.get(node.history, ()), turn)
     return result
 
 
-class _Talk:
+async def _run_until_answer(
+    node: PromptNode, context: Context, meta: Meta, conversation: "_Conversation", agent: Agent
+) -> tuple[Message, Json]:
+    """Ask the model and run its tool calls until it gives a valid answer. Return that message and its result."""
+    max_steps = node.max_steps.of(context.workflow_run.inputs) if node.tools else 1
+    step = 1
+    repairs = 0
+    skip_recorded = False
+    while True:
+        may_call = step < max_steps
+        call = conversation.model_call(step, may_call=may_call)
+        is_replayed_failure = not skip_recorded and _failed_the_run(call, context)
+        endpoints = context.workflow_run.endpoints.chain(node.model)
+        reply = await context.execution.models.reply(call, endpoints, skip_recorded=skip_recorded)
+        skip_recorded = False
+
+        if may_call and reply.calls:
+            conversation.add_tool_results(reply, await agent.run_calls(reply, step))
+            step += 1
+            continue
+
+        if node.tools:
+            meta["stopped"] = "answer" if may_call else "max"
+        answer = Message("assistant", reply.content) if reply.calls else reply
+        result, errors = _check_answer(node, context, answer.content)
+        if not errors:
+            return answer, result
+
+        if repairs < node.repairs and answer.content.strip():
+            conversation.add_repair_request(answer, errors)
+            repairs += 1
+            step += 1
+        elif is_replayed_failure:
+            skip_recorded = True  # A resume asks once more for the reply that failed the run.
+        else:
+            raise NodeError(_failure_message(errors, repairs))
+
+
+def _failed_the_run(call: ModelCall, context: Context) -> bool:
+    """Return whether this call has a recorded reply, in a node whose failure ended the run."""
+    state = context.journal.state
+    return context.path in state.paths_to_retry and call.key in state.replies
+
+
+def _check_answer(node: PromptNode, context: Context, text: str) -> tuple[Json, list[str]]:
+    if not text.strip():
+        return None, [_ONLY_TOOL_CALLS]
+    return context.execution.mode.check_reply(node, text, context.scope)
+
+
+def _failure_message(errors: list[str], repairs: int) -> str:
+    details = "; ".join(errors)
+    if repairs == 0:
+        return f"the reply is unusable: {details}"
+    unit = "repair" if repairs == 1 else "repairs"
+    return f"the reply is unusable after {repairs} {unit}: {details}"
+
+
+class _Conversation:
     """The messages of one visit of a node."""
 
-    def __init__(self, node: PromptNode, context: Context, offers: tuple[ToolDefinition, ...]) -> None:
-        self.node, self.context = node, context
-        self.step = self._asked = 0
-        self.failed_the_run = False
-        """Whether the last reply is a recorded one of a node that ended the run."""
-        schema = node.returns if node.returns and not is_plain_text(node.returns) else None
-        self.request = Request((), offers, schema=schema.json if schema else None)
-        scope = context.scope
-        system = [node.system.render(scope) if node.system else "", schema_instruction(schema) if schema else ""]
-        self.messages = [Message("system", "\n\n".join(filter(None, system)))] if any(system) else []
+    def __init__(self, node: PromptNode, context: Context, tools: tuple[ToolDefinition, ...]) -> None:
+        self._context = context
+        self._tools = tools
+        self._schema = node.returns if node.returns and not is_plain_text(node.returns) else None
+        self._messages: list[Message] = []
+        self._history_turns: list[range] = []
+        self._add_system_message(node)
+        self._add_examples(node)
+        self._add_history(node)
+        question = self._build_question(node)
+        self._messages.append(question)
+        self.turn = [question]
+        """What a history keeps of this visit before the answer. It leaves out repairs."""
+
+    def model_call(self, step: int, *, may_call: bool) -> ModelCall:
+        schema = self._schema.json if self._schema else None
+        request = Request(tuple(self._messages), self._tools, may_call=may_call, schema=schema)
+        # The first turn often sets the task, so it is never dropped.
+        return ModelCall(self._context.call_context, step, request, droppable_turns=self._history_turns[1:])
+
+    def add_tool_results(self, reply: Message, results: list[Message]) -> None:
+        self._messages += [reply, *results]
+        self.turn += [reply, *results]
+
+    def add_repair_request(self, answer: Message, errors: list[str]) -> None:
+        lines = ["That reply cannot be used:", *(f"- {error}" for error in errors), "Reply again."]
+        self._messages += [answer, Message("user", "\n".join(lines))]
+
+    def _add_system_message(self, node: PromptNode) -> None:
+        system = node.system.render(self._context.scope) if node.system else ""
+        instruction = schema_instruction(self._schema) if self._schema else ""
+        parts = [part for part in (system, instruction) if part]
+        if parts:
+            self._messages.append(Message("system", "\n\n".join(parts)))
+
+    def _add_examples(self, node: PromptNode) -> None:
+        scope = self._context.scope
         for example in node.examples:
-            self.messages.append(Message("user", example.user.render(scope)))
-            self.messages.append(Message("assistant", to_text(example.assistant.value(scope))))
-        self.turns: list[range] = []
-        for turn in context.histories.get(node.history, ()) if node.history else ():
-            self.turns.append(range(len(self.messages), len(self.messages) + len(turn)))
-            self.messages += turn
-        paths = node.attach.value(scope) if node.attach and not context.walk.mock else None
-        files = load_attachments(paths, context.file.workflow.folder, context.walk.journal)
-        self.messages.append(Message("user", node.prompt.render(scope), files=files))
-        self.turn = self.messages[-1:]
-        """What a history keeps of this visit, before the answer: no repairs."""
+            self._messages.append(Message("user", example.user.render(scope)))
+            self._messages.append(Message("assistant", to_text(example.assistant.value(scope))))
 
-    async def reply(self, *, may_call: bool) -> Message:
-        """Asked for the same step twice, it takes no recorded reply the second time."""
-        context, record = self.context, self.context.walk.journal.record
-        self.step += 1
-        request = replace(self.request, messages=tuple(self.messages), may_call=may_call)
-        question = ModelCall(context.spot, self.step, request, self.turns[1:])
-        afresh, self._asked = self._asked == self.step, self.step
-        self.failed_the_run = not afresh and question.key in record.replies and context.spot.path in record.to_retry
-        return await context.walk.models.reply(question, context.file.endpoints.chain(self.node.model), afresh=afresh)
+    def _add_history(self, node: PromptNode) -> None:
+        if not node.history:
+            return
+        for turn in self._context.histories.get(node.history, ()):
+            start = len(self._messages)
+            self._messages.extend(turn)
+            self._history_turns.append(range(start, len(self._messages)))
 
-
-async def _converse(talk: _Talk, agent: Agent, meta: Meta) -> tuple[Message, Json]:
-    """Think, act and observe until there is an answer. A faulty one goes back to the model with the exact fault."""
-    node, repairs = talk.node, 0
-    steps = node.max_steps.of(talk.context.file.inputs) if node.tools else 1
-    while True:
-        may_call = talk.step + 1 < steps
-        reply = await talk.reply(may_call=may_call)
-        if may_call and reply.calls:
-            exchange = [reply, *await agent.act(reply, talk.step)]
-            talk.messages += exchange
-            talk.turn += exchange
-            continue
-        meta["stopped"] = None if not node.tools else "answer" if may_call else "max"
-        is_last = repairs == node.repairs or not reply.content.strip()
-        result, faults = _checked(node, talk.context, reply.content)
-        if faults and is_last and talk.failed_the_run:
-            talk.step -= 1  # a resume asks once more
-            continue
-        if not faults:
-            return Message("assistant", reply.content) if reply.calls else reply, result
-        if is_last:
-            tries = f" after {repairs} repair{'s' * (repairs > 1)}" if repairs else ""
-            raise NodeError(f"the reply is unusable{tries}: {'; '.join(faults)}")
-        repairs += 1
-        correction = "\n".join(("That reply cannot be used:", *(f"- {fault}" for fault in faults), "Reply again."))
-        talk.messages += [Message("assistant", reply.content) if reply.calls else reply, Message("user", correction)]
-
-
-def _checked(node: PromptNode, context: Context, text: str) -> tuple[Json, list[str]]:
-    if not text.strip():
-        return None, ["it only calls a tool, although tools were switched off; raise `max_steps`, or use another model"]
-    result, faults = parse_reply(text, node.returns) if node.returns else (text, [])
-    if context.walk.mock:  # a made-up reply cannot be expected to pass
-        return result, []
-    if faults:
-        return result, faults
-    scope = context.scope.new_child({"result": result})
-    for check in node.check:
-        with suppress(*[NodeError] * bool(faults)):  # a check may count on those before it
-            faults += [] if check.that.holds(scope) else [check.else_.render(scope).strip()]
-    return result, faults
+    def _build_question(self, node: PromptNode) -> Message:
+        context = self._context
+        paths = context.execution.mode.attachment_paths(node, context.scope)
+        files = load_attachments(paths, context.workflow_run.workflow.folder, context.journal)
+        return Message("user", node.prompt.render(context.scope), files=files)

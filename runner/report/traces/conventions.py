@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from runner.journal.events import Event
+from runner.journal.events import EventJson as Event
 from runner.json_data import Json, from_json, to_json
 
 Attributes = dict[str, Json]

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from runner.journal.events import Event, now
-from runner.journal.run_state import messages_stored_by
+from runner.journal.events import EventJson as Event
+from runner.journal.events import parse_event
+from runner.journal.stored_messages import messages_stored_by
+from runner.journal.timestamps import now
 from runner.json_data import Json
 from runner.report.traces.export import pipeline_for
 from runner.report.traces.settings import Settings
@@ -43,7 +45,7 @@ class Tracing:
             turns = (turn for history in self._turns_of(start["continues"]).values() for turn in history)
             messages = [message for turn in turns for message in turn]
             for event in self._events_of(run, ["model.called", "model.replied"]) if resumed else ():
-                messages += messages_stored_by(event)
+                messages += messages_stored_by(parse_event(event))
         return RunSpans(self._pipeline.tracer, start, opening, messages)
 
     async def close(self) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from opentelemetry.trace import SpanKind, Tracer
 
-from runner.journal.events import Event
-from runner.journal.run_state import messages_sent, messages_stored_by
+from runner.journal.events import EventJson as Event
+from runner.journal.events import parse_event
+from runner.journal.stored_messages import expand_messages, messages_stored_by
 from runner.json_data import Json, to_json, to_text
 from runner.report.traces import conventions
 from runner.report.traces.conventions import own
@@ -65,11 +66,11 @@ class RunSpans:
     def _on_model_called(self, event: Event, at: int) -> None:
         request = self._request(event, at)
         if self.with_content:
-            self.messages += messages_stored_by(event)
-            request.span.set_attributes(conventions.input_messages(messages_sent(event, self.messages)))
+            self.messages += messages_stored_by(parse_event(event))
+            request.span.set_attributes(conventions.input_messages(expand_messages(parse_event(event), self.messages)))
 
     def _on_model_replied(self, event: Event, at: int) -> None:
-        self.messages += messages_stored_by(event) if self.with_content else ()
+        self.messages += messages_stored_by(parse_event(event)) if self.with_content else ()
         calls = enumerate(event.get("calls", ()), 1)
         self.tree.node(event["path"], at).call_ids = {f"{event['step']}.{n}": call["id"] for n, call in calls}
         if not event.get("reused"):

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_context
 
-from runner.journal.events import enclosing_paths
+from runner.journal.paths import enclosing_paths
 from runner.json_data import replace_surrogates
 from runner.report.traces.conventions import Attributes
 

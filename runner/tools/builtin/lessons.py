@@ -1,4 +1,4 @@
-"""The lessons that runs keep for later ones, in a file beside the journal, or in its database where that is shared."""
+"""Store the lessons that runs keep for later runs: in a file beside an SQLite journal, or in a PostgreSQL journal."""
 
 import sqlite3
 import threading
@@ -19,53 +19,56 @@ from runner.tools.protocol import Scope, ToolContext, ToolError
 from runner.tools.templating import rejection
 
 FORMAT = 1
-_PATIENCE = 30
-"""Seconds to wait for another process's write."""
-_MAKING = threading.Lock()
-"""Closing a file drops all of the process's locks on it, so no thread may use it while another makes it."""
-_OWN = "run:"
-"""In a shared journal, a run's own collections are named `run:ID/NAME`."""
 
-_TABLE = (
+_BUSY_TIMEOUT = 30
+"""Seconds to wait for another process's write."""
+_CREATION_LOCK = threading.Lock()
+"""Closing a file releases all of the process's locks on it, so no thread may use it while another creates it."""
+_ISOLATED_PREFIX = "run:"
+"""In PostgreSQL, the collections of an isolated run are named `run:ID/NAME`."""
+
+_SCHEMA = (
     "create table lessons (number integer primary key autoincrement, collection text not null, topic text not null,"
     " lesson text not null, kept text not null default current_timestamp, unique (collection, topic, lesson))"
 )
-_LAST = (
+_SELECT_LATEST = (
     "select lesson from lessons where collection = :collection and :topic in ('', topic)"
     " group by lesson order by max(number) desc limit :count"
 )
 
 
 @dataclass(frozen=True)
-class Collection:
+class SQLiteCollection:
     """Its methods block, and raise `ToolError`."""
 
     file: Path
     name: str
 
     def add(self, topic: str, lesson: str) -> None:
-        """A lesson that is learnt again becomes the latest, or else it might never be recalled."""
-        with self._database(create=True) as db:
+        """Add a lesson. One that exists already becomes the latest, or it might never be recalled again."""
+        row = (self.name, _normalize(topic), _normalize(lesson))
+        with self._connect(create=True) as db:
             db.execute("begin immediate")
-            if self._format(db) == 0:
-                db.execute(_TABLE)
+            if self._read_format(db) == 0:
+                db.execute(_SCHEMA)
                 db.execute(f"pragma user_version = {FORMAT}")
-            row = self.name, _storable(topic), _storable(lesson)
             db.execute("insert or replace into lessons (collection, topic, lesson) values (?, ?, ?)", row)
             db.execute("commit")
 
-    def last(self, topic: str, count: int) -> list[str]:
-        """Oldest first. No topic stands for all."""
-        with self._database() as db:
-            wanted = {"collection": self.name, "topic": _storable(topic), "count": count}
-            rows = db.execute(_LAST, wanted).fetchall() if self._format(db) else []
+    def latest(self, topic: str, count: int) -> list[str]:
+        """Return the latest lessons, oldest first. An empty topic matches all of them."""
+        with self._connect() as db:
+            if self._read_format(db) == 0:
+                return []
+            values = {"collection": self.name, "topic": _normalize(topic), "count": count}
+            rows = db.execute(_SELECT_LATEST, values).fetchall()
         return [lesson for (lesson,) in reversed(rows)]
 
-    def check(self) -> None:
-        with self._database() as db:
-            self._format(db)
+    def check_format(self) -> None:
+        with self._connect() as db:
+            self._read_format(db)
 
-    def _format(self, db: sqlite3.Connection) -> int:
+    def _read_format(self, db: sqlite3.Connection) -> int:
         found = int(db.execute("pragma user_version").fetchone()[0])
         if found > FORMAT:
             raise rejection(
@@ -75,72 +78,82 @@ class Collection:
         return found
 
     @contextmanager
-    def _database(self, *, create: bool = False) -> Iterator[sqlite3.Connection]:
+    def _connect(self, *, create: bool = False) -> Iterator[sqlite3.Connection]:
         """Without `create`, a file that does not exist reads as an empty one."""
         try:
-            with _MAKING:
+            with _CREATION_LOCK:
                 if create and not self.file.exists():
                     self.file.parent.mkdir(0o700, parents=True, exist_ok=True)
                     self.file.touch(0o600)
                 target = self.file if self.file.exists() else ":memory:"
-            with closing(sqlite3.connect(target, timeout=_PATIENCE, isolation_level=None)) as db:
+            with closing(sqlite3.connect(target, timeout=_BUSY_TIMEOUT, isolation_level=None)) as db:
                 yield db
         except (sqlite3.Error, OSError) as error:
             cause = getattr(error, "strerror", None) or str(error)
-            busy = "locked" in cause
-            mend = "close the program that holds it" if busy else "mend the file, or move it away to start anew"
-            raise ToolError(f"{self.file} cannot be used ({cause}); {mend}", started=False, transient=busy) from None
+            is_locked = "locked" in cause
+            hint = (
+                "close the program that has locked it" if is_locked else "fix the file, or move it away to start over"
+            )
+            message = f"{self.file} cannot be used ({cause}); {hint}"
+            raise ToolError(message, started=False, transient=is_locked) from error
 
 
 @dataclass(frozen=True)
-class SharedCollection:
+class PostgresCollection:
+    """Has the methods of `SQLiteCollection`."""
+
     name: str
 
     def add(self, topic: str, lesson: str) -> None:
-        self._rows("insert into lessons (collection, topic, lesson) values (%s, %s, %s)", topic, lesson)
+        self._execute("insert into lessons (collection, topic, lesson) values (%s, %s, %s)", self.name, topic, lesson)
 
-    def last(self, topic: str, count: int) -> list[str]:
-        last = "select lesson from lessons where collection = %s and %s in ('', topic) group by lesson"
-        return [
-            lesson for (lesson,) in reversed(self._rows(f"{last} order by max(number) desc limit {count:d}", topic))
-        ]
+    def latest(self, topic: str, count: int) -> list[str]:
+        query = (
+            "select lesson from lessons where collection = %s and %s in ('', topic)"
+            f" group by lesson order by max(number) desc limit {count:d}"
+        )
+        rows = self._execute(query, self.name, topic)
+        return [lesson for (lesson,) in reversed(rows)]
 
-    def _rows(self, query: str, *texts: str) -> list[tuple[str]]:
+    def _execute(self, query: str, *texts: str) -> list[tuple[str]]:
+        values = [_normalize(text).replace("\0", "") for text in texts]  # PostgreSQL rejects NUL in text.
         try:
             with closing(open_postgres_store()) as store:
-                return store.link.rows(query, [_storable(text).replace("\0", "") for text in (self.name, *texts)])
+                return store.connection.execute(query, values)
         except JournalError as error:
-            raise ToolError(str(error), started=False) from None
+            raise ToolError(str(error), started=False) from error
 
 
-async def open_collection(spec: Lessons, host: ToolContext, scope: Scope) -> Collection | SharedCollection:
-    name = setting(spec.with_.collection, scope) or host.workflow
-    run = host.lessons_of
+async def open_collection(spec: Lessons, context: ToolContext, scope: Scope) -> SQLiteCollection | PostgresCollection:
+    name = setting(spec.with_.collection, scope) or context.workflow
+    run = context.isolation_id
     if uses_postgres():
-        return SharedCollection(name if run is None else f"{_OWN}{run}/{name}")
-    collection = Collection(host.home / "lessons.db" if run is None else _own_file(host.home, run), _storable(name))
+        return PostgresCollection(name if run is None else f"{_ISOLATED_PREFIX}{run}/{name}")
+    file = context.home / "lessons.db" if run is None else _isolated_file(context.home, run)
+    collection = SQLiteCollection(file, _normalize(name))
     try:
-        await run_in_thread(collection.check)
+        await run_in_thread(collection.check_format)
     except ToolError as error:
-        raise InvalidError(f"{spec.at('builtin')}: {error}") from None
+        raise InvalidError(f"{spec.at('builtin')}: {error}") from error
     return collection
 
 
-def forget_own_lessons(home: Path, runs: Sequence[str]) -> None:
-    """Blocks. What cannot be deleted stays."""
+def delete_isolated_lessons(home: Path, runs: Sequence[str]) -> None:
+    """Delete what can be deleted, and ignore errors."""
     with suppress(JournalError, OSError):
         if uses_postgres():
+            prefixes = [_ISOLATED_PREFIX + run for run in runs]
             with closing(open_postgres_store()) as store:
                 delete = "delete from lessons where split_part(collection, '/', 1) = any(%s)"
-                store.link.rows(delete, [[_OWN + run for run in runs]])
+                store.connection.execute(delete, [prefixes])
         else:
             for run in runs:
-                _own_file(home, run).unlink(missing_ok=True)
+                _isolated_file(home, run).unlink(missing_ok=True)
 
 
-def _own_file(home: Path, run: str) -> Path:
+def _isolated_file(home: Path, run: str) -> Path:
     return home / "lessons" / f"{run}.db"
 
 
-def _storable(text: str) -> str:
+def _normalize(text: str) -> str:
     return normalize("NFC", replace_surrogates(SECRETS.redact(text))).strip()

@@ -1,4 +1,4 @@
-"""`recall`: the last lessons that runs have kept."""
+"""`recall`: return the latest lessons that runs have kept."""
 
 from collections.abc import Awaitable, Callable
 
@@ -9,10 +9,11 @@ from runner.tools.builtin.lessons import open_collection
 from runner.tools.protocol import Scope, ToolContext
 
 
-async def open_call(spec: Recall, host: ToolContext, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
-    collection = await open_collection(spec, host, scope)
+async def open_call(spec: Recall, context: ToolContext, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
+    collection = await open_collection(spec, context, scope)
 
     async def call(scope: Scope) -> Json:
-        return await run_in_thread(lambda: collection.last(scope["args"].get("topic", ""), spec.with_.last))
+        topic = scope["args"].get("topic", "")
+        return await run_in_thread(lambda: collection.latest(topic, spec.with_.last))
 
     return call

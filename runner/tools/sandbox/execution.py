@@ -24,10 +24,9 @@ from pydantic import BaseModel
 
 from runner.json_data import Json
 from runner.language.builtins import SandboxSettings
-from runner.tools.child import Child
 from runner.tools.output_limits import plain, start_of
 from runner.tools.protocol import ToolError
-from runner.tools.subprocesses import Launcher
+from runner.tools.subprocesses import Child, Launcher
 
 SandboxStep = tuple[str, str]
 """A name and Python source. Steps share their globals. Errors cite lines only in the steps `code` and `test`."""

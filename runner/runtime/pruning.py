@@ -1,0 +1,67 @@
+"""Delete old runs from the journal."""
+
+from collections.abc import Iterable, Sequence
+
+from runner.journal.histories import thread_runs
+from runner.journal.reader import read_start
+from runner.journal.store import RunRow, Store
+from runner.journal.store_factory import open_store
+from runner.journal.timestamps import now, seconds_between
+from runner.runtime.options import Options
+from runner.tools.run_data import delete_run_data
+
+_UNFINISHED_STATUSES = ("queued", "running", "paused", "limit", "interrupted")
+
+
+def prune(older_than: float, *, unfinished: bool = False, dry_run: bool = False) -> list[str]:
+    """Delete the runs that have been inactive for that many seconds, and return their ids.
+
+    A run stays if the thread of a run that is kept builds on it.
+    """
+    with open_store(create=False) as store:
+        rows = store.newest()
+        current_time = now()
+        old_rows = [row for row in rows if seconds_between(row.last_event.time, current_time) >= older_than]
+        expired = {row.id for row in old_rows if _may_delete(store, row, include_unfinished=unfinished)}
+        _keep_thread_ancestors(store, rows, expired)
+        deleted = [row.id for row in rows if row.id in expired]
+        if deleted and not dry_run:
+            kept = [row.id for row in rows if row.id not in expired]
+            _delete(store, deleted, kept)
+        return deleted
+
+
+def _may_delete(store: Store, row: RunRow, *, include_unfinished: bool) -> bool:
+    if row.status not in _UNFINISHED_STATUSES:
+        return True
+    return include_unfinished and row.status != "queued" and not store.is_locked(row.id)
+
+
+def _keep_thread_ancestors(store: Store, rows: Sequence[RunRow], expired: set[str]) -> None:
+    """Remove from `expired` the runs whose turns a kept run needs."""
+    for row in rows:
+        # A mock run has no `thread`, but needs the run that it continues until it is done.
+        may_need_ancestors = row.thread or row.status != "done"
+        if row.id in expired or not may_need_ancestors:
+            continue
+        for ancestor in thread_runs(store, read_start(store, row.id).continues):
+            if ancestor not in expired:
+                break
+            expired.remove(ancestor)
+
+
+def _delete(store: Store, runs: Sequence[str], kept: Sequence[str]) -> None:
+    unused_budgets = _batch_budgets(store, runs)
+    if unused_budgets:
+        unused_budgets -= _batch_budgets(store, kept)
+    store.delete(runs)
+    delete_run_data(store.home, runs)
+    for name in unused_budgets:
+        store.delete_budget(name)
+    for run in runs:
+        store.remove_lock(run)
+
+
+def _batch_budgets(store: Store, runs: Iterable[str]) -> set[str]:
+    names = (Options(**read_start(store, run).options).pool for run in runs)
+    return {name for name in names if name}
