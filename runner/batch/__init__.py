@@ -1,1 +1,1 @@
-"""One run for each row of a file."""
+"""Runs a workflow once for each row of a file."""

@@ -1,117 +1,155 @@
-"""Rows from CSV and TSV."""
+"""Reads rows from CSV and TSV files."""
 
 import csv
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from runner.batch.encoding import encoding_of
 from runner.batch.headers import Headers
-from runner.batch.reader_types import Cell, Doubtful, RawRow, ReadOptions, Records, UnreadableError, is_blank
-from runner.batch.table_reader import Header, Line, Table, find_header
+from runner.batch.reader_types import Cell, RawRow, ReadOptions, RowFileError, RowReader, SuspectCell, is_blank
+from runner.batch.table_reader import HeaderRow, NumberedRow, TableReader, find_header, validate_header
+from runner.batch.text_file import resolve_encoding
 
-MAX_CELL = 50_000_000
+_MAX_CELL_LENGTH = 50_000_000
+_MAX_SEP_LINE_LENGTH = 1000
 _DELIMITERS = (",", ";", "\t", "|")
-_NAMED = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";"}
-_DECLARED = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n?', re.IGNORECASE)
-_GROUPED = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";"}
+_SEP_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n?', re.IGNORECASE)
+"""Excel's way to declare the delimiter on the first line, such as `sep=;`."""
+_POINT_AS_THOUSANDS = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
 
 
 @dataclass(frozen=True)
-class _File:
+class _CsvFile:
     path: Path
     encoding: str
     delimiter: str
-    padded: bool = False
-    """Whether a space follows each delimiter."""
+    has_space_after_delimiter: bool = False
 
-    def lines(self, strict_after: int | None = None) -> Iterator[Line]:
-        """Quotes are checked only below the header, as a title need not be CSV."""
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+    def read_rows(self, strict_after: int | None = None) -> Iterator[NumberedRow]:
+        """Yield every row. Check quotes only after line `strict_after`, since a title need not be valid CSV."""
+        csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_LENGTH))
         with self.path.open(encoding=self.encoding) as file:
-            at = 1
-            for strict in (False, True):
-                start = at
-                reader = csv.reader(file, delimiter=self.delimiter, skipinitialspace=self.padded, strict=strict)
+            line_number = 1
+            for strict in (False, True):  # The strict reader continues where the lenient one stopped.
+                first_line = line_number
+                reader = csv.reader(
+                    file, delimiter=self.delimiter, skipinitialspace=self.has_space_after_delimiter, strict=strict
+                )
                 try:
                     for cells in reader:
-                        if at > 1 or not _DECLARED.fullmatch(self.delimiter.join(cells)):
-                            yield at, list(cells)
-                        at = start + reader.line_num
-                        if not strict and strict_after is not None and at > strict_after:
+                        is_sep_line = line_number == 1 and _SEP_LINE.fullmatch(self.delimiter.join(cells))
+                        if not is_sep_line:
+                            yield line_number, list(cells)
+                        line_number = first_line + reader.line_num
+                        if not strict and strict_after is not None and line_number > strict_after:
                             break
-                except csv.Error:
-                    raise UnreadableError(
-                        f"line {at}: a cell starts with a quote but does not end with one; "
+                except csv.Error as error:
+                    raise RowFileError(
+                        f"line {line_number}: a cell starts with a quote but does not end with one; "
                         'put the whole cell in quotes, and write each quote inside it twice ("")'
-                    ) from None
+                    ) from error
 
 
-def delimited(path: Path, headers: Headers, layout: ReadOptions) -> Records:
-    encoding = encoding_of(path, layout.encoding)
-    files = [_File(path, encoding, delimiter) for delimiter in _delimiters(path, encoding, layout.delimiter)]
-    found = [(file, _header(file, headers, layout.header_row)) for file in files]
-    file, header = max(found, key=lambda pair: _merit(pair[1]))
-    table = Table(header, headers, "line", layout.header_row, "`--header-row`, `--delimiter` or `--encoding`")
-    first, *rest = table.header.texts
-    if rest and first == first.strip() and all(text == f" {text.strip()}" for text in rest):
-        file = replace(file, padded=True)
-    return lambda: _records(file, table)
+def open_csv(path: Path, headers: Headers, options: ReadOptions) -> RowReader:
+    """Return a reader that uses the delimiter which gives the best header."""
+    encoding = resolve_encoding(path, options.encoding)
+    files = [_CsvFile(path, encoding, delimiter) for delimiter in _list_delimiters(path, encoding, options.delimiter)]
+    candidates = {file: _find_csv_header(file, headers, options.header_row) for file in files}
+    best_file = max(candidates, key=lambda file: _score_header(candidates[file]))
+    header = validate_header(
+        candidates[best_file],
+        headers,
+        row_label="line",
+        row_number=options.header_row,
+        options_hint="`--header-row`, `--delimiter` or `--encoding`",
+    )
+    if _has_space_after_delimiter(header):
+        best_file = replace(best_file, has_space_after_delimiter=True)
+    table = TableReader(header, headers, row_label="line")
+    return lambda: _read_data_rows(best_file, table)
 
 
-def _delimiters(path: Path, encoding: str, given: str | None) -> list[str]:
-    """Those to try, the likeliest first."""
-    if given is not None:
-        if len(delimiter := _NAMED.get(given.lower(), given)) != 1 or delimiter in '"\r\n':
-            raise UnreadableError(f"`--delimiter {given}` cannot separate cells; give one character, or `tab`")
+def _list_delimiters(path: Path, encoding: str, option: str | None) -> list[str]:
+    """Return the delimiters to try, the most likely first."""
+    if option is not None:
+        delimiter = _DELIMITER_NAMES.get(option.lower(), option)
+        if len(delimiter) != 1 or delimiter in '"\r\n':
+            raise RowFileError(f"`--delimiter {option}` cannot separate cells; give one character, or `tab`")
         return [delimiter]
     with path.open(encoding=encoding) as file:
-        if declared := _DECLARED.fullmatch(file.readline(1000)):
-            return [declared[1]]
-    return ["\t", *_DELIMITERS] if path.suffix.lower() in (".tsv", ".tab") else list(_DELIMITERS)
+        first_line = file.readline(_MAX_SEP_LINE_LENGTH)
+    if match := _SEP_LINE.fullmatch(first_line):
+        return [match[1]]
+    if path.suffix.lower() in (".tsv", ".tab"):
+        return ["\t", *_DELIMITERS]
+    return list(_DELIMITERS)
 
 
-def _header(file: _File, headers: Headers, at: int | None) -> Header | None:
-    with suppress(UnreadableError):
-        plain = find_header(file.lines(), headers, at)
-        if plain and any(text.startswith(' "') for text in plain.texts):
-            padded = find_header(replace(file, padded=True).lines(), headers, plain.at)
-            return padded and replace(padded, texts=[padded.texts[0], *(f" {text}" for text in padded.texts[1:])])
-        return plain
-    return None
+def _find_csv_header(file: _CsvFile, headers: Headers, row_number: int | None) -> HeaderRow | None:
+    try:
+        header = find_header(file.read_rows(), headers, row_number)
+        if header is None or not any(text.startswith(' "') for text in header.texts):
+            return header
+        # The csv module only recognises a quote after a space if it skips that space.
+        spaced_file = replace(file, has_space_after_delimiter=True)
+        header = find_header(spaced_file.read_rows(), headers, header.number)
+    except RowFileError:
+        return None
+    if header is None:
+        return None
+    first, *rest = header.texts
+    # Restore the spaces, so that the data rows are read in the same way.
+    return replace(header, texts=[first, *(f" {text}" for text in rest)])
 
 
-def _merit(header: Header | None) -> tuple[int, int, int]:
-    return (*header.fit, len(header.texts)) if header else (-1, 0, 0)
+def _score_header(header: HeaderRow | None) -> tuple[int, int, int]:
+    if header is None:
+        return -1, 0, 0
+    return header.matched_fields, header.filled_cells, len(header.texts)
 
 
-def _records(file: _File, table: Table) -> Iterator[RawRow]:
-    """Every row must be as long as the first, since one stray delimiter shifts cells into the wrong columns."""
-    usual: tuple[int, int] | None = None
-    for at, cells in table.data(file.lines(table.header.at)):
-        fault = None
+def _has_space_after_delimiter(header: HeaderRow) -> bool:
+    first, *rest = header.texts
+    return bool(rest) and first == first.strip() and all(text == f" {text.strip()}" for text in rest)
+
+
+def _read_data_rows(file: _CsvFile, table: TableReader) -> Iterator[RawRow]:
+    """Yield the rows. Each must be as long as the first, since an extra delimiter shifts cells to the wrong columns."""
+    first_line: int | None = None
+    first_length = 0
+    for line_number, cells in table.select_data_rows(file.read_rows(strict_after=table.header.number)):
+        error = None
         if len(cells) < table.width or not all(map(is_blank, cells[table.width :])):
-            fault = _ragged(len(cells), table.width, "the header names", file.delimiter)
-        elif len(cells) != (usual := usual or (len(cells), at))[0]:
-            fault = _ragged(len(cells), usual[0], f"line {usual[1]} has", file.delimiter)
-        yield table.record((at, [_doubted(cell) for cell in cells] if file.delimiter == ";" else cells), fault)
+            error = _describe_wrong_length(len(cells), table.width, "the header names", file.delimiter)
+        elif first_line is None:
+            first_line = line_number
+            first_length = len(cells)
+        elif len(cells) != first_length:
+            error = _describe_wrong_length(len(cells), first_length, f"line {first_line} has", file.delimiter)
+        if file.delimiter == ";":
+            cells = [_flag_ambiguous_number(cell) for cell in cells]
+        yield table.make_row(line_number, cells, error)
 
 
-def _ragged(count: int, expected: int, other: str, delimiter: str) -> str:
-    mark = "tab" if delimiter == "\t" else f"`{delimiter}`"
-    if count > expected:
-        mend = f"put a cell that holds a {mark} in double quotes, or give every column a header"
+def _describe_wrong_length(length: int, expected: int, expected_by: str, delimiter: str) -> str:
+    name = "tab" if delimiter == "\t" else f"`{delimiter}`"
+    if length > expected:
+        hint = f"put a cell that contains a {name} in double quotes, or give every column a header"
     else:
-        mend = f"add a {mark} for each empty cell, put a cell with line breaks in double quotes, or delete the line"
-    return f"it has {count} cell{'s' * (count != 1)}, but {other} {expected}; {mend}"
+        hint = f"add a {name} for each empty cell, put a cell with line breaks in double quotes, or delete the line"
+    noun = "cell" if length == 1 else "cells"
+    return f"it has {length} {noun}, but {expected_by} {expected}; {hint}"
 
 
-def _doubted(cell: Cell) -> Cell:
-    """Semicolons come from places where a point groups thousands."""
-    if isinstance(cell, str) and _GROUPED.fullmatch(cell):
-        word = cell.strip()
-        cause = f"may have a point for thousands in a file with semicolons; write {word.replace('.', '')} or {word}0"
-        return Doubtful(cell, cause, ("number", "integer"))
-    return cell
+def _flag_ambiguous_number(cell: Cell) -> Cell:
+    """Flag a number such as `1.234`. Files with semicolons come from locales where a point separates thousands."""
+    if not isinstance(cell, str) or not _POINT_AS_THOUSANDS.fullmatch(cell):
+        return cell
+    number = cell.strip()
+    problem = (
+        "may use a point as a thousands separator in a file with semicolons; "
+        f"write {number.replace('.', '')} or {number}0"
+    )
+    return SuspectCell(cell, problem, unsafe_types=("number", "integer"))

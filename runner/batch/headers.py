@@ -1,4 +1,4 @@
-"""Which column holds which of the wanted fields."""
+"""Matches column headers to input fields."""
 
 import re
 import unicodedata
@@ -8,61 +8,56 @@ from itertools import accumulate
 from runner.errors import closest_match, format_names
 from runner.language.validation import Schema
 
-_UNSEEN = re.compile("[\ufeff\u200b\u200e\u200f\u2060]")
+_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u2060]")
 _BRACKET = re.compile(r"[][(){}<>【】「」\u3008\u3009]")
 
 
-def trimmed(header: str) -> str:
-    return unicodedata.normalize("NFC", _UNSEEN.sub("", header).strip())
-
-
-def _loose(header: str) -> str:
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", trimmed(header)).casefold())
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", text.casefold())
-
-
-def _adorns(header: str, name: str) -> bool:
-    """Whether it is that name with a unit or a remark, as `qty (pcs)`, `qty/개` and `수량(qty)` are for `qty`."""
-    parts = _BRACKET.split(unicodedata.normalize("NFKC", header))
-    wanted = "".join(_words(unicodedata.normalize("NFKC", name)))
-    return any(wanted in accumulate(_words(part)) for part in parts) or bool(closest_match(name, parts[:1]))
+def clean_header(header: str) -> str:
+    """Remove invisible characters and surrounding spaces, and normalize to NFC."""
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", header).strip())
 
 
 class Headers:
-    def __init__(self, wanted: Schema) -> None:
-        self.fields = wanted.fields
-        self.required = [name for name in wanted.json.get("required", ()) if name in self.fields]
-        self._exact = {trimmed(name): name for name in self.fields}
-        keys = [_loose(name) for name in self.fields]
-        self._loose = {key: name for key, name in zip(keys, self.fields, strict=True) if key and keys.count(key) == 1}
+    """Matches headers to the fields of a schema, ignoring case, spaces, `-` and `_` where that is unambiguous."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.fields = schema.fields
+        self.required = [name for name in schema.json.get("required", ()) if name in self.fields]
+        self._by_exact_name = {clean_header(name): name for name in self.fields}
+        keys = [_make_loose_key(name) for name in self.fields]
+        self._by_loose_key = {
+            key: name for key, name in zip(keys, self.fields, strict=True) if key and keys.count(key) == 1
+        }
 
     def name(self, header: str) -> str:
-        """The declared name of the field that `header` stands for, or else the header itself."""
-        return self._exact.get(trimmed(header)) or self._loose.get(_loose(header)) or trimmed(header)
+        """Return the name of the field that `header` matches, or the cleaned header if it matches none."""
+        cleaned = clean_header(header)
+        return self._by_exact_name.get(cleaned) or self._by_loose_key.get(_make_loose_key(header)) or cleaned
 
-    def matches(self, headers: Iterable[str]) -> int:
+    def count_matches(self, headers: Iterable[str]) -> int:
+        """Count the fields that have a column among `headers`."""
         return len(self.fields.keys() & map(self.name, headers))
 
-    def faults(self, headers: Sequence[str]) -> list[str]:
-        """Why rows under these headers cannot be read."""
-        spellings: dict[str, list[str]] = {}
-        for header in filter(trimmed, headers):
-            spellings.setdefault(self.name(header), []).append(trimmed(header))
-        faults = [
-            f"the column `{name}` is there {len(written)} times ({format_names(written, 5)}); "
-            "rename or delete all but one"
-            for name, written in spellings.items()
-            if len(written) > 1
-        ]
-        others = [name for name in spellings if name not in self.fields]
-        absent = (self._absent(name, others, spellings) for name in self.fields if name not in spellings)
-        return [*faults, *filter(None, absent)]
+    def find_errors(self, headers: Sequence[str]) -> list[str]:
+        """Return an error for each duplicate, missing or misspelled column."""
+        columns: dict[str, list[str]] = {}
+        for header in headers:
+            if cleaned := clean_header(header):
+                columns.setdefault(self.name(header), []).append(cleaned)
 
-    def unused(self, columns: Sequence[str]) -> str | None:
-        """Where every field is optional, a file with none of them would run the same inputs again and again."""
+        errors = [
+            f"the column `{name}` appears {len(spellings)} times ({format_names(spellings, 5)}); "
+            "rename or delete all but one"
+            for name, spellings in columns.items()
+            if len(spellings) > 1
+        ]
+        for field in self.fields:
+            if field not in columns and (error := self._describe_missing_column(field, list(columns))):
+                errors.append(error)
+        return errors
+
+    def find_no_inputs_error(self, columns: Sequence[str]) -> str | None:
+        """Return an error if no column is an input. If all fields are optional, every row would be the same run."""
         if self.fields and self.fields.keys().isdisjoint(columns):
             return (
                 f"it has none of the columns {format_names(self.fields)}; "
@@ -70,14 +65,45 @@ class Headers:
             )
         return None
 
-    def _absent(self, name: str, others: list[str], present: Iterable[str]) -> str | None:
-        near = closest_match(name, others) or next((other for other in others if _adorns(other, name)), None)
-        if name in self.required:
-            mend = f"did you mean `{near}`? Rename it" if near else f"add it, or rename one of {format_names(present)}"
-            return f"the column `{name}` is missing; {mend}"
-        if near:
+    def _describe_missing_column(self, field: str, columns: list[str]) -> str | None:
+        extra_columns = [column for column in columns if column not in self.fields]
+        similar = _find_similar_column(field, extra_columns)
+        if field in self.required:
+            if similar:
+                return f"the column `{field}` is missing; did you mean `{similar}`? Rename it"
+            return f"the column `{field}` is missing; add it, or rename one of {format_names(columns)}"
+        if similar:
             return (
-                f"the column `{near}` looks like the optional `{name}`; "
-                f"rename it, or add an empty column `{name}` if it is something else"
+                f"the column `{similar}` looks like the optional `{field}`; "
+                f"rename it, or add an empty column `{field}` if it is something else"
             )
         return None
+
+
+def _make_loose_key(header: str) -> str:
+    folded = unicodedata.normalize("NFKC", clean_header(header)).casefold()
+    return re.sub(r"[\s_-]+", "", folded)
+
+
+def _find_similar_column(field: str, columns: list[str]) -> str | None:
+    if misspelling := closest_match(field, columns):
+        return misspelling
+    for column in columns:
+        if _is_annotated_name(column, field):
+            return column
+    return None
+
+
+def _is_annotated_name(header: str, field: str) -> bool:
+    """Return whether `header` is the field's name plus a unit or a note, like `qty (pcs)`, `qty/개` or `수량(qty)`."""
+    parts = _BRACKET.split(unicodedata.normalize("NFKC", header))
+    joined_name = "".join(_split_words(unicodedata.normalize("NFKC", field)))
+    for part in parts:
+        joined_prefixes = accumulate(_split_words(part))
+        if joined_name in joined_prefixes:
+            return True
+    return bool(closest_match(field, parts[:1]))
+
+
+def _split_words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text.casefold())

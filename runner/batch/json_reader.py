@@ -1,4 +1,4 @@
-"""Rows from JSON Lines, or from a JSON list, read one object at a time."""
+"""Reads rows from JSON Lines or from a JSON list, one object at a time."""
 
 import json
 import math
@@ -9,120 +9,147 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TextIO
 
-from runner.batch.encoding import encoding_of
 from runner.batch.headers import Headers
-from runner.batch.reader_types import Cell, RawRow, ReadOptions, Records, Typed, UnreadableError
+from runner.batch.reader_types import Cell, RawRow, ReadOptions, RowFileError, RowReader, TypedCell
+from runner.batch.text_file import resolve_encoding
 from runner.json_data import Json, abbreviate, check_depth
 from runner.language.yaml_reader import Float
 
-_PIECE = 1 << 16
-_SPACE = re.compile(r"[\s\ufeff]*")
-_LONGEST_WORD = 16
-"""An error this near the end of what has been read may only be a word that is cut in two."""
-_SHAPE = 'write one object for each row, such as {"name": "value"}, one to a line or all in one list'
+_CHUNK_SIZE = 1 << 16
+_MAX_TOKEN_LENGTH = 16
+"""A syntax error this close to the end of the buffer may just be a token that continues in the next chunk."""
+_WHITESPACE = re.compile(r"[\s\ufeff]*")
+_FORMAT_HINT = 'write one object for each row, such as {"name": "value"}, either one per line or all in one list'
 
 
-def _float(text: str) -> float:
-    """Keeps the spelling, so that `1.10` in a string field is those four characters."""
-    if not math.isfinite(number := Float(text)):
+def open_json(path: Path, headers: Headers, options: ReadOptions) -> RowReader:
+    encoding = resolve_encoding(path, options.encoding)
+
+    @lru_cache(maxsize=256)  # Most rows have the same keys.
+    def match_keys(keys: tuple[str, ...]) -> tuple[list[str], str | None]:
+        names = [headers.name(key) for key in keys]
+        error = "; ".join(headers.find_errors(keys))
+        return names, error or None
+
+    def read_rows() -> Iterator[RawRow]:
+        with path.open(encoding=encoding) as file:
+            for location, value in _read_values(_JsonScanner(file)):
+                if not isinstance(value, dict):
+                    yield RawRow(location, {}, f"{abbreviate(value)} is not an object; {_FORMAT_HINT}")
+                    continue
+                names, error = match_keys(tuple(value))
+                if error and any(_is_list_of_rows(item, headers) for item in value.values()):
+                    error = f"the rows seem to be inside another object; {_FORMAT_HINT}"
+                cells: dict[str, Cell] = dict(zip(names, map(TypedCell, value.values()), strict=True))
+                yield RawRow(location, cells, error)
+
+    return read_rows
+
+
+def _is_list_of_rows(value: Json, headers: Headers) -> bool:
+    if not isinstance(value, list) or not value:
+        return False
+    return isinstance(value[0], dict) and headers.count_matches(value[0]) > 0
+
+
+def _parse_float(text: str) -> float:
+    """Parse a float and keep its spelling, so that a string field gets `1.10` rather than `1.1`."""
+    number = Float(text)
+    if not math.isfinite(number):
         raise ValueError(f"{text} is not a JSON number; write a number, or `null` for none")
     number.written = text
     return number
 
 
-def _object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
-    if len(value := dict(pairs)) < len(pairs):
-        keys = Counter(key for key, _ in pairs)
-        raise ValueError(f"the key `{keys.most_common(1)[0][0]}` is there twice; rename or delete one")
+def _build_object(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        [(duplicate, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key `{duplicate}` appears twice; rename or delete one")
     return value
 
 
-_DECODER = json.JSONDecoder(parse_float=_float, parse_constant=_float, object_pairs_hook=_object)
+_DECODER = json.JSONDecoder(parse_float=_parse_float, parse_constant=_parse_float, object_pairs_hook=_build_object)
 
 
-class _Scanner:
+class _JsonScanner:
+    """Reads JSON values from a file, buffering little more than the current one."""
+
     def __init__(self, file: TextIO) -> None:
-        self._file, self._text, self._at = file, "", 0
+        self._file = file
+        self._buffer = ""
+        self._position = 0
         self.line = 1
 
     def peek(self) -> str:
-        """The next character that is not a space, or nothing at the end."""
+        """Skip whitespace and return the next character, or an empty string at the end of the file."""
         while True:
-            space = _SPACE.match(self._text, self._at)
-            self._move(space.end() if space else self._at)
-            if self._at < len(self._text) or not self._more():
-                return self._text[self._at : self._at + 1]
+            if whitespace := _WHITESPACE.match(self._buffer, self._position):
+                self._advance_to(whitespace.end())
+            if self._position < len(self._buffer):
+                return self._buffer[self._position]
+            if not self._read_more():
+                return ""
 
-    def take(self, mark: str) -> bool:
-        if found := self.peek() == mark:
-            self._at += 1
-        return found
+    def consume(self, character: str) -> bool:
+        """Skip `character` if it comes next, and return whether it did."""
+        if self.peek() != character:
+            return False
+        self._position += 1
+        return True
 
-    def value(self) -> Json:
+    def read_value(self) -> Json:
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._text, self._at)
-                self._move(end)
+                value, end = _DECODER.raw_decode(self._buffer, self._position)
+                self._advance_to(end)
                 return check_depth(value)
             except json.JSONDecodeError as error:
-                cut = error.msg.startswith("Unterminated") or error.pos + _LONGEST_WORD > len(self._text)
-                line = self.line + self._text.count("\n", self._at, error.pos)
-                if not (cut and self._more()):
-                    cause = error.msg.removesuffix(" at").removesuffix(" starting")
-                    raise UnreadableError(f"line {line}: this is not valid JSON ({cause}); {_SHAPE}") from None
-            except (ValueError, RecursionError) as error:
-                cause = str(error) if isinstance(error, ValueError) else "it is nested too deeply"
-                raise UnreadableError(f"line {self.line}: {cause}") from None
-
-    def _move(self, to: int) -> None:
-        self.line += self._text.count("\n", self._at, to)
-        self._at = to
-
-    def _more(self) -> bool:
-        piece = self._file.read(max(_PIECE, len(self._text) - self._at))
-        self._text, self._at = self._text[self._at :] + piece, 0
-        return bool(piece)
-
-
-def _values(scanner: _Scanner) -> Iterator[tuple[str, Json]]:
-    """The content tells a list from lines, since people give either kind either ending."""
-    if not scanner.take("["):
-        while scanner.peek():
-            yield f"line {scanner.line}", scanner.value()
-        return
-    number = 0
-    while scanner.peek() not in ("]", ""):
-        number += 1
-        yield f"line {scanner.line}, item {number}", scanner.value()
-        if not scanner.take(",") and scanner.peek() not in ("]", ""):
-            raise UnreadableError(f"line {scanner.line}: this is not valid JSON; put a comma after item {number}")
-    if not scanner.take("]"):
-        raise UnreadableError(f"line {scanner.line}: the list is not closed; is the file cut short? End it with `]`")
-    if scanner.peek():
-        raise UnreadableError(f"line {scanner.line}: something follows the end of the list; {_SHAPE}")
-
-
-def objects(path: Path, headers: Headers, layout: ReadOptions) -> Records:
-    encoding = encoding_of(path, layout.encoding)
-
-    @lru_cache(maxsize=256)
-    def read(keys: tuple[str, ...]) -> tuple[list[str], str | None]:
-        return [headers.name(key) for key in keys], "; ".join(headers.faults(keys)) or None
-
-    def records() -> Iterator[RawRow]:
-        with path.open(encoding=encoding) as file:
-            for place, value in _values(_Scanner(file)):
-                if not isinstance(value, dict):
-                    yield RawRow(place, {}, f"{abbreviate(value)} is not an object; {_SHAPE}")
+                line = self.line + self._buffer.count("\n", self._position, error.pos)
+                if self._may_be_incomplete(error) and self._read_more():
                     continue
-                names, fault = read(tuple(value))
-                cells: dict[str, Cell] = {name: Typed(item) for name, item in zip(names, value.values(), strict=True)}
-                if fault and any(_is_rows(item, headers) for item in value.values()):
-                    fault = f"the rows seem to be inside another object; {_SHAPE}"
-                yield RawRow(place, cells, fault)
+                reason = error.msg.removesuffix(" at").removesuffix(" starting")
+                raise RowFileError(f"line {line}: this is not valid JSON ({reason}); {_FORMAT_HINT}") from error
+            except ValueError as error:
+                raise RowFileError(f"line {self.line}: {error}") from error
+            except RecursionError as error:
+                raise RowFileError(f"line {self.line}: it is nested too deeply") from error
 
-    return records
+    def _may_be_incomplete(self, error: json.JSONDecodeError) -> bool:
+        return error.msg.startswith("Unterminated") or error.pos + _MAX_TOKEN_LENGTH > len(self._buffer)
+
+    def _advance_to(self, position: int) -> None:
+        self.line += self._buffer.count("\n", self._position, position)
+        self._position = position
+
+    def _read_more(self) -> bool:
+        """Extend the buffer, and return whether there was more. Doubling it keeps a large value from being slow."""
+        unread = self._buffer[self._position :]
+        chunk = self._file.read(max(_CHUNK_SIZE, len(unread)))
+        self._buffer = unread + chunk
+        self._position = 0
+        return bool(chunk)
 
 
-def _is_rows(value: Json, headers: Headers) -> bool:
-    return isinstance(value, list) and any(isinstance(item, dict) and headers.matches(item) for item in value[:1])
+def _read_values(scanner: _JsonScanner) -> Iterator[tuple[str, Json]]:
+    """Yield each value with its location. The content decides the format, since people mix up the two extensions."""
+    if scanner.consume("["):
+        yield from _read_list_items(scanner)
+        return
+    while scanner.peek():
+        location = f"line {scanner.line}"
+        yield location, scanner.read_value()
+
+
+def _read_list_items(scanner: _JsonScanner) -> Iterator[tuple[str, Json]]:
+    item_number = 0
+    while scanner.peek() not in ("]", ""):
+        item_number += 1
+        location = f"line {scanner.line}, item {item_number}"
+        yield location, scanner.read_value()
+        if not scanner.consume(",") and scanner.peek() not in ("]", ""):
+            raise RowFileError(f"line {scanner.line}: this is not valid JSON; put a comma after item {item_number}")
+    if not scanner.consume("]"):
+        raise RowFileError(f"line {scanner.line}: the list is not closed; is the file truncated? End it with `]`")
+    if scanner.peek():
+        raise RowFileError(f"line {scanner.line}: something follows the end of the list; {_FORMAT_HINT}")

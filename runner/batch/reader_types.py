@@ -1,4 +1,4 @@
-"""What the readers of every kind of rows file have in common."""
+"""Types that the CSV, JSON and xlsx readers share."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from runner.json_data import Json
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Settles what a file leaves open. The command-line options have the same names."""
+    """Resolves what a file leaves ambiguous. The command-line options have the same names."""
 
     encoding: str | None = None
     delimiter: str | None = None
@@ -17,41 +17,46 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
-class Typed:
-    """A cell to which the file gives a type, such as a number in a sheet."""
+class TypedCell:
+    """A cell whose type comes from the file, such as a number in a sheet."""
 
     value: Json
     text: str | None = None
-    """How a sheet shows it, which is what a string field gets."""
+    """How a sheet displays the value. A string field gets this text."""
 
 
 @dataclass(frozen=True)
-class Doubtful:
-    """A cell that may pass through, but that no field of these types may take. No types means all."""
+class SuspectCell:
+    """A cell that could be misread. It may be copied to the results, but is an error as an input."""
 
     value: Json
-    cause: str
-    kinds: tuple[str, ...] = ()
+    problem: str
+    """The rest of the error message, after the value."""
+    unsafe_types: tuple[str, ...] = ()
+    """The field types for which it is an error. Empty means all types."""
 
 
-Cell = str | Typed | Doubtful
+Cell = str | TypedCell | SuspectCell
 
 
 @dataclass(frozen=True)
 class RawRow:
-    """One row as the file has it, with the wanted columns already under their declared names."""
+    """One unparsed row. A column that matches an input field has that field's name."""
 
     location: str
     cells: dict[str, Cell]
-    fault: str | None = None
+    error: str | None = None
 
 
-Records = Callable[[], Iterator[RawRow]]
+RowReader = Callable[[], Iterator[RawRow]]
+"""Each call reads the file again from its first row."""
 
 
-class UnreadableError(Exception):
-    """Reading cannot go on. The message leaves the file to be named by whoever catches it."""
+class RowFileError(Exception):
+    """The file cannot be read any further. The caller adds the file name to the message."""
 
 
 def is_blank(cell: Cell) -> bool:
-    return not cell.strip() if isinstance(cell, str) else cell.value is None and isinstance(cell, Typed)
+    if isinstance(cell, str):
+        return not cell.strip()
+    return isinstance(cell, TypedCell) and cell.value is None

@@ -1,163 +1,217 @@
-"""The rows of a batch, from a file as people save it. What could be misread is refused, with the mend."""
+"""Reads and validates the input rows of a batch. Anything that could be misread is an error that names the fix."""
 
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
-from runner.batch.cells import CellError, Field, untyped
-from runner.batch.csv_reader import delimited
+from runner.batch.cells import CellError, CellParser, read_extra_cell
+from runner.batch.csv_reader import open_csv
 from runner.batch.headers import Headers
-from runner.batch.json_reader import objects
-from runner.batch.reader_types import RawRow, ReadOptions, Records, Typed, UnreadableError, is_blank
-from runner.batch.totals import adds_up, is_labelled_total
-from runner.batch.xlsx_reader import sheets
+from runner.batch.json_reader import open_json
+from runner.batch.reader_types import Cell, RawRow, ReadOptions, RowFileError, RowReader, TypedCell, is_blank
+from runner.batch.table_reader import has_column_sum, has_totals_label
+from runner.batch.xlsx_reader import open_xlsx
 from runner.errors import InvalidError, format_names
 from runner.json_data import Json, replace_surrogates
 from runner.language.validation import Schema, non_null_schema
 
 __all__ = ["InputRow", "ReadOptions", "Rows", "steady_copy"]
 
-_MOST_FAULTS = 10
-_MOST_COLUMNS = 16_384
-_READERS = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), delimited),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), objects),
-    **dict.fromkeys((".xlsx", ".xlsm"), sheets),
+_MAX_ERRORS = 10
+_MAX_COLUMNS = 16_384
+_MIN_SUMMED_ROWS = 2
+_ZIP_SIGNATURE = b"PK\x03\x04"
+_LEGACY_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"
+
+
+@dataclass(frozen=True)
+class _FileFormat:
+    open: Callable[[Path, Headers, ReadOptions], RowReader]
+    supported_options: tuple[str, ...]
+
+
+_CSV = _FileFormat(open_csv, ("encoding", "delimiter", "header_row"))
+_JSON = _FileFormat(open_json, ("encoding",))
+_XLSX = _FileFormat(open_xlsx, ("sheet", "header_row"))
+_FORMATS = {
+    ".csv": _CSV,
+    ".tsv": _CSV,
+    ".tab": _CSV,
+    ".txt": _CSV,
+    ".jsonl": _JSON,
+    ".ndjson": _JSON,
+    ".json": _JSON,
+    ".xlsx": _XLSX,
+    ".xlsm": _XLSX,
 }
-_OPTIONS = {delimited: ("encoding", "delimiter", "header_row"), objects: ("encoding",), sheets: ("sheet", "header_row")}
-_ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 @dataclass(frozen=True)
 class InputRow:
     number: int
-    """From 1, among the data rows."""
+    """The position among the data rows, starting at 1."""
     values: dict[str, Json]
-    """The wanted fields as their declared types. One that is left to its default is left out."""
+    """The input fields, as their declared types. A field that takes its default is omitted."""
     cells: dict[str, Json]
-    """Every column in the file's order: the wanted ones typed, the others as they are."""
+    """Every column in file order. Input fields are typed, and other columns are unchanged."""
+
+
+class _ParsedRow(NamedTuple):
+    values: dict[str, Json]
+    cells: dict[str, Json]
+    errors: list[str]
 
 
 class Rows:
-    """Reads the file anew each time, so that memory does not grow with it."""
+    """The rows of a file. Each iteration reads the file again, so memory use does not grow with its size."""
 
-    def __init__(self, path: Path, wanted: Schema, layout: ReadOptions, origin: Path | None = None) -> None:
-        """`origin` is what `path` is a copy of. Messages name it, and the paths of files start from it."""
-        self._path, self._wanted, self._layout, self._origin = path, wanted, layout, origin or path
-        self._headers = Headers(wanted)
-        self._fields = {name: Field(field, self._origin.absolute().parent) for name, field in wanted.fields.items()}
-        self._reader: Records | None = None
+    def __init__(self, path: Path, schema: Schema, options: ReadOptions, origin: Path | None = None) -> None:
+        """If `path` is a copy, `origin` is the original. Messages name it, and file inputs are relative to it."""
+        self._path = path
+        self._schema = schema
+        self._options = options
+        self._origin = origin or path
+        self._headers = Headers(schema)
+        folder = self._origin.absolute().parent
+        self._parsers = {name: CellParser(field, folder) for name, field in schema.fields.items()}
+        self._reader: RowReader | None = None
         self.columns: list[str] = []
-        """The keys of each row's `cells`, known after `check`."""
+        """The keys of each row's `cells`. Set by `check`."""
 
     def check(self) -> int:
-        """The number of rows. Raises `InvalidError` with the first faults."""
-        faults, columns, count, last = list[str](), dict[str, None](), 0, None
+        """Validate every row and return how many there are. Raise `InvalidError` with the first errors."""
         self._reader = None
+        errors: list[str] = []
+        columns: dict[str, None] = {}
+        count = 0
+        last_row: RawRow | None = None
         try:
-            for last in self._records():
+            for row in self._read_raw_rows():
                 count += 1
-                faults += self._read(last)[2]
-                columns |= dict.fromkeys(last.cells)
-                if len(faults) > _MOST_FAULTS:
-                    raise self._refusal([*faults[:_MOST_FAULTS], "there are more faults after these"])
-                if len(columns) > _MOST_COLUMNS:
-                    raise UnreadableError(f"it has more than {_MOST_COLUMNS:,} columns; use the same ones in each row")
-            faults += self._total(last, count) if last else ["it has no rows; add at least one"]
-        except UnreadableError as error:
-            faults += str(error).split("\n")
-        if faults := faults or list(filter(None, [self._headers.unused(list(columns))])):
-            raise self._refusal(faults)
+                last_row = row
+                errors += self._parse_row(row).errors
+                columns |= dict.fromkeys(row.cells)
+                if len(errors) > _MAX_ERRORS:
+                    raise self._make_error([*errors[:_MAX_ERRORS], "there are more errors after these"])
+                if len(columns) > _MAX_COLUMNS:
+                    raise RowFileError(f"it has more than {_MAX_COLUMNS:,} columns; use the same ones in each row")
+            if last_row is None:
+                errors.append("it has no rows; add at least one")
+            elif self._is_totals_row(last_row, rows_above=count - 1):
+                errors.append(f"{last_row.location} looks like a row of totals; delete it, or move it up if it is data")
+        except RowFileError as error:
+            raise self._make_error([*errors, *str(error).split("\n")]) from error
+        if errors:
+            raise self._make_error(errors)
+        if no_inputs_error := self._headers.find_no_inputs_error(list(columns)):
+            raise self._make_error([no_inputs_error])
         self.columns = list(columns)
         return count
 
     def __iter__(self) -> Iterator[InputRow]:
         if not self.columns:
             self.check()
-        absent = dict.fromkeys(self.columns)
+        empty_cells = dict.fromkeys(self.columns)
         try:
-            for number, record in enumerate(self._records(), 1):
-                values, cells, faults = self._read(record)
-                if faults:
-                    raise self._refusal(faults)
-                yield InputRow(number, values, absent | cells)
-        except UnreadableError as error:
-            raise self._refusal([str(error)]) from None
+            for number, row in enumerate(self._read_raw_rows(), 1):
+                parsed = self._parse_row(row)
+                if parsed.errors:
+                    raise self._make_error(parsed.errors)
+                yield InputRow(number, parsed.values, empty_cells | parsed.cells)
+        except RowFileError as error:
+            raise self._make_error([str(error)]) from error
 
-    def _records(self) -> Iterator[RawRow]:
+    def _read_raw_rows(self) -> Iterator[RawRow]:
         try:
-            self._reader = self._reader or _reader_of(self._path, self._headers, self._layout)
+            if self._reader is None:
+                self._reader = _open_reader(self._path, self._headers, self._options)
             yield from self._reader()
         except (OSError, ValueError) as error:
-            raise UnreadableError(f"cannot read it: {getattr(error, 'strerror', None) or error}") from None
+            reason = getattr(error, "strerror", None) or error
+            raise RowFileError(f"cannot read it: {reason}") from error
 
-    def _read(self, record: RawRow) -> tuple[dict[str, Json], dict[str, Json], list[str]]:
-        """The values, the cells and the faults."""
-        if record.fault:
-            return {}, {}, [f"{record.location}: {record.fault}"]
-        values, cells, faults = dict[str, Json](), dict[str, Json](), list[str]()
-        for name, cell in record.cells.items():
+    def _parse_row(self, row: RawRow) -> _ParsedRow:
+        if row.error:
+            return _ParsedRow({}, {}, [f"{row.location}: {row.error}"])
+        values: dict[str, Json] = {}
+        cells: dict[str, Json] = {}
+        errors: list[str] = []
+        for name, cell in row.cells.items():
+            parser = self._parsers.get(name)
             try:
-                if (field := self._fields.get(name)) is None:
-                    cells[name] = untyped(cell)
-                elif not is_blank(cell) and not self._is_empty_text(name, cell):
-                    cells[name] = field.read(cell)
-                    values[name] = field.located(cells[name])
+                if parser is None:
+                    cells[name] = read_extra_cell(cell)
+                elif not self._is_empty(name, cell):
+                    cells[name] = parser.parse(cell)
+                    values[name] = parser.resolve_paths(cells[name])
                 elif name in self._headers.required:
-                    raise CellError(f"it is empty; fill it in, or if `{name}` is an input, give that a `default`")
+                    raise CellError(f"it is empty; fill it in, or if `{name}` is an input, give it a `default`")
                 else:
                     cells[name] = None
             except CellError as error:
-                faults.append(f"{record.location}, column `{name}`: {error}")
-        return values, cells, faults
+                errors.append(f"{row.location}, column `{name}`: {error}")
+        return _ParsedRow(values, cells, errors)
 
-    def _is_empty_text(self, name: str, cell: object) -> bool:
-        """In JSON, `""` is a value where text is wanted, and else what a converter made of an empty cell."""
-        if not isinstance(cell, Typed) or cell.value != "":
+    def _is_empty(self, name: str, cell: Cell) -> bool:
+        if not isinstance(cell, TypedCell) or cell.value != "":
+            return is_blank(cell)
+        # In JSON, "" is a real value for a text field. For any other field, it is how a converter wrote an empty cell.
+        field = non_null_schema(self._schema.fields[name])
+        _, errors = Schema(field).conform("")
+        return bool(errors) or "format" in field
+
+    def _is_totals_row(self, row: RawRow, rows_above: int) -> bool:
+        """Return whether the last row holds totals, which are not data even if they fit the field types."""
+        if not has_totals_label(row):
             return False
-        field = non_null_schema(self._wanted.fields[name])
-        return bool(Schema(field).conform("")[1]) or "format" in field
+        if self._parse_row(row).errors:
+            return True
+        return rows_above >= _MIN_SUMMED_ROWS and has_column_sum(row, islice(self._read_raw_rows(), rows_above))
 
-    def _total(self, last: RawRow, count: int) -> list[str]:
-        if not is_labelled_total(last):
-            return []
-        if self._read(last)[2] or (count > 2 and adds_up(last, islice(self._records(), count - 1))):
-            return [f"{last.location} looks like a row of totals; delete it, or move it up if it is data"]
-        return []
-
-    def _refusal(self, faults: list[str]) -> InvalidError:
-        return InvalidError(replace_surrogates("\n".join(f"{self._origin}: {fault}" for fault in faults)))
+    def _make_error(self, errors: list[str]) -> InvalidError:
+        message = "\n".join(f"{self._origin}: {error}" for error in errors)
+        return InvalidError(replace_surrogates(message))
 
 
 @contextmanager
 def steady_copy(path: Path) -> Iterator[Path]:
-    """So that saving the file meanwhile changes nothing. What cannot be read is left for `Rows` to explain."""
+    """Yield a temporary copy, so that saving the file during a batch changes nothing.
+
+    An unreadable path is yielded as it is, and `Rows` reports what is wrong with it.
+    """
     with TemporaryDirectory() as folder:
+        copy = path
         try:
-            is_readable = os.access(path, os.R_OK) and path.is_file()
-            copy = Path(shutil.copyfile(path, Path(folder, path.name))) if is_readable else path
+            if os.access(path, os.R_OK) and path.is_file():
+                copy = shutil.copyfile(path, Path(folder, path.name))
         except (OSError, ValueError) as error:
-            raise InvalidError(f"cannot copy `{path}` to {folder} ({error}); free some space, or set TMPDIR") from None
+            raise InvalidError(f"cannot copy `{path}` to {folder} ({error}); free some space, or set TMPDIR") from error
         yield copy
 
 
-def _reader_of(path: Path, headers: Headers, layout: ReadOptions) -> Records:
+def _open_reader(path: Path, headers: Headers, options: ReadOptions) -> RowReader:
+    file_format = _identify_format(path)
+    for option, value in vars(options).items():
+        if value is not None and option not in file_format.supported_options:
+            raise RowFileError(f"`--{option.replace('_', '-')}` does not apply to this kind of file; leave it out")
+    return file_format.open(path, headers, options)
+
+
+def _identify_format(path: Path) -> _FileFormat:
     if not stat.S_ISREG(path.stat().st_mode):
-        raise UnreadableError("it is a folder or a pipe; the rows are read more than once, so give a file")
+        raise RowFileError("it is a folder or a pipe; the rows are read more than once, so give a file")
     with path.open("rb") as file:
-        start = file.read(4)
-    if start == _OLD_OFFICE:
-        raise UnreadableError("it is an old .xls workbook, or has a password; save it as .xlsx without one")
-    if (reader := _READERS.get(path.suffix.lower())) is None:
-        raise UnreadableError(f"its ending names no kind of rows file; save it as one of {format_names(_READERS)}")
-    reader = sheets if start == _ZIP else reader
-    for option, value in vars(layout).items():
-        if value is not None and option not in _OPTIONS[reader]:
-            raise UnreadableError(f"`--{option.replace('_', '-')}` does not apply to this kind of file; leave it out")
-    return reader(path, headers, layout)
+        signature = file.read(len(_ZIP_SIGNATURE))
+    if signature == _LEGACY_OFFICE_SIGNATURE:
+        raise RowFileError("it is an old .xls workbook, or has a password; save it as .xlsx without one")
+    extension = path.suffix.lower()
+    if extension not in _FORMATS:
+        raise RowFileError(f"its extension is not supported; save it as one of {format_names(_FORMATS)}")
+    return _XLSX if signature == _ZIP_SIGNATURE else _FORMATS[extension]

@@ -1,111 +1,195 @@
-"""Rows under a header, as text files and sheets have them."""
+"""Finds the parts of a table in a CSV file or a sheet: the header, the data rows and a totals row."""
 
+import math
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from runner.batch.headers import Headers, trimmed
-from runner.batch.reader_types import Cell, RawRow, UnreadableError, is_blank
+from runner.batch.headers import Headers, clean_header
+from runner.batch.reader_types import Cell, RawRow, RowFileError, TypedCell, is_blank
 from runner.json_data import to_text
 
-SEARCHED = 50
-"""How many rows with content are looked at for the header."""
+_MAX_HEADER_SEARCH_ROWS = 50
+"""Empty rows do not count."""
+_TOTALS_LABEL = re.compile(
+    r"\W*((grand |sub)?totals?|sum|summe|gesamt|합\s*계|총\s*계|총\s*합계?|소계|계)\W*", re.IGNORECASE
+)
 
-Line = tuple[int, list[Cell]]
-"""The cells of one row, and the number that the user sees beside it."""
+NumberedRow = tuple[int, list[Cell]]
+"""The line or row number that the user sees, and the cells of that row."""
 
 
 @dataclass(frozen=True)
-class Header:
-    at: int
+class HeaderRow:
+    number: int
     texts: list[str]
-    matches: int
-    rival: int | None = None
-    """A row above that could be the header just as well."""
+    matched_fields: int
+    alternative: int | None = None
+    """The number of an earlier row that could equally be the header."""
 
     @property
-    def fit(self) -> tuple[int, int]:
-        return self.matches, sum(map(bool, map(trimmed, self.texts)))
+    def filled_cells(self) -> int:
+        return sum(1 for text in self.texts if clean_header(text))
+
+    @property
+    def score(self) -> tuple[int, int]:
+        return self.matched_fields, self.filled_cells
 
 
-def find_header(lines: Iterable[Line], headers: Headers, at: int | None) -> Header | None:
-    """The row that names the most wanted fields, so that titles above it are passed over."""
-    filled = (line for line in lines if not all(map(is_blank, line[1])))
-    if at is not None:
-        line = next((line for line in filled if line[0] >= at), None)
-        return _header(line, headers) if line and line[0] == at else None
-    best, seen = None, list[Header]()
-    for line in islice(filled, SEARCHED):
-        seen.append(header := _header(line, headers))
-        if best is None or (header.fit > best.fit and (header.matches or best.fit[1] == 1)):
-            best = header
-        if best.matches == len(headers.fields) and best.fit[1] > 1:
+def find_header(rows: Iterable[NumberedRow], headers: Headers, row_number: int | None) -> HeaderRow | None:
+    """Return the row with this number, or else the one that names the most input fields, which skips titles."""
+    filled_rows = (row for row in rows if _has_content(row))
+    if row_number is None:
+        return _find_best_header(filled_rows, headers)
+    for number, cells in filled_rows:
+        if number == row_number:
+            return _make_header(number, cells, headers)
+        if number > row_number:
             break
-    return best and replace(best, rival=next((other.at for other in seen if _rivals(other, best)), None))
+    return None
 
 
-def _rivals(above: Header, best: Header) -> bool:
-    """Words in a data row may happen to be names of fields, and the rows above it must not be lost for that."""
-    if above.at >= best.at or not 1 < best.fit[1] <= above.fit[1]:
+def _find_best_header(rows: Iterable[NumberedRow], headers: Headers) -> HeaderRow | None:
+    best: HeaderRow | None = None
+    candidates: list[HeaderRow] = []
+    for number, cells in islice(rows, _MAX_HEADER_SEARCH_ROWS):
+        candidate = _make_header(number, cells, headers)
+        candidates.append(candidate)
+        if best is None or _is_better_header(candidate, best):
+            best = candidate
+        if best.matched_fields == len(headers.fields) and best.filled_cells > 1:
+            break
+    if best is None:
+        return None
+    for candidate in candidates:
+        if _is_alternative_header(candidate, best):
+            return replace(best, alternative=candidate.number)
+    return best
+
+
+def _is_better_header(candidate: HeaderRow, best: HeaderRow) -> bool:
+    """Compare two rows. One that matches no field can only beat a title, which is a row with a single cell."""
+    return candidate.score > best.score and (candidate.matched_fields > 0 or best.filled_cells == 1)
+
+
+def _is_alternative_header(candidate: HeaderRow, best: HeaderRow) -> bool:
+    """Return whether `best` may be a data row that happens to contain field names. The rows above it would be lost."""
+    if candidate.number >= best.number or not 1 < best.filled_cells <= candidate.filled_cells:
         return False
-    return above.matches > 0 or (best.matches == 1 and above.at == best.at - 1)
+    is_directly_above = candidate.number == best.number - 1
+    return candidate.matched_fields > 0 or (best.matched_fields == 1 and is_directly_above)
 
 
-def _header(line: Line, headers: Headers) -> Header:
-    texts = [_text(cell) for cell in line[1]]
-    return Header(line[0], texts, headers.matches(texts))
+def _make_header(number: int, cells: list[Cell], headers: Headers) -> HeaderRow:
+    texts = [_format_cell(cell) for cell in cells]
+    return HeaderRow(number, texts, headers.count_matches(texts))
 
 
-def _text(cell: Cell) -> str:
-    return cell if isinstance(cell, str) else getattr(cell, "text", None) or to_text(cell.value)
+def _format_cell(cell: Cell) -> str:
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, TypedCell) and cell.text:
+        return cell.text
+    return to_text(cell.value)
 
 
-class Table:
-    """`unit` is what a row's number follows in a message, such as `line`."""
+def _has_content(row: NumberedRow) -> bool:
+    _, cells = row
+    return not all(map(is_blank, cells))
 
-    def __init__(self, header: Header | None, headers: Headers, unit: str, at: int | None, options: str) -> None:
-        if header is None and at is not None:
-            raise UnreadableError(f"`--header-row {at}` names no row with content; count from 1, empty rows included")
-        if header is None:
-            raise UnreadableError("it is empty; write a header that names the columns, and the rows under it")
-        if header.rival:
-            raise UnreadableError(
-                f"{unit} {header.at} names a wanted column, but {unit} {header.rival} could be the header too; "
-                "say which it is with `--header-row`"
-            )
-        if faults := headers.faults(header.texts):
-            hint = [] if header.matches else [f"if {unit} {header.at} is not read as you meant it, give {options}"]
-            raise UnreadableError("\n".join([*(f"{unit} {header.at}: {fault}" for fault in faults), *hint]))
-        self.header, self._headers, self._unit = header, headers, unit
+
+def validate_header(
+    header: HeaderRow | None, headers: Headers, *, row_label: str, row_number: int | None, options_hint: str
+) -> HeaderRow:
+    """Return the header if it is usable, or raise `RowFileError`.
+
+    `row_label` precedes a row number in messages, such as `line`. `row_number` is the value of `--header-row`.
+    """
+    if header is None and row_number is not None:
+        raise RowFileError(f"`--header-row {row_number}` is not a row with content; count from 1, including empty rows")
+    if header is None:
+        raise RowFileError("it is empty; write a header that names the columns, and the rows under it")
+    location = f"{row_label} {header.number}"
+    if header.alternative:
+        raise RowFileError(
+            f"{location} names an input column, but {row_label} {header.alternative} could be the header too; "
+            "choose one with `--header-row`"
+        )
+    errors = [f"{location}: {error}" for error in headers.find_errors(header.texts)]
+    if not errors:
+        return header
+    if not header.matched_fields:
+        errors.append(f"if {location} was not read as you intended, use {options_hint}")
+    raise RowFileError("\n".join(errors))
+
+
+class TableReader:
+    """Names the cells of the rows below a valid header."""
+
+    def __init__(self, header: HeaderRow, headers: Headers, row_label: str) -> None:
+        self.header = header
+        self._row_label = row_label
         self._names = [headers.name(text) for text in header.texts]
-        self.width = max((index + 1 for index, name in enumerate(self._names) if name), default=0)
-        """Up to the last column with a name."""
-        self._first = next((index for index, name in enumerate(self._names) if name), 0)
+        named_columns = [index for index, name in enumerate(self._names) if name]
+        self._has_several_columns = len(named_columns) > 1
+        self.width = named_columns[-1] + 1 if named_columns else 0
+        """The number of columns up to the last one that has a name."""
 
-    def data(self, lines: Iterable[Line]) -> Iterator[Line]:
-        return (line for line in lines if line[0] > self.header.at and not all(map(is_blank, line[1])))
+    def select_data_rows(self, rows: Iterable[NumberedRow]) -> Iterator[NumberedRow]:
+        for row in rows:
+            number, _ = row
+            if number > self.header.number and _has_content(row):
+                yield row
 
-    def record(self, line: Line, fault: str | None = None) -> RawRow:
-        at, cells = line
-        named: dict[str, Cell] = {}
-        for index, cell in enumerate([*cells, *[""] * (self.width - len(cells))]):
-            if index < self.width and (name := self._names[index]):
-                named[name] = cell
+    def make_row(self, number: int, cells: list[Cell], error: str | None = None) -> RawRow:
+        padding = [""] * (self.width - len(cells))
+        named_cells: dict[str, Cell] = {}
+        for index, cell in enumerate([*cells, *padding]):
+            if index < self.width and self._names[index]:
+                named_cells[self._names[index]] = cell
             elif not is_blank(cell):
-                named[self._unnamed(index)] = cell
-        if self._is_header(cells):
-            fault = "the header is repeated here; delete this row"
-        return RawRow(f"{self._unit} {at}", named, fault)
+                named_cells[self._make_column_name(index)] = cell
+        if self._is_repeated_header(cells):
+            error = "the header is repeated here; delete this row"
+        return RawRow(f"{self._row_label} {number}", named_cells, error)
 
-    def _unnamed(self, index: int) -> str:
+    def _make_column_name(self, index: int) -> str:
         name = f"column {index + 1}"
         while name in self._names:
             name += "_"
         return name
 
-    def _is_header(self, cells: list[Cell]) -> bool:
-        """Files that were joined end to end. With one column, the word may well be data."""
-        if not self._first + 1 < self.width <= len(cells):
+    def _is_repeated_header(self, cells: list[Cell]) -> bool:
+        """Detect files that were concatenated. With a single column, the same word may well be data."""
+        if not self._has_several_columns or len(cells) < self.width:
             return False
         pairs = zip(cells, self.header.texts, strict=False)
-        return all(trimmed(_text(cell)) == trimmed(text) for cell, text in pairs)
+        return all(clean_header(_format_cell(cell)) == clean_header(text) for cell, text in pairs)
+
+
+def has_totals_label(row: RawRow) -> bool:
+    """Return whether the first non-blank cell is a word such as `Total`."""
+    for cell in row.cells.values():
+        if not is_blank(cell):
+            return isinstance(cell, str) and bool(_TOTALS_LABEL.fullmatch(cell))
+    return False
+
+
+def has_column_sum(row: RawRow, rows_above: Iterable[RawRow]) -> bool:
+    """Return whether a number in `row` is the sum of its column. The label alone may just be a word in the data."""
+    numbers = {name: _parse_number(cell) for name, cell in row.cells.items()}
+    sums = {name: 0.0 for name, number in numbers.items() if number}
+    for row_above in rows_above:
+        for name in sums:
+            sums[name] += _parse_number(row_above.cells.get(name, ""))
+    return any(math.isclose(column_sum, numbers[name], rel_tol=1e-6) for name, column_sum in sums.items())
+
+
+def _parse_number(cell: Cell) -> float:
+    """Return the cell as a number, or 0 if it is not one."""
+    text = cell if isinstance(cell, str) else str(cell.value)
+    try:
+        return float(text.replace(",", ""))
+    except ValueError:
+        return 0.0

@@ -1,4 +1,4 @@
-"""Rows from an xlsx workbook."""
+"""Reads rows from an xlsx workbook."""
 
 import datetime
 import math
@@ -10,153 +10,193 @@ from pathlib import Path
 from typing import Any
 
 from runner.batch.headers import Headers
-from runner.batch.reader_types import Cell, Doubtful, RawRow, ReadOptions, Records, Typed, UnreadableError
-from runner.batch.table_reader import Header, Line, Table, find_header
+from runner.batch.reader_types import Cell, RawRow, ReadOptions, RowFileError, RowReader, SuspectCell, TypedCell
+from runner.batch.table_reader import HeaderRow, NumberedRow, TableReader, find_header, validate_header
 from runner.errors import format_names, suggest
 
-EXACT_BELOW = 10**15
+EXACT_NUMBER_LIMIT = 10**15
 """A sheet keeps 15 digits of a number."""
 
-_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F)_")
-_RESPELLS = re.compile(r"%|\.0|[0#][)\\ ]*-[0#]")
-"""Formats that show other digits than the number has: percent, fixed decimals, telephone numbers."""
-_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
-_BELOW_MERGED = Doubtful("", "is merged with the cell above it; unmerge them, and fill in each")
-_UNCOMPUTED = Doubtful(None, "is a formula with no saved result; open the workbook in a spreadsheet and save it again")
+_CHUNK_SIZE = 1 << 16
+_MAX_MERGE_TAG_BYTES = 64
+_MERGE_TAG = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
+_ESCAPED_CHARACTER = re.compile("_x(00[01][0-9A-F]|005F)_")
+
+_ZERO_PADDED_FORMAT = re.compile("0[0 -]*0")
+_DIGIT_CHANGING_FORMAT = re.compile(r"%|\.0|[0#][)\\ ]*-[0#]")
+"""Formats that display different digits than the number has: percentages, fixed decimals, telephone numbers."""
+_FORMAT_LITERAL_OR_CONDITION = re.compile(r'"[^"]*"|\[[^]]*]')
+
+_MERGED_CELL = SuspectCell("", "is merged with the cell above it; unmerge them, and fill in each")
+_UNCOMPUTED_FORMULA = SuspectCell(
+    None, "is a formula with no saved result; open the workbook in a spreadsheet and save it again"
+)
 
 
-def sheets(path: Path, headers: Headers, layout: ReadOptions) -> Records:
-    with _opened(path) as book:
-        names = [sheet.title for sheet in book.worksheets]
-        shown = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        found = {
-            name: find_header(_lines(path, book[name]), headers, layout.header_row)
-            for name in (shown if layout.sheet is None else [_named(layout.sheet, names)])
-        }
-    name = _chosen({name: header for name, header in found.items() if header}, headers)
-    unit = f"sheet `{name}`, row" if len(names) > 1 else "row"
-    table = Table(found.get(name), headers, unit, layout.header_row, "`--header-row` or `--sheet`")
+def open_xlsx(path: Path, headers: Headers, options: ReadOptions) -> RowReader:
+    """Return a reader for the sheet that `--sheet` names, or for the only visible one that fits the inputs."""
+    sheet_headers: dict[str, HeaderRow] = {}
+    with _open_workbook(path) as book:
+        all_names = [sheet.title for sheet in book.worksheets]
+        if options.sheet is None:
+            candidates = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        else:
+            candidates = [_find_sheet_name(options.sheet, all_names)]
+        for name in candidates:
+            if header := find_header(_read_sheet(path, book[name]), headers, options.header_row):
+                sheet_headers[name] = header
 
-    def records() -> Iterator[RawRow]:
-        with _opened(path) as book:
-            yield from map(table.record, table.data(_lines(path, book[name])))
+    sheet_name = _choose_sheet(sheet_headers, headers)
+    row_label = f"sheet `{sheet_name}`, row" if len(all_names) > 1 else "row"
+    header = validate_header(
+        sheet_headers.get(sheet_name),
+        headers,
+        row_label=row_label,
+        row_number=options.header_row,
+        options_hint="`--header-row` or `--sheet`",
+    )
+    table = TableReader(header, headers, row_label)
 
-    return records
+    def read_rows() -> Iterator[RawRow]:
+        with _open_workbook(path) as book:
+            for number, cells in table.select_data_rows(_read_sheet(path, book[sheet_name])):
+                yield table.make_row(number, cells)
+
+    return read_rows
 
 
-def _named(given: str, names: list[str]) -> str:
+def _find_sheet_name(option: str, names: list[str]) -> str:
     for name in names:
-        if name.strip().casefold() == given.strip().casefold():
+        if name.strip().casefold() == option.strip().casefold():
             return name
-    raise UnreadableError(f"`--sheet {given}` names no sheet; {suggest(given, names)}")
+    raise RowFileError(f"`--sheet {option}` matches no sheet; {suggest(option, names)}")
 
 
-def _chosen(found: dict[str, Header], headers: Headers) -> str:
-    """A sheet with a faulty header is still a candidate: it may be the one that is meant."""
-    most = max((header.matches for header in found.values()), default=0)
-    enough = min(most, max(len(headers.required), 1))
-    fitting = [name for name, header in found.items() if header.matches >= enough]
-    if len(fitting) > 1 and (most or not headers.fields):
-        raise UnreadableError(f"the sheets {format_names(fitting)} could each hold the rows; choose one with `--sheet`")
-    return fitting[0] if fitting else ""
+def _choose_sheet(sheet_headers: dict[str, HeaderRow], headers: Headers) -> str:
+    """Return the name of the sheet to read, or an empty string if no sheet has a header.
+
+    A sheet whose header has errors is still a candidate, because it may be the one that the user means.
+    """
+    if not sheet_headers:
+        return ""
+    most_matches = max(header.matched_fields for header in sheet_headers.values())
+    min_matches = min(most_matches, max(len(headers.required), 1))
+    names = [name for name, header in sheet_headers.items() if header.matched_fields >= min_matches]
+    if len(names) > 1 and (most_matches or not headers.fields):
+        raise RowFileError(f"the sheets {format_names(names)} could each hold the rows; choose one with `--sheet`")
+    return names[0]
 
 
 @contextmanager
-def _opened(path: Path, *, formulas: bool = False) -> Iterator[Any]:
+def _open_workbook(path: Path, *, formulas: bool = False) -> Iterator[Any]:
     import openpyxl
 
-    warnings.filterwarnings("ignore", module=r"openpyxl\.")  # about styles and extensions that it would not save
+    warnings.filterwarnings("ignore", module=r"openpyxl\.")  # It warns of styles and extensions that it would not save.
     with path.open("rb") as file:
         try:
             yield openpyxl.load_workbook(file, read_only=True, data_only=not formulas, keep_links=False)
-        except UnreadableError:
+        except RowFileError:
             raise
-        except Exception as error:  # openpyxl lets through whatever a damaged file causes
-            raise UnreadableError(f"it is no readable workbook ({error}); save it again as .xlsx or CSV") from None
+        except Exception as error:  # A damaged file can make openpyxl raise anything.
+            raise RowFileError(f"it is not a readable workbook ({error}); save it again as .xlsx or CSV") from error
 
 
-def _rows(sheet: Any) -> Iterator[tuple[int, Any]]:
-    sheet.reset_dimensions()  # some programs state too small a size, which would drop rows
+def _enumerate_rows(sheet: Any) -> Iterator[tuple[int, Any]]:
+    sheet.reset_dimensions()  # Some programs save too small a size, which would drop rows.
     return enumerate(sheet.iter_rows(), 1)
 
 
-def _lines(path: Path, sheet: Any) -> Iterator[Line]:
-    """An uncomputed formula looks like an empty cell, so a second reader follows once there is one to look up."""
+def _read_sheet(path: Path, sheet: Any) -> Iterator[NumberedRow]:
+    """Yield every row. An uncomputed formula looks like an empty cell, so those are looked up in a second reader."""
+    merged_columns = _find_merged_cells(sheet)
+    formula_rows: Iterator[tuple[int, Any]] | None = None
     with ExitStack() as stack:
-        formulas, merged = None, _below_merged(sheet)
-        for at, row in _rows(sheet):
-            cells = [_cell(cell) for cell in row]
-            if unsure := [index for index, cell in enumerate(row) if _may_be_formula(cell)]:
-                formulas = formulas or _rows(stack.enter_context(_opened(path, formulas=True))[sheet.title])
-                written = next(other for number, other in formulas if number == at)
-                for index in unsure:
-                    cells[index] = _UNCOMPUTED if written[index].data_type == "f" else ""
-            for column in merged.get(at, ()) if any(cells) else ():
-                cells += [""] * (column + 1 - len(cells))
-                cells[column] = _BELOW_MERGED
-            yield at, cells
+        for number, row in _enumerate_rows(sheet):
+            cells = [_convert_cell(cell) for cell in row]
+            possible_formulas = [index for index, cell in enumerate(row) if _may_be_formula(cell)]
+            if possible_formulas:
+                if formula_rows is None:
+                    formula_book = stack.enter_context(_open_workbook(path, formulas=True))
+                    formula_rows = _enumerate_rows(formula_book[sheet.title])
+                formula_row = next(other for other_number, other in formula_rows if other_number == number)
+                for index in possible_formulas:
+                    if formula_row[index].data_type == "f":
+                        cells[index] = _UNCOMPUTED_FORMULA
+            if any(cells):
+                for column in merged_columns.get(number, ()):
+                    cells += [""] * (column + 1 - len(cells))
+                    cells[column] = _MERGED_CELL
+            yield number, cells
 
 
-def _below_merged(sheet: Any) -> dict[int, list[int]]:
-    """Columns from 0, by row. openpyxl tells of merged cells only where it holds the whole sheet in memory."""
+def _find_merged_cells(sheet: Any) -> dict[int, list[int]]:
+    """Map each row number to the zero-based columns that are merged with the cell above.
+
+    This scans the XML, because openpyxl reports merged cells only if it loads the whole sheet into memory.
+    """
     from openpyxl.utils import column_index_from_string
 
-    found: dict[int, list[int]] = {}
+    merged_columns: dict[int, list[int]] = {}
     with sheet._get_source() as source:
-        tail = b""
-        while piece := source.read(1 << 16):
-            for letters, first, last in _MERGED.findall(tail + piece):
-                for row in range(int(first) + 1, int(last) + 1):
-                    found.setdefault(row, []).append(column_index_from_string(letters.decode()) - 1)
-            tail = piece[-64:]
-    return found
+        overlap = b""
+        while chunk := source.read(_CHUNK_SIZE):
+            for column_letters, first_row, last_row in _MERGE_TAG.findall(overlap + chunk):
+                for row in range(int(first_row) + 1, int(last_row) + 1):
+                    column = column_index_from_string(column_letters.decode()) - 1
+                    merged_columns.setdefault(row, []).append(column)
+            overlap = chunk[-_MAX_MERGE_TAG_BYTES:]
+    return merged_columns
 
 
 def _may_be_formula(cell: Any) -> bool:
-    return cell.value is None and cell.data_type == "n" and hasattr(cell, "row")
+    is_in_file = hasattr(cell, "row")  # openpyxl fills gaps with placeholders that have no position.
+    return is_in_file and cell.value is None and cell.data_type == "n"
 
 
-def _cell(cell: Any) -> Cell:
+def _convert_cell(cell: Any) -> Cell:
     match cell.value:
         case None:
             return ""
         case str(text) if cell.data_type == "e":
-            return Doubtful(text, "is an error of the spreadsheet; mend the formula, or type the value")
+            return SuspectCell(text, "is an error value in the spreadsheet; fix the formula, or type the value")
         case str(text):
-            return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), text).replace("\r\n", "\n").replace("\r", "\n")
+            unescaped = _ESCAPED_CHARACTER.sub(lambda match: chr(int(match[1], 16)), text)
+            return unescaped.replace("\r\n", "\n").replace("\r", "\n")
         case bool(flag):
-            return Typed(flag, str(flag).upper())
+            return TypedCell(flag, str(flag).upper())
         case int(number) | float(number):
-            return _number(number, cell.number_format or "")
+            return _convert_number(number, cell.number_format or "")
         case datetime.datetime() as moment if moment.time() == datetime.time():
             return moment.date().isoformat()
         case datetime.date() | datetime.time() as moment:
             return moment.isoformat()
-        case datetime.timedelta() as span:
-            minutes, seconds = divmod(round(span.total_seconds()), 60)
-            return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-        case other:
-            return str(other)
+        case datetime.timedelta() as duration:
+            total_minutes, seconds = divmod(round(duration.total_seconds()), 60)
+            hours, minutes = divmod(total_minutes, 60)
+            return f"{hours}:{minutes:02}:{seconds:02}"
+        case _:
+            return str(cell.value)
 
 
-def _number(number: float, style: str) -> Cell:
-    if not -math.inf < number < math.inf:
-        return Doubtful(str(number), "is no finite number; type the value")
-    if abs(number) >= EXACT_BELOW:
-        cause = "has more digits than a sheet keeps; format the column as text, and enter the value again"
-        return Doubtful(number, cause, ("string", "integer"))
-    number = int(number) if number == int(number) else number
-    mask = re.sub(r'[\\"]', "", style.partition(";")[0])
-    if isinstance(number, int) and number >= 0 and re.fullmatch("0[0 -]*0", mask):
-        return Typed(number, _padded(number, mask))
-    if _RESPELLS.search(re.sub(r'"[^"]*"|\[[^]]*]', "", style)):
-        cause = f"is shown through the format `{style}`; format the column as text, and enter the value again"
-        return Doubtful(number, cause, ("string",))
-    return Typed(number, f"{number:.15g}")
+def _convert_number(number: float, number_format: str) -> Cell:
+    if not -math.inf < number < math.inf:  # `math.isfinite` overflows on a huge integer.
+        return SuspectCell(str(number), "is not a finite number; type the value")
+    if abs(number) >= EXACT_NUMBER_LIMIT:
+        problem = "has more digits than a sheet keeps; format the column as text, and enter the value again"
+        return SuspectCell(number, problem, unsafe_types=("string", "integer"))
+    if number == int(number):
+        number = int(number)
+    positive_format = re.sub(r'[\\"]', "", number_format.partition(";")[0])
+    if isinstance(number, int) and number >= 0 and _ZERO_PADDED_FORMAT.fullmatch(positive_format):
+        return TypedCell(number, _format_zero_padded(number, positive_format))
+    if _DIGIT_CHANGING_FORMAT.search(_FORMAT_LITERAL_OR_CONDITION.sub("", number_format)):
+        problem = f"is shown with the format `{number_format}`; format the column as text, and enter the value again"
+        return SuspectCell(number, problem, unsafe_types=("string",))
+    return TypedCell(number, f"{number:.15g}")
 
 
-def _padded(number: int, mask: str) -> str:
-    """A code as formats such as `000` and `000-0000` show it."""
-    digits = list(str(number).zfill(mask.count("0")))
-    shown = [digits.pop() if mark == "0" else mark for mark in reversed(mask)]
-    return "".join([*digits, *reversed(shown)])
+def _format_zero_padded(number: int, number_format: str) -> str:
+    """Return the number as a format such as `000` or `000-0000` displays it."""
+    digits = list(str(number).zfill(number_format.count("0")))
+    right_to_left = [digits.pop() if symbol == "0" else symbol for symbol in reversed(number_format)]
+    return "".join([*digits, *reversed(right_to_left)])

@@ -6,15 +6,14 @@ import openpyxl
 import pytest
 
 from runner.batch import result_writer
-from runner.batch.result_writer import check_target, write_results
+from runner.batch.result_writer import MAX_CELL_LENGTH, TRUNCATION_NOTE, check_target, write_results
 from runner.batch.rows import InputRow, ReadOptions, Rows
-from runner.batch.spreadsheets import CUT, MAX_CELL
 from runner.errors import InvalidError
 from runner.language.validation import Schema
 from runner.runtime.results import Result, Usage
 from runner.secrets import Secrets
 
-ENDINGS = [".jsonl", ".csv", ".xlsx"]
+EXTENSIONS = [".jsonl", ".csv", ".xlsx"]
 LAST = ["error", "run", "model_calls", "usd", "seconds"]
 
 
@@ -75,29 +74,29 @@ def test_a_sheet_takes_what_it_cannot_hold_as_it_is(tmp_path):
     rows = written(tmp_path / "out.xlsx", line("a\0\x1b\ud800\uffff"), line(10**20), line("😀" * 20_000))
     odd, large, long = (row[2] for row in rows[1:])
     assert (odd, large) == ("a␀␛\ufffd\ufffd", str(10**20))
-    assert long.endswith(f"😀{CUT}")
-    assert len(long.encode("utf-16-le")) <= 2 * MAX_CELL
+    assert long.endswith(f"😀{TRUNCATION_NOTE}")
+    assert len(long.encode("utf-16-le")) <= 2 * MAX_CELL_LENGTH
 
 
-@pytest.mark.parametrize("ending", ENDINGS)
-def test_secrets_are_hidden(tmp_path, monkeypatch, ending):
+@pytest.mark.parametrize("extension", EXTENSIONS)
+def test_secrets_are_redacted(tmp_path, monkeypatch, extension):
     monkeypatch.setenv("SHOP_KEY", secret := "open-sesame")
     monkeypatch.setattr(result_writer, "SECRETS", Secrets())
-    text = str(written(tmp_path / f"out{ending}", line({secret: [secret]}, {secret: secret})))
+    text = str(written(tmp_path / f"out{extension}", line({secret: [secret]}, {secret: secret})))
     assert secret not in text
     assert text.count("[secret:SHOP_KEY]") == 4
 
 
-@pytest.mark.parametrize("ending", ENDINGS)
-def test_an_earlier_file_outlives_a_check_and_a_failed_write(tmp_path, ending):
+@pytest.mark.parametrize("extension", EXTENSIONS)
+def test_an_earlier_file_outlives_a_check_and_a_failed_write(tmp_path, extension):
     def lines():
         yield line("a")
         if next(calls):
             raise OSError(28, "No space left on device")
 
-    calls = iter([True] if ending == ".jsonl" else [False, True])
+    calls = iter([True] if extension == ".jsonl" else [False, True])
     (folder := tmp_path / "results").mkdir()
-    (path := folder / f"out{ending}").write_text("earlier")
+    (path := folder / f"out{extension}").write_text("earlier")
     check_target(path)
     with pytest.raises(InvalidError, match="No space left"):
         write_results(path, lines)
@@ -105,18 +104,18 @@ def test_an_earlier_file_outlives_a_check_and_a_failed_write(tmp_path, ending):
 
 
 @pytest.mark.parametrize(
-    ("name", "said"), [("out.txt", "has to end in"), ("absent/out.csv", "its folder"), ("folder.csv", "not a file")]
+    ("name", "expected"), [("out.txt", "must end in"), ("absent/out.csv", "its folder"), ("folder.csv", "not a file")]
 )
-def test_a_target_that_cannot_be_written_is_refused(tmp_path, name, said):
+def test_a_target_that_cannot_be_written_is_rejected(tmp_path, name, expected):
     (tmp_path / "folder.csv").mkdir()
-    with pytest.raises(InvalidError, match=said):
+    with pytest.raises(InvalidError, match=expected):
         check_target(tmp_path / name)
 
 
-@pytest.mark.parametrize("ending", ENDINGS)
-def test_results_can_be_read_as_rows_again(tmp_path, ending):
-    chance, pieces = random.Random(1), ["0", "한", "😀", "_x000D_", *' ,;\t\n"=<&']
-    texts = ["x" + "".join(chance.choices(pieces, k=chance.randrange(12))) for _ in range(100)]
-    written(path := tmp_path / f"out{ending}", *map(line, texts))
-    wanted = Schema({"type": "object", "properties": {"output": {"type": "string"}}, "required": ["output"]})
-    assert [row.values["output"] for row in Rows(path, wanted, ReadOptions())] == texts
+@pytest.mark.parametrize("extension", EXTENSIONS)
+def test_results_can_be_read_as_rows_again(tmp_path, extension):
+    rng, pieces = random.Random(1), ["0", "한", "😀", "_x000D_", *' ,;\t\n"=<&']
+    texts = ["x" + "".join(rng.choices(pieces, k=rng.randrange(12))) for _ in range(100)]
+    written(path := tmp_path / f"out{extension}", *map(line, texts))
+    inputs = Schema({"type": "object", "properties": {"output": {"type": "string"}}, "required": ["output"]})
+    assert [row.values["output"] for row in Rows(path, inputs, ReadOptions())] == texts

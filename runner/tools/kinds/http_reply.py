@@ -1,34 +1,38 @@
-"""What a server's reply, or the lack of one, means for a call."""
+"""Converts an HTTP response, or a failure to get one, into a tool result or a `ToolError`."""
 
-import codecs
 import os
-import re
 from collections.abc import Mapping
 from contextlib import suppress
+from io import BytesIO
 
+from runner.encoding import find_bom_encoding, find_markup_encoding, guess_encoding, resolve_web_charset
 from runner.json_data import Json, from_json, replace_surrogates
 from runner.net import retry_after
 from runner.tools.output_limits import plain, start_of
 from runner.tools.protocol import ToolError
 
-_DECLARED = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""", re.I)
-_BOMS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-_SUPERSETS = {"euc-kr": "cp949", "ks_c_5601-1987": "cp949", "gb2312": "gb18030", "shift_jis": "cp932"}
-"""What servers mean by these names, and browsers take them for."""
+_TRANSIENT_CLIENT_STATUSES = (408, 409, 429)
 
 
 def text_of(content: bytes, charset: str | None) -> str:
-    marked = next((name for bom, name in _BOMS.items() if content.startswith(bom)), None)
-    declared = None if content.lstrip()[:1] in b"{[" else _DECLARED.search(content[:2048])
-    name = (marked or charset or (declared[1].decode() if declared else "utf-8")).lower()
+    """Decode a response body. `charset` comes from its `Content-Type`. Invalid bytes become U+FFFD."""
+    encoding = _find_declared_encoding(content, charset) or guess_encoding(BytesIO(content)).safe_encoding
     try:
-        return replace_surrogates(content.decode(_SUPERSETS.get(name, name), "replace"))
-    except (LookupError, ValueError):
+        return replace_surrogates(content.decode(encoding or "utf-8", "replace"))
+    except (LookupError, ValueError):  # The declared charset is not a text encoding that Python knows.
         return content.decode(errors="replace")
 
 
+def _find_declared_encoding(content: bytes, charset: str | None) -> str | None:
+    if bom_encoding := find_bom_encoding(content):
+        return bom_encoding
+    if charset:
+        return resolve_web_charset(charset)
+    return find_markup_encoding(content)
+
+
 def value_of(text: str, content_type: str) -> Json:
-    """Servers mislabel JSON, but a plain text such as the version `1.10` must not become a number."""
+    """Parse the body if it is JSON, even if mislabelled. Plain text such as the version `1.10` must stay text."""
     if "json" in content_type or text.lstrip().startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             return plain(from_json(text))
@@ -36,17 +40,23 @@ def value_of(text: str, content_type: str) -> Json:
 
 
 def status_error(server: str, status: int, headers: Mapping[str, str], body: str) -> ToolError:
-    """For a status from 400 on. Only a 5xx leaves open whether the request took effect."""
-    transient = status >= 500 or status in (408, 409, 429)
-    said = f" ({start_of(body)})" if body.strip() else ""
-    mend = "try again later" if transient else "check the address and the arguments"
-    if status in (401, 403, 407):
-        mend = "check the proxy's credentials" if status == 407 else "check the credentials in `headers`"
+    """Return the error for a status of 400 or above. Only after a 5xx may the request have taken effect."""
+    is_server_error = status >= 500
+    is_transient = is_server_error or status in _TRANSIENT_CLIENT_STATUSES
+    if status == 407:
+        hint = "check the proxy's credentials"
+    elif status in (401, 403):
+        hint = "check the credentials in `headers`"
+    elif is_transient:
+        hint = "try again later"
+    else:
+        hint = "check the address and the arguments"
+    excerpt = f" ({start_of(body)})" if body.strip() else ""
     return ToolError(
-        f"{server} answered {status}{said}; {mend}",
-        in_doubt=status >= 500,
-        transient=transient,
-        retry_after=retry_after(headers) if transient else None,
+        f"{server} answered {status}{excerpt}; {hint}",
+        in_doubt=is_server_error,
+        transient=is_transient,
+        retry_after=retry_after(headers) if is_transient else None,
     )
 
 
@@ -66,5 +76,7 @@ def dropped(server: str) -> ToolError:
 
 
 def reason_of(error: OSError) -> str:
-    """Avoids `str(error)`, which may quote a URL with its credentials."""
-    return os.strerror(error.errno) if error.errno and error.errno > 0 else "no connection was made"
+    """Describe a connection error without `str(error)`, which may quote a URL that contains credentials."""
+    if error.errno and error.errno > 0:
+        return os.strerror(error.errno)
+    return "no connection was made"
