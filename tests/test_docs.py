@@ -13,7 +13,7 @@ from tests.project import ROOT
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page):
+def read_code_blocks(page):
     return re.findall(r"^```(yaml|python)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
@@ -21,7 +21,7 @@ def blocks(page):
 def test_every_yaml_example_is_valid_and_every_example_test_passes(page, project):
     if page.name == "tutorial.md":
         copy_pattern("pipeline", project.folder, {})
-    for language, text in blocks(page):
+    for language, text in read_code_blocks(page):
         named = re.match(r"# (the end of )?(\S+\.(?:py|yaml))\n", text)
         file = Path(named[2] if named else "example.yaml")
         file.write_text(file.read_text(encoding="utf-8") + text if named and named[1] else text, encoding="utf-8")
@@ -35,7 +35,7 @@ def test_every_yaml_example_is_valid_and_every_example_test_passes(page, project
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
+def test_no_link_is_broken(page):
     for target, _, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(#([^)]*))?\)", page.read_text(encoding="utf-8")):
         text = (page.parent / target if target else page).read_text(encoding="utf-8", errors="replace")
         headings = {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", text, re.M)}
@@ -45,6 +45,6 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize(
     ("page", "names"), [("commands", COMMANDS), ("python", runner.__all__), ("patterns", patterns())]
 )
-def test_the_docs_name_all_that_is_public(page, names):
+def test_the_docs_mention_every_public_name(page, names):
     text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
     assert [name for name in names if not re.search(rf"`{name}\b", text)] == []

@@ -18,7 +18,7 @@ def without_repairs(block):
 
 
 @pytest.mark.parametrize("name", patterns())
-def test_the_docs_give_the_calls_that_the_plan_counts(project, name):
+def test_the_documented_call_counts_match_the_plan(project, name):
     page = (ROOT / "docs" / "patterns.md").read_text(encoding="utf-8")
     stated = re.search(rf"^\| \[`{name}`.* (\d+) \| (\d+) \|$", page, re.MULTILINE).groups()
     copy_pattern(name, project.folder / name, {})
@@ -27,7 +27,7 @@ def test_the_docs_give_the_calls_that_the_plan_counts(project, name):
     assert tuple(str(cli("plan", file, "--json").json["worst_case"]["model_calls"]) for file in files) == stated
 
 
-def test_the_example_in_the_docs_prints_what_they_show(project):
+def test_the_documented_output_matches_the_plan(project):
     page = (ROOT / "docs" / "plan.md").read_text(encoding="utf-8")
     workflow, shown = re.search(r"```yaml\n(.*?)```.*?\$ runner plan refund.yaml\n(.*?)```", page, re.DOTALL).groups()
     assert cli("plan", project.write("refund.yaml", workflow)).out == shown
