@@ -1,9 +1,9 @@
-"""How often `runner eval` claims a difference between equal variants, and how often its intervals hold the truth.
+"""Measure how often `runner eval` claims a difference between equal variants, and how often its intervals are right.
 
-Run with `python -m benchmarks.false_claims`.
+python -m benchmarks.false_claims
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import product
 
 import numpy as np
@@ -11,13 +11,17 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from scipy.stats import norm
 
-from runner.evals.statistics import Estimate, mean_difference, mean_score, verdict
+from runner.evals.statistics import Estimate, estimate_difference, estimate_score, get_verdict
 
 SUITES = 4000
-SPREAD = 1.5
-"""Of the rows' ease, in log-odds."""
+TOTAL_SPREAD = 1.5
+"""The standard deviation of the rows' ease, in log-odds."""
+VARIANT_SPREAD = 0.5
+"""The part of it that differs between variants. Repeats share it, so treating them as independent would overclaim."""
 GAIN = 0.6
-"""In log-odds: about 10 points of score at a middling skill."""
+"""In log-odds: about 10 points of score at a medium skill."""
+GRADE_CONCENTRATION = 4
+"""Of the beta distribution that graded scores are drawn from."""
 
 
 @dataclass(frozen=True)
@@ -28,34 +32,46 @@ class Rates:
     gain_found: float
 
 
-def true_score(skill: float) -> float:
-    return float(expit(skill + SPREAD * norm.ppf(np.linspace(0, 1, 20001)[1::2])).mean())
+def compute_true_score(skill: float) -> float:
+    quantiles = np.linspace(0, 1, 20001)[1::2]
+    return float(expit(skill + TOTAL_SPREAD * norm.ppf(quantiles)).mean())
 
 
 def simulate(rows: int, repeats: int, graded: bool, skill: float, suites: int = SUITES) -> Rates:
-    """Each variant also has its own luck on each row, which repeats share: counting them apart would claim too much."""
-    random = np.random.default_rng([rows, repeats, graded])
-    own = 0.5
-    ease = random.normal(skill, np.sqrt(SPREAD**2 - own**2), (suites, rows, 1))
+    """Simulate suites with a baseline, an equal variant and a better variant."""
+    rng = np.random.default_rng([rows, repeats, graded])
+    shared_spread = np.sqrt(TOTAL_SPREAD**2 - VARIANT_SPREAD**2)
+    ease = rng.normal(skill, shared_spread, (suites, rows, 1))
 
-    def row_scores(gain: float) -> NDArray[np.float64]:
-        chance = expit(ease + random.normal(gain, own, ease.shape)).repeat(repeats, axis=2)
-        scores = random.beta(4 * chance, 4 * (1 - chance)) if graded else random.random(chance.shape) < chance
+    def draw_row_scores(gain: float) -> NDArray[np.float64]:
+        chance = expit(ease + rng.normal(gain, VARIANT_SPREAD, ease.shape)).repeat(repeats, axis=2)
+        if graded:
+            scores = rng.beta(GRADE_CONCENTRATION * chance, GRADE_CONCENTRATION * (1 - chance))
+        else:
+            scores = rng.random(chance.shape) < chance
         return np.asarray(scores.mean(axis=2))
 
-    baseline, equal, better = row_scores(0), row_scores(0), row_scores(GAIN)
-    gains = [mean_difference(suite) for suite in (better - baseline).tolist()]
-    found = [verdict(mean_difference(suite)) for suite in (equal - baseline).tolist()]
+    baseline = draw_row_scores(0)
+    equal = draw_row_scores(0)
+    better = draw_row_scores(GAIN)
+    baseline_scores = [estimate_score(suite) for suite in baseline.tolist()]
+    gains = [estimate_difference(suite) for suite in (better - baseline).tolist()]
+    verdicts_on_equal = [get_verdict(estimate_difference(suite)) for suite in (equal - baseline).tolist()]
     return Rates(
-        false_claims=1 - found.count("no evidence of a difference") / suites,
-        score_covered=_covered([mean_score(suite) for suite in baseline.tolist()], true_score(skill)),
-        difference_covered=_covered(gains, true_score(skill + GAIN) - true_score(skill)),
-        gain_found=sum(verdict(gain) == "better" for gain in gains) / suites,
+        false_claims=1 - verdicts_on_equal.count("no evidence of a difference") / suites,
+        score_covered=_compute_coverage(baseline_scores, compute_true_score(skill)),
+        difference_covered=_compute_coverage(gains, _compute_true_gain(skill)),
+        gain_found=sum(get_verdict(gain) == "better" for gain in gains) / suites,
     )
 
 
-def _covered(estimates: list[Estimate], truth: float) -> float:
-    return sum(each.low <= truth <= each.high for each in estimates) / len(estimates)
+def _compute_true_gain(skill: float) -> float:
+    return compute_true_score(skill + GAIN) - compute_true_score(skill)
+
+
+def _compute_coverage(estimates: list[Estimate], truth: float) -> float:
+    """Return the share of the intervals that contain the true value."""
+    return sum(estimate.low <= truth <= estimate.high for estimate in estimates) / len(estimates)
 
 
 def main() -> None:
@@ -63,9 +79,15 @@ def main() -> None:
     print("| Scores | Baseline | Gain | Rows | Repeats | False claims | Score covered | Gain covered | Gain found |")
     print("|---" * 9 + "|")
     for skill, graded, rows, repeats in product((0.0, 3.0), (False, True), (10, 30, 164), (1, 5)):
-        score, rates = true_score(skill), simulate(rows, repeats, graded, skill)
-        cells = ["graded" if graded else "0 or 1", f"{score:.2f}", f"{true_score(skill + GAIN) - score:.2f}"]
-        cells += [str(rows), str(repeats), *(f"{rate:.1%}" for rate in vars(rates).values())]
+        rates = simulate(rows, repeats, graded, skill)
+        cells = [
+            "graded" if graded else "0 or 1",
+            f"{compute_true_score(skill):.2f}",
+            f"{_compute_true_gain(skill):.2f}",
+            str(rows),
+            str(repeats),
+            *(f"{rate:.1%}" for rate in astuple(rates)),
+        ]
         print(f"| {' | '.join(cells)} |")
 
 

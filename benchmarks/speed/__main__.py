@@ -1,6 +1,7 @@
-"""Measures this product beside its peers, as whole processes that take turns against one local server.
+"""Measure the runner and its peers as whole processes, which take turns against one local server.
 
-The tables go to standard output. It fails where a program makes other requests than it is to, not at a missed target.
+The tables go to standard output. The command fails if a program makes the wrong requests, but not if a target is
+missed.
 """
 
 import argparse
@@ -12,33 +13,35 @@ import sys
 from collections.abc import Sequence
 
 from benchmarks.speed.contenders import CONTENDERS, Contender
-from benchmarks.speed.crowding import fill_journal
-from benchmarks.speed.measuring import WrongWorkError, measure
-from benchmarks.speed.server import serving
-from benchmarks.speed.tables import report
+from benchmarks.speed.large_journal import fill_journal
+from benchmarks.speed.measurement import InvalidMeasurementError, measure
+from benchmarks.speed.report import render_report
+from benchmarks.speed.server import start_server
 from benchmarks.speed.targets import Results
-from benchmarks.speed.works import SCRATCH, WORKS, one_call
+from benchmarks.speed.workloads import SCRATCH_FOLDER, WORKLOADS, build_one_call_case
 
 
 async def measure_all(
-    works: Sequence[str], chosen: Sequence[Contender], needed: Sequence[Contender], repeats: int | None
+    workloads: Sequence[str], selected: Sequence[Contender], required: Sequence[Contender], repeats: int | None
 ) -> Results:
     results: Results = {}
-    async with serving() as server:
-        for contender in needed:
-            await measure(one_call(contender), server)  # a warm-up: bytecode, and the system's file cache
-        if "journal" in works:
+    async with start_server() as server:
+        for contender in required:
+            await measure(build_one_call_case(contender), server)  # Warm up the bytecode and the system's file cache.
+        if "journal" in workloads:
             await fill_journal(server)
-        for work in works:
-            cases, rounds = WORKS[work].cases(chosen), repeats or WORKS[work].repeats
+        for name in workloads:
+            cases = WORKLOADS[name].build_cases(selected)
+            rounds = repeats or WORKLOADS[name].repeats
+            samples = results.setdefault(name, {})
             for number in range(1, rounds + 1):
-                print(f"{work}: round {number} of {rounds}", file=sys.stderr)
+                print(f"{name}: round {number} of {rounds}", file=sys.stderr)
                 for case in cases:
-                    results.setdefault(work, {}).setdefault(case.who, []).append(await measure(case, server))
+                    samples.setdefault(case.label, []).append(await measure(case, server))
     return results
 
 
-def options() -> argparse.Namespace:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     programs = [contender.key for contender in CONTENDERS]
     parser.add_argument(
@@ -46,36 +49,45 @@ def options() -> argparse.Namespace:
         nargs="+",
         action="extend",
         default=[],
-        choices=[*WORKS, *programs],
+        choices=[*WORKLOADS, *programs],
         metavar="NAME",
-        help=f"works ({', '.join(WORKS)}), and who does the first three ({', '.join(programs)})",
+        help=f"workloads ({', '.join(WORKLOADS)}), and programs for the first three ({', '.join(programs)})",
     )
     parser.add_argument(
-        "--repeats", type=int, metavar="N", help="rounds of each work (default: 3 to 11, by its length)"
+        "--repeats", type=int, metavar="N", help="rounds of each workload (default: 3 to 11, depending on its length)"
     )
-    given = parser.parse_args()
-    if given.repeats is not None and given.repeats < 1:
-        parser.error("--repeats has to be 1 or more")
-    return given
+    arguments = parser.parse_args()
+    if arguments.repeats is not None and arguments.repeats < 1:
+        parser.error("--repeats must be 1 or more")
+    return arguments
+
+
+def find_required_contenders(workloads: Sequence[str], selected: Sequence[Contender]) -> list[Contender]:
+    required: set[Contender] = set()
+    for name in workloads:
+        required.update(WORKLOADS[name].contenders or selected)
+    return [contender for contender in CONTENDERS if contender in required]
 
 
 def main() -> str | None:
-    given, load = options(), os.getloadavg()[0]
-    works = [work for work in WORKS if work in given.only] or list(WORKS)
-    chosen = [contender for contender in CONTENDERS if contender.key in given.only] or CONTENDERS
-    needed = [one for one in CONTENDERS if any(one in (WORKS[work].needs or chosen) for work in works)]
-    SCRATCH.mkdir(parents=True, exist_ok=True)
+    """Return an error message, or None on success."""
+    arguments = parse_arguments()
+    load_average = os.getloadavg()[0]
+    workloads = [name for name in WORKLOADS if name in arguments.only] or list(WORKLOADS)
+    selected = [contender for contender in CONTENDERS if contender.key in arguments.only] or CONTENDERS
+    required = find_required_contenders(workloads, selected)
+    SCRATCH_FOLDER.mkdir(parents=True, exist_ok=True)
     try:
-        for contender in needed:
+        for contender in required:
             contender.install()
-        results = asyncio.run(measure_all(works, chosen, needed, given.repeats))
+        results = asyncio.run(measure_all(workloads, selected, required, arguments.repeats))
     except subprocess.CalledProcessError:
         return "A peer could not be installed: see pip's message above, or leave it out with --only."
-    except WrongWorkError as error:
-        return f"The benchmark is void. {error}"
+    except InvalidMeasurementError as error:
+        return f"The benchmark is invalid. {error}"
     finally:
-        shutil.rmtree(SCRATCH)
-    print("\n\n".join(report(results, needed, load)))
+        shutil.rmtree(SCRATCH_FOLDER)
+    print("\n\n".join(render_report(results, required, load_average)))
     return None
 
 

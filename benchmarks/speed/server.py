@@ -1,6 +1,6 @@
-"""The model: a loopback server in the formats of OpenAI and Anthropic, which notes when each request came and left.
+"""A mock model on a loopback server. It speaks the OpenAI and Anthropic formats, and times each request.
 
-It reads HTTP by hand, since a framework's own time would count towards each step.
+It parses HTTP by hand, because a framework's own time would count towards each step.
 """
 
 import asyncio
@@ -13,24 +13,24 @@ from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
-_LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
-_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
-_PLAN = json.dumps({"queries": ["Brightwell business", "Brightwell news", "Brightwell revenue", "lithium"]})
+_CONTENT_LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
+_RESPONSE_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+_TEAM_PLAN = json.dumps({"queries": ["Brightwell business", "Brightwell news", "Brightwell revenue", "lithium"]})
 
 
 @dataclass(slots=True)
 class Call:
     body: dict[str, Any]
-    came: float
-    left: float = 0
+    received_at: float
+    answered_at: float = 0
 
 
-def reply_to(prompt: str) -> str:
-    """It follows from the prompt, so a program cannot make its next request without having read it."""
+def compute_reply(prompt: str) -> str:
+    """Derive the reply from the prompt, so that a program cannot make its next request without reading it."""
     return f"reply-{zlib.crc32(prompt.encode()):08x}"
 
 
-def text_of(message: dict[str, Any]) -> str:
+def get_message_text(message: dict[str, Any]) -> str:
     content = message["content"]
     return content if isinstance(content, str) else "".join(part["text"] for part in content)
 
@@ -43,19 +43,25 @@ class Server:
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError):
-            while length := _LENGTH.search(head := await reader.readuntil(b"\r\n\r\n")):
+            while True:
+                head = await reader.readuntil(b"\r\n\r\n")
+                length = _CONTENT_LENGTH.search(head)
+                if length is None:
+                    return
                 content = await reader.readexactly(int(length[1]))
-                came = time.monotonic()
-                self.calls.append(call := Call(json.loads(content), came))
-                answer = json.dumps(_answer(call.body, anthropic=b"/messages" in head.split(b" ")[1])).encode()
+                received_at = time.monotonic()
+                call = Call(json.loads(content), received_at)
+                self.calls.append(call)
+                path = head.split(b" ")[1]
+                response = json.dumps(_build_response(call.body, anthropic=b"/messages" in path)).encode()
                 if self.delay:
-                    await asyncio.sleep(came + self.delay - time.monotonic())
-                call.left = time.monotonic()
-                writer.write(_HEAD % len(answer) + answer)
+                    await asyncio.sleep(received_at + self.delay - time.monotonic())
+                call.answered_at = time.monotonic()
+                writer.write(_RESPONSE_HEAD % len(response) + response)
 
 
-def _answer(body: dict[str, Any], *, anthropic: bool) -> dict[str, Any]:
-    text = _PLAN if "response_format" in body else reply_to(text_of(body["messages"][-1]))
+def _build_response(body: dict[str, Any], *, anthropic: bool) -> dict[str, Any]:
+    text = _TEAM_PLAN if "response_format" in body else compute_reply(get_message_text(body["messages"][-1]))
     head = {"id": f"reply-{time.monotonic_ns()}", "model": body["model"]}
     if anthropic:
         message = {"type": "message", "role": "assistant", "content": [{"type": "text", "text": text}]}
@@ -66,7 +72,7 @@ def _answer(body: dict[str, Any], *, anthropic: bool) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def serving() -> AsyncIterator[Server]:
+async def start_server() -> AsyncIterator[Server]:
     server = Server()
     async with await asyncio.start_server(server.serve, "127.0.0.1", 0, backlog=1024) as listener:
         server.url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}"

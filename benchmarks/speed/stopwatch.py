@@ -1,6 +1,6 @@
-"""Runs a command, and writes down its exit code, start, end, CPU time and peak memory.
+"""Run a command, and record its exit code, start, end, CPU time and peak memory.
 
-It is a process of its own, and a small one, since a child's peak memory starts from that of its parent.
+This is a separate, small process, because a child's peak memory starts from that of its parent.
 """
 
 import os
@@ -9,7 +9,8 @@ import time
 
 report, *command = sys.argv[1:]
 start = time.monotonic()
-_, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ), 0)
+pid = os.posix_spawn(command[0], command, os.environ)
+_, status, usage = os.wait4(pid, 0)
 end = time.monotonic()
 mib = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 with open(report, "w") as file:  # noqa: PTH123

@@ -1,74 +1,108 @@
-"""The targets, each a ratio of two medians."""
+"""The performance targets. Each is a ratio of two medians."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from benchmarks.speed.contenders import DIRECT, FLOOR, LITELLM, PEERS
-from benchmarks.speed.measuring import Sample
-from benchmarks.speed.works import CALLS, OTHER_RUNS, RECORDED, SIZES, TEAM_CHAIN, TEAM_DELAY
+from benchmarks.speed.measurement import Sample
+from benchmarks.speed.workloads import (
+    CALLS,
+    LARGE_JOURNAL_RUNS,
+    RECORDED_CALLS,
+    SCALE_FACTOR,
+    SCALE_SIZES,
+    TEAM_CHAIN_LENGTH,
+    TEAM_DELAY,
+)
 
-Results = dict[str, dict[str, list[Sample]]]
-"""By work, and then by who did it."""
+SamplesByLabel = dict[str, list[Sample]]
+Results = dict[str, SamplesByLabel]
+"""By workload."""
 
-_AGAINST_PEERS = (
+# Description, workload, metric, and the largest allowed ratio to the best peer.
+_PEER_TARGETS = (
     ("one model call, start to exit", "one", "seconds", 1 / 3),
     (f"each further step of a {CALLS}-call loop", "loop", "step", 1 / 5),
-    (f"{CALLS} calls at once, 200 ms each", "fan", "seconds", 1 / 4),
+    (f"{CALLS} calls in parallel, 200 ms each", "fan", "seconds", 1 / 4),
     ("peak memory for one call", "one", "mib", 2 / 3),
 )
 
 
 @dataclass(frozen=True)
 class Target:
-    what: str
-    measure: str
-    """The field of a `Sample`."""
-    ours: float
-    against: str
-    theirs: float
-    most: float
+    description: str
+    metric: str
+    """A field of `Sample`."""
+    value: float
+    reference_label: str
+    reference_value: float
+    max_ratio: float
     note: str = ""
 
     @property
     def ratio(self) -> float:
-        return self.ours / self.theirs
+        return self.value / self.reference_value
 
 
-def middle(samples: list[Sample], measure: str = "seconds") -> float:
-    return float(median(getattr(sample, measure) for sample in samples))
+def compute_median(samples: list[Sample], metric: str = "seconds") -> float:
+    return float(median(getattr(sample, metric) for sample in samples))
 
 
-def targets(results: Results) -> Iterator[Target]:
-    """Those whose works were measured."""
-    yield from _against_peers(results)
-
-    def pair(what: str, work: str, ours: str, theirs: str, most: float, note: str = "") -> Target:
-        return Target(what, "seconds", middle(results[work][ours]), theirs, middle(results[work][theirs]), most, note)
-
+def build_targets(results: Results) -> Iterator[Target]:
+    """Yield the targets whose workloads were measured."""
+    yield from _build_peer_targets(results)
     if "commands" in results:
-        yield pair("`runner --help`", "commands", "--help", FLOOR.name, 1 / 4)
-        yield pair("`runner validate` of the largest pattern", "commands", "validate", FLOOR.name, 1)
+        commands = results["commands"]
+        yield _compare_times("`runner --help`", commands, "--help", FLOOR.name, max_ratio=1 / 4)
+        yield _compare_times("`runner validate` of the largest pattern", commands, "validate", FLOOR.name, max_ratio=1)
     if "team" in results:
-        ours, chain = middle(results["team"]["analyst-team"], "after_start"), TEAM_CHAIN * TEAM_DELAY
-        yield Target("`analyst-team`, first request to exit", "seconds", ours, "its longest chain", chain, 1.05)
+        yield Target(
+            description="`analyst-team`, first request to exit",
+            metric="seconds",
+            value=compute_median(results["team"]["analyst-team"], "after_start"),
+            reference_label="its longest chain",
+            reference_value=TEAM_CHAIN_LENGTH * TEAM_DELAY,
+            max_ratio=1.05,
+        )
     if "resume" in results:
-        yield pair(f"resume after {RECORDED:,} recorded calls", "resume", "resume", "run", 1 / 3)
-    for what, size in SIZES.items() if "scale" in results else ():
-        names = (f"{10 * size:,} {what}", f"{size:,} {what}", "one call")
-        large, small, start = (middle(results["scale"][name]) for name in names)
-        note = f"{(large - start) / (small - start):.1f} without start-up" if small > start else ""
-        yield pair(f"ten times the {what}", "scale", names[0], names[1], 11, note)
-    for name in ("one call", "loop") if "journal" in results else ():
-        what = f"{name} beside {OTHER_RUNS:,} other runs"
-        yield pair(what, "journal", f"{name}, full journal", f"{name}, new journal", 1.1)
+        description = f"resume after {RECORDED_CALLS:,} recorded calls"
+        yield _compare_times(description, results["resume"], "resume", "run", max_ratio=1 / 3)
+    if "scale" in results:
+        yield from _build_scale_targets(results["scale"])
+    if "journal" in results:
+        for name in ("one call", "loop"):
+            description = f"{name} with {LARGE_JOURNAL_RUNS:,} other runs"
+            yield _compare_times(
+                description, results["journal"], f"{name}, full journal", f"{name}, new journal", max_ratio=1.1
+            )
 
 
-def _against_peers(results: Results) -> Iterator[Target]:
-    for what, work, measure, most in _AGAINST_PEERS:
-        medians = {who: middle(samples, measure) for who, samples in results.get(work, {}).items()}
+def _compare_times(description: str, samples: SamplesByLabel, label: str, reference: str, max_ratio: float) -> Target:
+    value = compute_median(samples[label])
+    return Target(description, "seconds", value, reference, compute_median(samples[reference]), max_ratio)
+
+
+def _build_scale_targets(samples: SamplesByLabel) -> Iterator[Target]:
+    startup = compute_median(samples["one call"])
+    for unit, size in SCALE_SIZES.items():
+        large = f"{SCALE_FACTOR * size:,} {unit}"
+        small = f"{size:,} {unit}"
+        target = _compare_times(f"ten times the {unit}", samples, large, small, max_ratio=11)
+        if target.reference_value > startup:
+            net_ratio = (target.value - startup) / (target.reference_value - startup)
+            target = replace(target, note=f"{net_ratio:.1f} without start-up")
+        yield target
+
+
+def _build_peer_targets(results: Results) -> Iterator[Target]:
+    for description, workload, metric, max_ratio in _PEER_TARGETS:
+        medians = {label: compute_median(samples, metric) for label, samples in results.get(workload, {}).items()}
         peers = [peer.name for peer in PEERS if peer.name in medians]
-        if peers and DIRECT.name in medians:
-            best = min(peers, key=medians.__getitem__)
-            note = f"{medians[LITELLM.name] / medians[best]:.2f} through LiteLLM" if LITELLM.name in medians else ""
-            yield Target(what, measure, medians[DIRECT.name], best, medians[best], most, note)
+        if not peers or DIRECT.name not in medians:
+            continue
+        best = min(peers, key=lambda name: medians[name])
+        note = ""
+        if LITELLM.name in medians:
+            note = f"{medians[LITELLM.name] / medians[best]:.2f} through LiteLLM"
+        yield Target(description, metric, medians[DIRECT.name], best, medians[best], max_ratio, note)

@@ -1,1 +1,1 @@
-"""Scores variants of a workflow on a data set, and compares them."""
+"""Score variants of a workflow on a dataset, and compare them."""

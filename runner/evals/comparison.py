@@ -1,21 +1,24 @@
-"""A variant against the baseline, row by row."""
+"""Compare a variant with the baseline, row by row. The dataclass fields are those of `runner eval --json`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from runner.evals.statistics import Estimate, Verdict, mean_difference, verdict
+from runner.evals.statistics import Estimate, Verdict, estimate_difference, get_verdict
 from runner.evals.trials import Trial
 from runner.json_data import Json
 
-MAX_ROWS = 50
+MAX_DIFFERING_ROWS = 50
+_DIFFERENCE_DIGITS = 12
 
-Rows = Mapping[int, Sequence[Trial]]
-"""The repeats of one variant, by row."""
+TrialsByRow = Mapping[int, Sequence[Trial]]
+"""The repeats of one variant, by row number."""
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ScoreComparison:
+    """A variant against the baseline on one scorer. `won`, `lost` and `tied` count rows."""
+
     difference: Estimate
     won: int
     lost: int
@@ -24,9 +27,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Answer:
-    """What one run gave."""
-
+class TrialOutcome:
     repeat: int
     run: str | None
     status: str
@@ -37,67 +38,105 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Side:
-    """One variant on one row. It has every repeat, since a chosen one could mislead."""
+class RowOutcome:
+    """One variant's results on one row. It has every repeat, because a single one could mislead."""
 
     inputs: Json
     scores: dict[str, float]
-    runs: list[Answer]
+    runs: list[TrialOutcome]
 
 
 @dataclass(frozen=True)
 class DifferingRow:
     row: int
     differences: dict[str, float]
-    baseline: Side
-    variant: Side
+    baseline: RowOutcome
+    variant: RowOutcome
 
 
 @dataclass(frozen=True)
-class AgainstBaseline:
-    scores: dict[str, Comparison]
+class BaselineComparison:
+    scores: dict[str, ScoreComparison]
     differing_rows: list[DifferingRow]
-    """The largest difference under any scorer comes first."""
+    """Sorted by the largest difference on any scorer."""
     more_differing_rows: int
+    """How many were left out of `differing_rows`."""
 
 
-def row_score(repeats: Sequence[Trial], scorer: str) -> float:
+def average_score(repeats: Sequence[Trial], scorer: str) -> float:
     return fmean(trial.scores[scorer] for trial in repeats)
 
 
-def is_measured(rows: Rows, scorer: str) -> bool:
+def has_scored_trial(rows: TrialsByRow, scorer: str) -> bool:
     return any(trial.is_scored(scorer) for repeats in rows.values() for trial in repeats)
 
 
-def compare(baseline: Rows, variant: Rows, scorers: Sequence[str]) -> AgainstBaseline:
-    gaps = {row: {scorer: _gap(baseline[row], variant[row], scorer) for scorer in scorers} for row in baseline}
-    differing = [row for row in gaps if any(gaps[row].values())]
-    differing.sort(key=lambda row: (-max(map(abs, gaps[row].values())), row))
-    measured = {scorer: is_measured(baseline, scorer) and is_measured(variant, scorer) for scorer in scorers}
-    return AgainstBaseline(
-        {scorer: _comparison([gap[scorer] for gap in gaps.values()], measured[scorer]) for scorer in scorers},
-        [
-            DifferingRow(row, gaps[row], _side(baseline[row], scorers), _side(variant[row], scorers))
-            for row in differing[:MAX_ROWS]
-        ],
-        len(differing[MAX_ROWS:]),
+def compare(baseline: TrialsByRow, variant: TrialsByRow, scorers: Sequence[str]) -> BaselineComparison:
+    differences: dict[int, dict[str, float]] = {}
+    for row in baseline:
+        differences[row] = {scorer: _subtract_scores(variant[row], baseline[row], scorer) for scorer in scorers}
+
+    scores = {}
+    for scorer in scorers:
+        is_measured = has_scored_trial(baseline, scorer) and has_scored_trial(variant, scorer)
+        row_differences = [by_scorer[scorer] for by_scorer in differences.values()]
+        scores[scorer] = _compare_scores(row_differences, is_measured=is_measured)
+
+    ranked_rows = _rank_differing_rows(differences)
+    listed_rows = [
+        DifferingRow(
+            row=row,
+            differences=differences[row],
+            baseline=_build_row_outcome(baseline[row], scorers),
+            variant=_build_row_outcome(variant[row], scorers),
+        )
+        for row in ranked_rows[:MAX_DIFFERING_ROWS]
+    ]
+    return BaselineComparison(scores, listed_rows, more_differing_rows=len(ranked_rows) - len(listed_rows))
+
+
+def _subtract_scores(variant: Sequence[Trial], baseline: Sequence[Trial], scorer: str) -> float:
+    """Return the difference on one row. It is rounded, so that 0.1 + 0.2 does not win against 0.3."""
+    difference = average_score(variant, scorer) - average_score(baseline, scorer)
+    return round(difference, _DIFFERENCE_DIGITS) or 0.0  # Never -0.0.
+
+
+def _compare_scores(differences: Sequence[float], *, is_measured: bool) -> ScoreComparison:
+    estimate = estimate_difference(differences)
+    won = sum(difference > 0 for difference in differences)
+    lost = sum(difference < 0 for difference in differences)
+    return ScoreComparison(
+        difference=estimate,
+        won=won,
+        lost=lost,
+        tied=len(differences) - won - lost,
+        verdict=get_verdict(estimate) if is_measured else "no verdict",
     )
 
 
-def _gap(baseline: Sequence[Trial], variant: Sequence[Trial], scorer: str) -> float:
-    """Rounded, so that 0.1 + 0.2 does not win against 0.3."""
-    return round(row_score(variant, scorer) - row_score(baseline, scorer), 12) or 0.0
+def _rank_differing_rows(differences: Mapping[int, Mapping[str, float]]) -> list[int]:
+    """Return the rows that differ on any scorer, largest difference first."""
+
+    def sort_key(row: int) -> tuple[float, int]:
+        largest = max(abs(difference) for difference in differences[row].values())
+        return -largest, row
+
+    differing = [row for row, by_scorer in differences.items() if any(by_scorer.values())]
+    return sorted(differing, key=sort_key)
 
 
-def _comparison(gaps: Sequence[float], measured: bool) -> Comparison:
-    difference = mean_difference(gaps)
-    won, lost = sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps)
-    return Comparison(difference, won, lost, len(gaps) - won - lost, verdict(difference) if measured else "no verdict")
-
-
-def _side(repeats: Sequence[Trial], scorers: Sequence[str]) -> Side:
-    return Side(
-        repeats[0].inputs,
-        {scorer: row_score(repeats, scorer) for scorer in scorers},
-        [Answer(t.repeat, t.run, t.status, t.output, t.error, t.scores, t.scorer_errors) for t in repeats],
-    )
+def _build_row_outcome(repeats: Sequence[Trial], scorers: Sequence[str]) -> RowOutcome:
+    runs = [
+        TrialOutcome(
+            repeat=trial.repeat,
+            run=trial.run,
+            status=trial.status,
+            output=trial.output,
+            error=trial.error,
+            scores=trial.scores,
+            scorer_errors=trial.scorer_errors,
+        )
+        for trial in repeats
+    ]
+    scores = {scorer: average_score(repeats, scorer) for scorer in scorers}
+    return RowOutcome(repeats[0].inputs, scores, runs)

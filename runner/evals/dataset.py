@@ -1,4 +1,4 @@
-"""A suite's rows, split into what a variant gets and what only scorers see."""
+"""Read a suite's rows, and split each into the workflow's inputs and the columns that only scorers see."""
 
 import random
 import unicodedata
@@ -16,60 +16,89 @@ from runner.language.validation import Schema
 from runner.language.workflow import Workflow
 from runner.tools.python_loader import load_function
 
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_SAMPLE_SEED = 0
+
+
+@dataclass(frozen=True)
+class DataRow:
+    inputs: dict[str, Json]
+    hidden: dict[str, Json]
+    """The columns for scorers. A table's cells are text, and JSON values keep their types."""
+
 
 @dataclass(frozen=True)
 class DataFile:
     suite: Suite
     path: Path
+    """The temporary file that is read."""
     origin: Path
+    """The user's file, which messages name."""
 
-    def rows_for(self, workflow: Workflow, fixed: Mapping[str, Json]) -> list[tuple[Json, Json]]:
-        """Each row's inputs, and its hidden columns. Of those, cells of a table are text, and JSON keeps its types.
+    def read_rows(self, workflow: Workflow, fixed_inputs: Mapping[str, Json]) -> list[DataRow]:
+        self._check_hidden_names(workflow)
+        data = self.suite.data
+        hidden_names = self.suite.hidden
+        schema = self._build_row_schema(workflow, fixed_inputs)
+        read_options = ReadOptions(data.encoding, data.delimiter, data.sheet, data.header_row)
+        rows = []
+        for row in Rows(self.path, schema, read_options, self.origin):
+            inputs = {name: value for name, value in row.values.items() if name not in hidden_names}
+            hidden = {name: row.values[name] for name in hidden_names}
+            rows.append(DataRow(inputs, hidden))
+        return rows
 
-        A column reaches a workflow only as the input of its name, so no input may be named like a hidden one.
-        """
-        hidden, data = self.suite.hidden, self.suite.data
-        folded = {_folded(name): name for name in hidden}
-        for name in workflow.inputs.fields:
-            if _folded(name) in folded:
+    def _check_hidden_names(self, workflow: Workflow) -> None:
+        """Reject an input that is named like a hidden column. That is the only way a column can reach a workflow."""
+        hidden_names = {_normalize_name(name): name for name in self.suite.hidden}
+        for input_name in workflow.inputs.fields:
+            column = hidden_names.get(_normalize_name(input_name))
+            if column is not None:
                 raise InvalidError(
-                    f"{self.suite.at('hidden')}: the column `{folded[_folded(name)]}` is for scorers, but "
-                    f"{workflow.path.name} has an input `{name}`; rename one of them"
+                    f"{self.suite.at('hidden')}: the column `{column}` is for scorers, but "
+                    f"{workflow.path.name} has an input `{input_name}`; rename one of them"
                 )
-        own = workflow.inputs.without(fixed)
-        kind = {} if self.path.suffix.lower() in (".json", ".jsonl", ".ndjson") else {"type": "string"}
-        both = {"properties": {**own.fields, **dict.fromkeys(hidden, kind)}, "required": own.json["required"] + hidden}
-        layout = ReadOptions(data.encoding, data.delimiter, data.sheet, data.header_row)
-        return [
-            ({k: v for k, v in row.values.items() if k not in hidden}, {name: row.values[name] for name in hidden})
-            for row in Rows(self.path, Schema({**own.json, **both}), layout, self.origin)
-        ]
+
+    def _build_row_schema(self, workflow: Workflow, fixed_inputs: Mapping[str, Json]) -> Schema:
+        """Return the schema of the inputs that a row must provide, plus the hidden columns."""
+        inputs = workflow.inputs.without(fixed_inputs)
+        is_json = self.path.suffix.lower() in _JSON_SUFFIXES
+        hidden_type = {} if is_json else {"type": "string"}
+        properties = {**inputs.fields, **dict.fromkeys(self.suite.hidden, hidden_type)}
+        required = inputs.json["required"] + self.suite.hidden
+        return Schema({**inputs.json, "properties": properties, "required": required})
 
 
-def _folded(name: str) -> str:
-    """At least as loose as the matching of headers."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+def _normalize_name(name: str) -> str:
+    """Ignore case and punctuation. This must be at least as loose as the matching of headers."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return "".join(character for character in folded if character.isalnum())
 
 
 @contextmanager
-def data_file(suite: Suite, folder: Path) -> Iterator[DataFile]:
-    if suite.data.python is None:
-        with steady_copy(origin := folder / str(suite.data.file)) as copy:
+def open_data_file(suite: Suite, folder: Path) -> Iterator[DataFile]:
+    """Copy the suite's data file, or write the rows that its Python function returns, to a temporary file."""
+    function = suite.data.python
+    if function is None:
+        origin = folder / str(suite.data.file)
+        with steady_copy(origin) as copy:
             yield DataFile(suite, copy, origin)
         return
-    with TemporaryDirectory() as scratch:
-        path = Path(scratch) / "rows.jsonl"
+
+    with TemporaryDirectory() as temporary_folder:
+        path = Path(temporary_folder) / "rows.jsonl"
         try:
-            path.write_text("".join(to_json(row) + "\n" for row in load_function(suite.data.python, folder)()), "utf-8")
+            generate_rows = load_function(function, folder)
+            lines = [to_json(row) + "\n" for row in generate_rows()]
+            path.write_text("".join(lines), "utf-8")
         except (Exception, SystemExit) as error:
-            raise InvalidError(
-                f"{suite.data.at('python')}: the rows cannot be had: {type(error).__name__}: {error}"
-            ) from None
-        yield DataFile(suite, path, folder / Path(suite.data.python).name)
+            location = suite.data.at("python")
+            raise InvalidError(f"{location}: cannot load the rows: {type(error).__name__}: {error}") from error
+        yield DataFile(suite, path, folder / Path(function).name)
 
 
-def sample(count: int, size: int | None) -> list[int]:
-    """The positions of the rows to use. A larger sample holds every smaller one."""
-    order = list(range(count))
-    random.Random(0).shuffle(order)
-    return sorted(order[:size])
+def sample_indexes(row_count: int, size: int | None) -> list[int]:
+    """Return the indexes of the rows to use. A larger sample contains every smaller one."""
+    indexes = list(range(row_count))
+    random.Random(_SAMPLE_SEED).shuffle(indexes)
+    return sorted(indexes[:size])

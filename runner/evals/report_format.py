@@ -1,39 +1,45 @@
-"""How the figures of an evaluation read, the same in the terminal and on the page."""
+"""The text and tables that the terminal report and the HTML report share."""
 
-from collections.abc import Iterator
-
-from runner.evals.comparison import Comparison
+from runner.evals.comparison import ScoreComparison
 from runner.evals.statistics import Estimate
-from runner.evals.summary import Summary, Variant
+from runner.evals.summary import Summary, VariantSummary
 from runner.report.formatting import counted, dollars, duration
 
 Table = list[list[str]]
 """The first row is the header."""
 
 
-def score(estimate: Estimate) -> str:
+def format_score(estimate: Estimate) -> str:
     return f"{estimate.mean:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
 
 
-def signed(number: float) -> str:
+def format_signed(number: float) -> str:
     return f"{number:+.3f}" if number else "0.000"
 
 
-def difference(estimate: Estimate) -> str:
-    return f"{signed(estimate.mean)} ({signed(estimate.low)} to {signed(estimate.high)})"
+def format_difference(estimate: Estimate) -> str:
+    return f"{format_signed(estimate.mean)} ({format_signed(estimate.low)} to {format_signed(estimate.high)})"
 
 
-def extent(summary: Summary) -> str:
-    return ", ".join(
-        [counted(summary.rows, "row"), counted(summary.repeats, "repeat"), counted(len(summary.variants), "variant")]
-    )
+def format_cost(usd: float | None) -> str:
+    return "unknown" if usd is None else dollars(usd)
 
 
-def comparisons(summary: Summary, scorer: str) -> Iterator[tuple[Variant, Comparison]]:
-    return ((each, each.against_baseline.scores[scorer]) for each in summary.variants if each.against_baseline)
+def describe_size(summary: Summary) -> str:
+    rows = counted(summary.rows, "row")
+    repeats = counted(summary.repeats, "repeat")
+    variants = counted(len(summary.variants), "variant")
+    return f"{rows}, {repeats}, {variants}"
 
 
-def sentence(summary: Summary, variant: Variant, scorer: str, comparison: Comparison) -> str:
+def list_comparisons(summary: Summary, scorer: str) -> list[tuple[VariantSummary, ScoreComparison]]:
+    """Return each variant other than the baseline, with its comparison on this scorer."""
+    return [
+        (variant, variant.against_baseline.scores[scorer]) for variant in summary.variants if variant.against_baseline
+    ]
+
+
+def describe_verdict(summary: Summary, variant: VariantSummary, scorer: str, comparison: ScoreComparison) -> str:
     if comparison.verdict == "no verdict":
         return f"There is no verdict on {variant.name} against {summary.baseline}: one has no run scored on {scorer}."
     if comparison.verdict == "no evidence of a difference":
@@ -41,51 +47,66 @@ def sentence(summary: Summary, variant: Variant, scorer: str, comparison: Compar
     return f"{variant.name} is {comparison.verdict} than {summary.baseline} on {scorer}."
 
 
-def troubles(summary: Summary) -> Iterator[str]:
+def list_notes(summary: Summary) -> list[str]:
+    """Return how often each scorer failed, followed by the summary's own notes."""
+    notes = []
     for variant in summary.variants:
-        for scorer, errors in variant.scorer_errors.items():
-            if errors:
-                yield f"The scorer {scorer} failed on {counted(errors, 'run')} of {variant.name}, counted as 0."
+        for scorer, error_count in variant.scorer_errors.items():
+            if error_count:
+                runs = counted(error_count, "run")
+                notes.append(f"The scorer {scorer} failed on {runs} of {variant.name}, counted as 0.")
+    return notes + summary.notes
 
 
-def scores_table(summary: Summary, scorer: str) -> Table:
-    table = [["variant", "score (95% interval)", "difference (95% interval)", "won", "lost", "tied"]]
+def build_scores_table(summary: Summary, scorer: str) -> Table:
+    header = ["variant", "score (95% interval)"]
+    has_comparisons = len(summary.variants) > 1
+    if has_comparisons:
+        header += ["difference (95% interval)", "won", "lost", "tied"]
+    table = [header]
     for variant in summary.variants:
-        compared = ["baseline", "", "", ""]
-        if variant.against_baseline:
-            found = variant.against_baseline.scores[scorer]
-            compared = [difference(found.difference), f"{found.won:,}", f"{found.lost:,}", f"{found.tied:,}"]
-        table.append([variant.name, score(variant.scores[scorer]), *compared])
-    return table if len(summary.variants) > 1 else [row[:2] for row in table]
+        row = [variant.name, format_score(variant.scores[scorer])]
+        if has_comparisons:
+            row += _format_comparison_cells(variant, scorer)
+        table.append(row)
+    return table
 
 
-def costs_table(summary: Summary) -> Table:
-    return [["variant", "runs", "total cost", "cost/run", "calls/run", "median time", "p95 time"]] + [
+def _format_comparison_cells(variant: VariantSummary, scorer: str) -> list[str]:
+    if variant.against_baseline is None:
+        return ["baseline", "", "", ""]
+    comparison = variant.against_baseline.scores[scorer]
+    counts = [f"{count:,}" for count in (comparison.won, comparison.lost, comparison.tied)]
+    return [format_difference(comparison.difference), *counts]
+
+
+def build_costs_table(summary: Summary) -> Table:
+    header = ["variant", "runs", "total cost", "cost/run", "calls/run", "median time", "p95 time"]
+    rows = [
         [
             variant.name,
-            ", ".join(f"{runs:,} {status}" for status, runs in variant.statuses.items()),
-            cost(variant.total_usd),
-            cost(variant.mean_usd),
+            ", ".join(f"{count:,} {status}" for status, count in variant.statuses.items()),
+            format_cost(variant.total_usd),
+            format_cost(variant.mean_usd),
             f"{variant.mean_model_calls:.1f}",
             duration(variant.median_seconds),
             duration(variant.p95_seconds),
         ]
         for variant in summary.variants
     ]
+    return [header, *rows]
 
 
-def rounds_table(variant: Variant, scorer: str) -> Table:
-    return [["round", "score (95% interval)", "cost/run", "calls/run", "reached by"]] + [
+def build_rounds_table(variant: VariantSummary, scorer: str) -> Table:
+    header = ["round", "score (95% interval)", "cost/run", "calls/run", "reached by"]
+    rows = [
         [
-            str(after.round),
-            score(after.scores[scorer]),
-            cost(after.mean_usd),
-            f"{after.mean_model_calls:.1f}",
-            counted(after.reached_by, "run"),
+            str(round_summary.round),
+            format_score(round_summary.scores[scorer]),
+            format_cost(round_summary.mean_usd),
+            f"{round_summary.mean_model_calls:.1f}",
+            counted(round_summary.reached_by, "run"),
         ]
-        for after in variant.rounds
+        for round_summary in variant.rounds
     ]
-
-
-def cost(usd: float | None) -> str:
-    return "unknown" if usd is None else dollars(usd)
+    return [header, *rows]

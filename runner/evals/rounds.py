@@ -1,14 +1,15 @@
-"""What a run would have given, had its loop stopped earlier. It is read from the journal, and costs no call."""
+"""Work out what a run would have returned if its loop had stopped earlier. This reads the journal and makes no call."""
 
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from runner import log
 from runner.engine.context import new_meta
+from runner.engine.workflows import run_variables
 from runner.errors import NodeError
-from runner.journal.events import EventJson as Event
-from runner.journal.events import parse_event
+from runner.journal.events import Event, NodeFinished, RoundFinished, UsageTotals
 from runner.journal.run_state import RunState
 from runner.json_data import Json
 from runner.language.nodes import FailNode, LoopNode, ValueNode
@@ -16,52 +17,90 @@ from runner.language.workflow import Workflow
 
 
 @dataclass(frozen=True)
-class Earlier:
+class RoundOutcome:
+    """How a run would have ended if its loop's `max` had been this round."""
+
     failed: bool
     output: Json
     usd: float | None
     model_calls: int
 
 
-def last_loop(workflow: Workflow) -> LoopNode | None:
-    """The loop whose result makes the output with no further call."""
+def find_final_loop(workflow: Workflow) -> LoopNode | None:
+    """Return the loop whose result determines the output with no further call or route, if there is one."""
     for node in reversed(workflow.order):
-        if isinstance(node, LoopNode) and not node.next:
+        if node.next:
+            return None
+        if isinstance(node, LoopNode):
             return node
-        if not isinstance(node, ValueNode | FailNode) or node.next or "prompts" in node.reads:
-            break
+        if not isinstance(node, ValueNode | FailNode) or "prompts" in node.reads:
+            return None
     return None
 
 
-def after_each_round(workflow: Workflow, loop: LoopNode, events: Sequence[Event]) -> Iterator[Earlier]:
-    record, rounds = RunState(), dict[int, tuple[Event, Json]]()
+def replay_rounds(workflow: Workflow, loop: LoopNode, events: Sequence[Event]) -> Iterator[RoundOutcome]:
+    """Yield an outcome for each round of `loop` that finished."""
+    state = RunState()
+    rounds: dict[int, RoundFinished] = {}
+    usage_after: dict[int, UsageTotals] = {}
     for event in events:
-        record.apply(parse_event(event))
-        if event["event"] == "round.finished" and event["path"] == f"{loop.name}[{event['round']}]":
-            rounds[event["round"]] = event, record.usage()
-    for event, usage in rounds.values():
-        failed, output = loop.loop.on_limit == "fail" and not event["passed"], None
-        meta = {"rounds": event["round"], "kept": event["kept"], "stopped": "until" if event["passed"] else "max"}
+        state.apply(event)
+        if isinstance(event, RoundFinished) and event.path == f"{loop.name}[{event.round}]":
+            rounds[event.round] = event
+            usage_after[event.round] = state.usage()
+
+    for number, last_round in rounds.items():
+        failed = loop.loop.on_limit == "fail" and not last_round.passed
+        loop_result = rounds[last_round.kept].result
         try:
-            output = _output(workflow, loop, record, rounds[event["kept"]][0]["result"], new_meta("ok") | meta)
-        except NodeError:
+            output = _compute_output(workflow, loop, state, loop_result, _build_loop_meta(last_round))
+        except NodeError as error:
+            log.debug("run would have failed after this round", run=last_round.run, round=number, exception=error)
             failed = True
-        yield Earlier(failed, output, usage["usd"], usage["model_calls"])
+            output = None
+        usage = usage_after[number]
+        yield RoundOutcome(failed, output, usage["usd"], usage["model_calls"])
 
 
-def _output(workflow: Workflow, loop: LoopNode, record: RunState, kept: Json, meta: Json) -> Json:
-    at, start = workflow.position[loop.name], record.start.to_json()
-    ended = {e.node: e.to_json() for path, e in record.nodes.items() if "/" not in path and hasattr(e, "status")}
-    above = {node.name: ended[node.name] for node in workflow.order[:at] if node.name in ended}
-    results = {name: event["result"] for name, event in above.items() if event["status"] == "ok"} | {loop.name: kept}
-    metas = {name: new_meta(above[name]["status"] if name in above else "skipped") for name in workflow.nodes}
-    run = {"id": start["run"], "thread": start["thread"], "started_at": start["time"]}
-    scope: ChainMap[str, Any] = ChainMap(
-        results, {"inputs": start["inputs"], "run": run, "meta": metas | {loop.name: meta}}
-    )
-    for node in workflow.order[at + 1 :]:
-        if node.if_ is None or node.if_.holds(scope):
-            if not isinstance(node, ValueNode):
-                raise NodeError("it would have failed here")
-            results[node.name] = node.value.value(scope)
-    return workflow.output.value(scope) if workflow.output else next(reversed(results.values()))
+def _build_loop_meta(last_round: RoundFinished) -> Json:
+    meta = new_meta("ok")
+    meta["rounds"] = last_round.round
+    meta["kept"] = last_round.kept
+    meta["stopped"] = "until" if last_round.passed else "max"
+    return meta
+
+
+def _compute_output(workflow: Workflow, loop: LoopNode, state: RunState, loop_result: Json, loop_meta: Json) -> Json:
+    """Evaluate the nodes after the loop, and then the output. Raise `NodeError` if the run would have failed."""
+    loop_position = workflow.position[loop.name]
+    finished = _find_finished_top_level_nodes(state)
+    results: dict[str, Json] = {}
+    metas: dict[str, Json] = {name: new_meta("skipped") for name in workflow.nodes}
+    for node in workflow.order[:loop_position]:
+        event = finished.get(node.name)
+        if event is None:
+            continue
+        metas[node.name] = new_meta(event.status)
+        if event.status == "ok":
+            results[node.name] = event.result
+    results[loop.name] = loop_result
+    metas[loop.name] = loop_meta
+
+    variables = {"inputs": state.start.inputs, "run": run_variables(state.start), "meta": metas}
+    scope: ChainMap[str, Any] = ChainMap(results, variables)
+    for node in workflow.order[loop_position + 1 :]:
+        if node.if_ is not None and not node.if_.holds(scope):
+            continue
+        if not isinstance(node, ValueNode):  # The only other kind after a final loop is `fail`.
+            raise NodeError(f"node `{node.name}` would have failed the run")
+        results[node.name] = node.value.value(scope)
+
+    if workflow.output:
+        return workflow.output.value(scope)
+    return list(results.values())[-1]
+
+
+def _find_finished_top_level_nodes(state: RunState) -> dict[str, NodeFinished]:
+    return {
+        event.node: event for path, event in state.nodes.items() if "/" not in path and isinstance(event, NodeFinished)
+    }

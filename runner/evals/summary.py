@@ -1,22 +1,27 @@
-"""The figures of an evaluation. The row is the unit: its repeats are averaged first, and failed runs count."""
+"""Summarize an evaluation's trials. The dataclass fields are those of `runner eval --json`.
+
+The row is the statistical unit: its repeats are averaged first. Failed runs count, with a score of 0.
+"""
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from statistics import fmean
 
 from scipy.stats import scoreatpercentile
 
-from runner.evals.comparison import AgainstBaseline, Rows, compare, is_measured, row_score
-from runner.evals.statistics import Estimate, mean_score
-from runner.evals.trials import AfterRound, Trial
+from runner.evals.comparison import BaselineComparison, TrialsByRow, average_score, compare, has_scored_trial
+from runner.evals.statistics import Estimate, estimate_score
+from runner.evals.trials import RoundScore, Trial
 from runner.json_data import Json
+
+_MIN_ROWS_FOR_DIFFERENCE = 6
 
 
 @dataclass(frozen=True)
-class Round:
-    """What all runs would have scored and cost, had the loop's `max` been this round."""
+class RoundSummary:
+    """What all runs would have scored and cost if the loop's `max` had been this round."""
 
     round: int
     reached_by: int
@@ -27,7 +32,7 @@ class Round:
 
 
 @dataclass(frozen=True)
-class Variant:
+class VariantSummary:
     name: str
     scores: dict[str, Estimate]
     runs: int
@@ -38,8 +43,9 @@ class Variant:
     mean_model_calls: float
     median_seconds: float
     p95_seconds: float
-    rounds: list[Round]
-    against_baseline: AgainstBaseline | None
+    rounds: list[RoundSummary]
+    against_baseline: BaselineComparison | None
+    """None for the baseline itself."""
 
 
 @dataclass(frozen=True)
@@ -49,104 +55,150 @@ class Summary:
     repeats: int
     baseline: str
     scorers: list[str]
-    variants: list[Variant]
+    variants: list[VariantSummary]
     notes: list[str]
     error: str | None
-    """Where a variant was not measured at all."""
+    """Set if a variant could not be measured at all."""
 
     def to_json(self) -> Json:
         return asdict(self)
 
 
-def summarise(
+def summarize(
     name: str, trials: Sequence[Trial], variants: Sequence[str], scorers: Sequence[str], notes: Sequence[str]
 ) -> Summary:
-    """The first variant is the baseline. Each needs a trial for every row and repeat, and there is at least one."""
-    rows: dict[str, dict[int, list[Trial]]] = {variant: {} for variant in variants}
+    """Build the summary, with the first variant as the baseline.
+
+    There must be at least one row, and each variant must have a trial for every row and repeat.
+    """
+    rows_by_variant: dict[str, dict[int, list[Trial]]] = {variant: {} for variant in variants}
     for trial in sorted(trials, key=lambda trial: (trial.row, trial.repeat)):
-        rows[trial.variant].setdefault(trial.row, []).append(trial)
-    baseline, *others = variants
-    against = {other: compare(rows[baseline], rows[other], scorers) for other in others}
+        rows_by_variant[trial.variant].setdefault(trial.row, []).append(trial)
+    baseline = variants[0]
+    baseline_rows = rows_by_variant[baseline]
+
+    variant_summaries = []
+    errors: list[str] = []
+    for variant, rows in rows_by_variant.items():
+        comparison = None if variant == baseline else compare(baseline_rows, rows, scorers)
+        variant_summaries.append(_summarize_variant(variant, rows, scorers, comparison))
+        errors += _find_measurement_errors(variant, rows, scorers)
+
+    comparison_count = (len(variants) - 1) * len(scorers)
     return Summary(
         name=name,
-        rows=len(rows[baseline]),
-        repeats=max(map(len, rows[baseline].values())),
+        rows=len(baseline_rows),
+        repeats=max(len(repeats) for repeats in baseline_rows.values()),
         baseline=baseline,
         scorers=list(scorers),
-        variants=[_variant(variant, rows[variant], scorers, against.get(variant)) for variant in variants],
-        notes=[*notes, *_causes(trials, scorers), *_cautions(len(rows[baseline]), len(others) * len(scorers))],
-        error="\n".join(fault for variant in variants for fault in _faults(variant, rows[variant], scorers)) or None,
+        variants=variant_summaries,
+        notes=[*notes, *_explain_failures(trials, scorers), *_list_caveats(len(baseline_rows), comparison_count)],
+        error="\n".join(errors) or None,
     )
 
 
-def _variant(name: str, rows: Rows, scorers: Sequence[str], against: AgainstBaseline | None) -> Variant:
-    trials = [trial for repeats in rows.values() for trial in repeats]
+def _flatten(rows: TrialsByRow) -> list[Trial]:
+    return [trial for repeats in rows.values() for trial in repeats]
+
+
+def _summarize_variant(
+    name: str, rows: TrialsByRow, scorers: Sequence[str], comparison: BaselineComparison | None
+) -> VariantSummary:
+    scores = {}
+    for scorer in scorers:
+        row_scores = [average_score(repeats, scorer) for repeats in rows.values()]
+        scores[scorer] = estimate_score(row_scores)
+
+    trials = _flatten(rows)
     seconds = [trial.seconds for trial in trials]
-    usd = _total(trial.usd for trial in trials)
-    return Variant(
+    total_usd = _sum_costs([trial.usd for trial in trials])
+    round_count = max(len(trial.rounds) for trial in trials)
+    return VariantSummary(
         name=name,
-        scores={scorer: mean_score([row_score(repeats, scorer) for repeats in rows.values()]) for scorer in scorers},
+        scores=scores,
         runs=len(trials),
         statuses=dict(Counter(trial.status for trial in trials).most_common()),
         scorer_errors={scorer: sum(scorer in trial.scorer_errors for trial in trials) for scorer in scorers},
-        total_usd=usd,
-        mean_usd=None if usd is None else usd / len(trials),
+        total_usd=total_usd,
+        mean_usd=None if total_usd is None else total_usd / len(trials),
         mean_model_calls=fmean(trial.model_calls for trial in trials),
         median_seconds=float(scoreatpercentile(seconds, 50)),
         p95_seconds=float(scoreatpercentile(seconds, 95)),
-        rounds=[_round(number + 1, rows, scorers) for number in range(max(len(trial.rounds) for trial in trials))],
-        against_baseline=against,
+        rounds=[_summarize_round(number, rows, scorers) for number in range(1, round_count + 1)],
+        against_baseline=comparison,
     )
 
 
-def _round(number: int, rows: Rows, scorers: Sequence[str]) -> Round:
-    by_row = [[_after(number, trial) for trial in repeats] for repeats in rows.values()]
-    runs = [run for repeats in by_row for run in repeats]
-    usd = _total(run.usd for run in runs)
-    return Round(
+def _summarize_round(number: int, rows: TrialsByRow, scorers: Sequence[str]) -> RoundSummary:
+    scores = {}
+    for scorer in scorers:
+        row_scores = [
+            fmean(_get_round_score(trial, number).scores[scorer] for trial in repeats) for repeats in rows.values()
+        ]
+        scores[scorer] = estimate_score(row_scores)
+
+    trials = _flatten(rows)
+    runs = [_get_round_score(trial, number) for trial in trials]
+    total_usd = _sum_costs([run.usd for run in runs])
+    return RoundSummary(
         round=number,
-        reached_by=sum(len(trial.rounds) >= number for repeats in rows.values() for trial in repeats),
-        scores={scorer: mean_score([fmean(run.scores[scorer] for run in row) for row in by_row]) for scorer in scorers},
-        mean_usd=None if usd is None else usd / len(runs),
+        reached_by=sum(len(trial.rounds) >= number for trial in trials),
+        scores=scores,
+        mean_usd=None if total_usd is None else total_usd / len(runs),
         mean_model_calls=fmean(run.model_calls for run in runs),
     )
 
 
-def _after(number: int, trial: Trial) -> AfterRound:
-    """A run that stopped earlier still counts, or the late rounds would be judged on the hard rows alone."""
-    return trial.rounds[:number][-1] if trial.rounds else AfterRound(trial.scores, trial.usd, trial.model_calls)
+def _get_round_score(trial: Trial, number: int) -> RoundScore:
+    """Return a run's score after a round, or its last score if it stopped earlier.
+
+    Without the runs that stopped earlier, late rounds would be judged on the hard rows alone.
+    """
+    if not trial.rounds:
+        return RoundScore(trial.scores, trial.usd, trial.model_calls)
+    last_reached = min(number, len(trial.rounds))
+    return trial.rounds[last_reached - 1]
 
 
-def _total(costs: Iterable[float | None]) -> float | None:
-    every = list(costs)
-    return None if None in every else math.fsum(cost for cost in every if cost)
+def _sum_costs(costs: Sequence[float | None]) -> float | None:
+    """Return the total, or None if any cost is unknown."""
+    if None in costs:
+        return None
+    return math.fsum(cost for cost in costs if cost)
 
 
-def _faults(name: str, rows: Rows, scorers: Sequence[str]) -> Iterable[str]:
-    trials = [trial for repeats in rows.values() for trial in repeats]
-    if (first := next((trial for trial in trials if trial.has_output), None)) is None:
-        yield f"no run of `{name}` gave an output: {trials[0].error}"
+def _find_measurement_errors(variant: str, rows: TrialsByRow, scorers: Sequence[str]) -> Iterator[str]:
+    trials = _flatten(rows)
+    with_output = [trial for trial in trials if trial.has_output]
+    if not with_output:
+        yield f"no run of `{variant}` gave an output: {trials[0].error}"
         return
     for scorer in scorers:
-        if not is_measured(rows, scorer):
-            yield f"the scorer `{scorer}` failed on every output of `{name}`: {first.scorer_errors[scorer]}"
+        if not has_scored_trial(rows, scorer):
+            first_error = with_output[0].scorer_errors[scorer]
+            yield f"the scorer `{scorer}` failed on every output of `{variant}`: {first_error}"
 
 
-def _causes(trials: Sequence[Trial], scorers: Sequence[str]) -> Iterable[str]:
-    for trial in [trial for trial in trials if trial.error][:1]:
-        yield f"The first run that did not finish is {trial.run}: {trial.error}"
+def _explain_failures(trials: Sequence[Trial], scorers: Sequence[str]) -> Iterator[str]:
+    failed = [trial for trial in trials if trial.error]
+    if failed:
+        yield f"The first run that did not finish is {failed[0].run}: {failed[0].error}"
     for scorer in scorers:
-        if errors := [trial.scorer_errors[scorer] for trial in trials if scorer in trial.scorer_errors]:
+        errors = [trial.scorer_errors[scorer] for trial in trials if scorer in trial.scorer_errors]
+        distinct_scores = {trial.scores[scorer] for trial in trials if trial.has_output}
+        if errors:
             yield f"The first error of the scorer {scorer}: {errors[0]}"
-        elif {trial.scores[scorer] for trial in trials if trial.has_output} == {0}:
+        elif distinct_scores == {0}:
             yield f"Every run scores 0 on {scorer}. If that is a surprise, check its types: a table's cells are text."
 
 
-def _cautions(rows: int, comparisons: int) -> Iterable[str]:
-    if comparisons and rows < 6:
-        yield "Fewer than 6 rows can never show a difference, however often they are repeated."
-    if comparisons > 1:
+def _list_caveats(row_count: int, comparison_count: int) -> Iterator[str]:
+    if comparison_count and row_count < _MIN_ROWS_FOR_DIFFERENCE:
         yield (
-            f"The {comparisons} comparisons are not corrected for their number: between equal variants, "
+            f"Fewer than {_MIN_ROWS_FOR_DIFFERENCE} rows can never show a difference, however often they are repeated."
+        )
+    if comparison_count > 1:
+        yield (
+            f"The {comparison_count} comparisons are not corrected for their number: between equal variants, "
             "each has about a 5% chance of showing a difference."
         )

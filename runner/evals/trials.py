@@ -1,4 +1,4 @@
-"""What an evaluation measures."""
+"""The measurements that an evaluation takes of each run."""
 
 from dataclasses import dataclass, field
 
@@ -6,8 +6,8 @@ from runner.json_data import Json
 
 
 @dataclass(frozen=True)
-class AfterRound:
-    """What a run would have scored and cost, had its loop's `max` been this round."""
+class RoundScore:
+    """What a run would have scored and cost if its loop's `max` had been this round."""
 
     scores: dict[str, float]
     usd: float | None
@@ -27,20 +27,23 @@ class Trial:
     output: Json
     error: str | None
     scores: dict[str, float]
-    """By scorer, from 0 to 1. All 0 where the run gave no output."""
+    """By scorer, from 0 to 1. All are 0 if the run has no output."""
     usd: float | None
-    """None where a price is unknown."""
+    """None if a price is unknown."""
     model_calls: int
     seconds: float
-    rounds: list[AfterRound] = field(default_factory=list)
-    """One for each round that finished. Empty where there is no loop, or no round of it ended."""
+    rounds: list[RoundScore] = field(default_factory=list)
+    """One for each round that finished. Empty if there is no loop, or none of its rounds finished."""
     scorer_errors: dict[str, str] = field(default_factory=dict)
-    """By scorer. Such a score counts as 0."""
+    """By scorer. A scorer that fails gives 0."""
 
     @property
     def has_output(self) -> bool:
         return self.status == "done" or self.output is not None
 
     def is_scored(self, scorer: str) -> bool:
-        """False where its 0 only stands for a failure. The scorer's error may be that of an earlier round."""
-        return self.has_output and (scorer not in self.scorer_errors or self.scores[scorer] > 0)
+        """Return whether the score is a real one, and not a 0 that stands for a failure."""
+        if not self.has_output:
+            return False
+        # The error may be from an earlier round, so a positive score is still real.
+        return scorer not in self.scorer_errors or self.scores[scorer] > 0

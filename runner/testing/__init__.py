@@ -1,1 +1,1 @@
-"""Offline tests of workflows: the ordinary engine, with scripted replies, results and decisions."""
+"""Offline tests of workflows: the real engine, with scripted model replies, tool results and decisions."""

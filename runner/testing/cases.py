@@ -1,4 +1,4 @@
-"""A file of test cases."""
+"""The format of a file of test cases, and how such files are found."""
 
 import re
 from collections.abc import Iterator
@@ -18,100 +18,116 @@ from runner.language.spec import ParseContext, Spec
 from runner.language.yaml_reader import Float, Map, Seq, plain
 
 FILE_NAME = "tests.yaml"
+_DEFAULT_WORKFLOW_NAME = "workflow.yaml"
 
-_RESPELLED = re.compile(r"true|false|null|~|-0", re.IGNORECASE)
-"""Bare scalars whose spelling the reader does not keep."""
-
-Plain = Annotated[Any, AfterValidator(plain)]
-
-
-def _named_call(raw: Any) -> Any:
-    call = {str(raw): {}} if isinstance(raw, str) else plain(raw)
-    if not isinstance(call, dict) or len(call) != 1 or not isinstance(next(iter(call.values())), dict):
-        raise ValueError("a call is a tool's name with its arguments, such as `{price: {product: pen}}`")
-    return call
+_NORMALIZED_SCALAR = re.compile(r"true|false|null|~|-0", re.IGNORECASE)
+"""Unquoted scalars whose spelling the YAML reader does not keep."""
 
 
-NamedCall = Annotated[dict[str, Any], BeforeValidator(_named_call, json_schema_input_type=str | dict[str, Any])]
+def _parse_call(raw: Any) -> Any:
+    """Return `{TOOL: ARGUMENTS}`. A name alone is a call with no arguments."""
+    if isinstance(raw, str):
+        return {str(raw): {}}
+    call = plain(raw)
+    if isinstance(call, dict) and len(call) == 1:
+        (arguments,) = call.values()
+        if isinstance(arguments, dict):
+            return call
+    raise ValueError("a call must be a tool's name with its arguments, such as `{price: {product: pen}}`")
 
 
-def _as_text(raw: Any, place: SourceLocation) -> Any:
-    """A bare scalar such as `1.10` or `True` as it was written."""
+def _restore_spelling(raw: Any, location: SourceLocation) -> Any:
+    """Return an unquoted scalar, such as `1.10` or `True`, as the text that was written."""
     if isinstance(raw, Float):
         return raw.written
     if raw is not None and not isinstance(raw, int):
         return raw
-    word = _RESPELLED.match("".join(place.source.lines[place.line : place.line + 1]), place.column)
-    return word[0] if word else to_text(raw)
+    lines = location.source.lines
+    line = lines[location.line] if location.line < len(lines) else ""
+    written = _NORMALIZED_SCALAR.match(line, location.column)
+    return written[0] if written else to_text(raw)
 
 
-def _spelled_replies(raw: Any) -> Any:
-    def spelled(replies: Any, place: SourceLocation) -> Any:
-        return list(map(_as_text, replies, replies.locations)) if isinstance(replies, Seq) else _as_text(replies, place)
+def _restore_reply_spellings(raw: Any) -> Any:
+    if not isinstance(raw, Map):
+        return raw
+    restored = {}
+    for node, replies in raw.items():
+        if isinstance(replies, Seq):
+            restored[node] = list(map(_restore_spelling, replies, replies.locations))
+        else:
+            restored[node] = _restore_spelling(replies, raw.locations[node])
+    return restored
 
-    return {node: spelled(own, raw.locations[node]) for node, own in raw.items()} if isinstance(raw, Map) else raw
 
-
-def _reply(raw: Any) -> Any:
+def _parse_reply(raw: Any) -> Any:
+    """Normalize the forms `{fails: ...}` and `{calls: ..., reason: ...}`. Any other reply is plain data."""
     reply = plain(raw)
-    if isinstance(raw, Map) and (raw.keys() == {"fails"} or raw.keys() == {"calls", "reason"}):
-        reply |= {key: plain(_as_text(raw[key], raw.locations[key])) for key in raw if raw[key] is not None}
-    if isinstance(reply, dict) and "calls" in reply and reply.keys() <= {"calls", "reason"}:
-        reply["calls"] = [_named_call(c) for c in (raw["calls"] if isinstance(raw["calls"], list) else [raw["calls"]])]
+    if isinstance(raw, Map) and set(raw) in ({"fails"}, {"calls", "reason"}):
+        for key, value in raw.items():
+            if value is not None:
+                reply[key] = plain(_restore_spelling(value, raw.locations[key]))
+    if isinstance(reply, dict) and set(reply) in ({"calls"}, {"calls", "reason"}):
+        calls = raw["calls"] if isinstance(raw["calls"], list) else [raw["calls"]]
+        reply["calls"] = [_parse_call(call) for call in calls]
     return reply
 
 
-Reply = Annotated[Any, AfterValidator(_reply)]
-Replies = Annotated[dict[str, Annotated[list[Reply], one_or_more(Any)]], BeforeValidator(_spelled_replies)]
+PlainData = Annotated[Any, AfterValidator(plain)]
+NamedCall = Annotated[dict[str, Any], BeforeValidator(_parse_call, json_schema_input_type=str | dict[str, Any])]
+ScriptedReply = Annotated[Any, AfterValidator(_parse_reply)]
+ScriptedReplies = Annotated[
+    dict[str, Annotated[list[ScriptedReply], one_or_more(Any)]], BeforeValidator(_restore_reply_spellings)
+]
 
 
 class ToolResult(Spec):
-    """What one call of a tool gives, or just that text."""
+    """What one call of a tool returns. A string is short for `result`."""
 
     short = "result"
 
-    result: Plain = None
-    """The result."""
+    result: PlainData = None
+    """The value that the call returns."""
     error: Label | None = None
     """The call fails with this message."""
-    args: dict[str, Plain] = Field(default_factory=dict)
-    """Only a call with these arguments gets it."""
+    args: dict[str, PlainData] = Field(default_factory=dict)
+    """Use this result only for a call with these arguments."""
 
 
 class Decision(Spec):
-    """A person's answer, or just `approve` or `deny`."""
+    """A person's answer. `approve` or `deny` alone is short for `decision`."""
 
     short = "decision"
 
     decision: Literal["approve", "deny"] = "approve"
-    """Yes or no."""
-    args: dict[str, Plain] | None = None
-    """The arguments after an edit."""
-    value: Plain = None
+    """Whether to approve or deny the request."""
+    args: dict[str, PlainData] | None = None
+    """The edited arguments."""
+    value: PlainData = None
     """The answer to an `ask`."""
     note: Label | None = None
-    """Why."""
+    """The reason for the decision."""
 
 
 class Expectation(Spec):
-    """What has to hold when the run ends."""
+    """What must be true when the run ends."""
 
     status: Literal["done", "failed", "invalid", "paused", "limit"] = "done"
     """How the run ends."""
-    output: Plain = None
+    output: PlainData = None
     """The whole output."""
     error: Label | None = None
-    """A text that the error holds."""
+    """Text that the error must contain."""
     pending: Names | None = None
     """The tools and `ask` nodes that wait for a person."""
-    meta: dict[str, dict[str, Plain]] = Field(default_factory=dict)
+    meta: dict[str, dict[str, PlainData]] = Field(default_factory=dict)
     """By node: fields of its `meta`, after its last visit."""
     prompts: dict[str, Annotated[list[Label], one_or_more(str)]] = Field(default_factory=dict)
-    """By node: texts that its requests hold."""
+    """By node: texts that its requests must contain."""
     calls: list[NamedCall] | None = None
     """Every tool call that ran, in order, each with some or all of its arguments."""
     that: Annotated[list[Expression], one_or_more(str)] = Field(default_factory=list)
-    """Conditions over `output`, `error`, `meta`, `results`, `sent`, `calls` and `usage`."""
+    """Conditions that can read `output`, `error`, `meta`, `results`, `sent`, `calls` and `usage`."""
 
 
 class Case(Spec):
@@ -120,21 +136,21 @@ class Case(Spec):
     inputs: dict[str, Any] = Field(default_factory=dict)
     """The run's inputs."""
     budget: Budget | None = None
-    """As `--budget`."""
+    """The same as `--budget`."""
     approve: Risk | None = None
-    """As `--approve`."""
+    """The same as `--approve`."""
     env: dict[str, Label] = Field(default_factory=dict)
     """Environment variables to set."""
     continues: bool = False
-    """Whether it goes on from the thread and the lessons of the case above."""
-    replies: Replies = Field(default_factory=dict)
+    """Whether to continue with the thread and the lessons of the previous case."""
+    replies: ScriptedReplies = Field(default_factory=dict)
     """By node or path, in order: text, data, `{calls: [...], reason: ...}` or `{fails: MESSAGE}`."""
     tools: dict[str, Annotated[list[ToolResult], one_or_more(ToolResult)]] = Field(default_factory=dict)
-    """By tool, in order. A tool that is not named here runs for real if it only reads, and needs no network."""
+    """By tool, in order. A tool that is not listed here really runs, if it only reads and needs no network."""
     decisions: dict[str, Annotated[list[Decision], one_or_more(Decision)]] = Field(default_factory=dict)
     """By tool, `ask` node or path, in order. Without one, the run pauses."""
     expect: Expectation
-    """What has to hold when the run ends, such as `expect: {status: done}`."""
+    """What must be true when the run ends, such as `expect: {status: done}`."""
 
 
 class Cases(Spec):
@@ -143,35 +159,48 @@ class Cases(Spec):
     workflow: str | None = None
     """The file under test. By default `workflow.yaml`, or `NAME.yaml` for `NAME.tests.yaml`."""
     cases: dict[str, Case]
-    """The cases, by what they show."""
+    """The cases, each under a name that says what it tests."""
 
-    def check_itself(self, reading: ParseContext) -> Iterator[Diagnostic]:
+    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
         if not self.cases:
-            yield Diagnostic(
-                self.at("cases"), "there is no case here; add one, or record one with `runner test --record`"
-            )
+            yield Diagnostic(self.at("cases"), "there are no cases; add one, or record one with `runner test --record`")
 
 
 def load_cases(file: Path) -> tuple[Path, Cases]:
-    """The workflow under test, and its cases."""
+    """Return the path of the workflow under test, and its cases."""
     cases = load_spec(Cases, file)
-    default = "workflow" if file.name == FILE_NAME else file.name.removesuffix(f".{FILE_NAME}")
-    return file.parent / (cases.workflow or f"{default}.yaml"), cases
+    if cases.workflow:
+        workflow = cases.workflow
+    elif file.name == FILE_NAME:
+        workflow = _DEFAULT_WORKFLOW_NAME
+    else:
+        workflow = file.name.removesuffix(f".{FILE_NAME}") + ".yaml"
+    return file.parent / workflow, cases
 
 
-def cases_file_of(workflow: Path) -> Path:
-    return workflow.with_name(FILE_NAME if workflow.name == "workflow.yaml" else f"{workflow.stem}.{FILE_NAME}")
+def get_cases_path(workflow: Path) -> Path:
+    """Return where a workflow's cases are by default."""
+    if workflow.name == _DEFAULT_WORKFLOW_NAME:
+        return workflow.with_name(FILE_NAME)
+    return workflow.with_name(f"{workflow.stem}.{FILE_NAME}")
 
 
 def find_cases(path: Path) -> list[Path]:
-    """For a folder, a file of cases, or a workflow that has one beside it."""
+    """Return the files of cases for a path: a folder, such a file, or a workflow that has one next to it."""
     if path.is_dir():
-        files = (file for pattern in (FILE_NAME, f"*.{FILE_NAME}") for file in path.rglob(pattern))
-        found = sorted(f for f in files if not any(part.startswith(".") for part in f.relative_to(path).parts))
-    elif path.exists():
-        found = [cases_file_of(path) if cases_file_of(path).exists() else path]
-    else:
+        return _find_cases_in_folder(path)
+    if not path.exists():
         raise InvalidError(f"there is no file or folder `{path}`")
-    if not found:
-        raise InvalidError(f"there is no {FILE_NAME} in `{path}`; `runner test --record last` makes one from a run")
-    return found
+    cases_path = get_cases_path(path)
+    return [cases_path if cases_path.exists() else path]
+
+
+def _find_cases_in_folder(folder: Path) -> list[Path]:
+    files = []
+    for file in [*folder.rglob(FILE_NAME), *folder.rglob(f"*.{FILE_NAME}")]:
+        is_hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
+        if not is_hidden:
+            files.append(file)
+    if not files:
+        raise InvalidError(f"there is no {FILE_NAME} in `{folder}`; `runner test --record last` creates one from a run")
+    return sorted(files)

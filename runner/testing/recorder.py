@@ -1,162 +1,280 @@
-"""Turns a real run into a test case."""
+"""Record a real run as a test case."""
 
 import os
 import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
-from itertools import count
 from pathlib import Path
 
 import yaml
 
 from runner.errors import InvalidError
-from runner.journal.events import EventJson as Event
+from runner.journal.events import (
+    ABSENT,
+    ApprovalDecided,
+    ApprovalRequested,
+    Event,
+    ModelFailed,
+    ModelReplied,
+    NodeEvent,
+    NodeFinished,
+    NodeStarted,
+    RunResumed,
+    RunStarted,
+    ToolFailed,
+    ToolReturned,
+)
 from runner.journal.paths import enclosing_paths
+from runner.journal.run_state import RunState
 from runner.journal.store import default_home
 from runner.json_data import Json, from_json
 from runner.language.loader import load
 from runner.language.yaml_reader import read_text
-from runner.runtime.queries import events, get_run
-from runner.testing.cases import cases_file_of, load_cases
+from runner.runtime.queries import get_run, run_events
+from runner.runtime.results import Result
+from runner.testing.cases import Cases, get_cases_path, load_cases
+
+_RECORDABLE_STATUSES = ("done", "failed", "paused", "limit")
+_DEFAULT_INDENT = 2
+_YAML_WIDTH = 110
+_MAX_KEYWORD_LENGTH = len("false")
+"""No longer word is read as a boolean or as null."""
+
+_ApprovalEvent = ApprovalRequested | ApprovalDecided
 
 
 def record_case(run: str, file: Path | None) -> tuple[Path, str]:
-    """Appends the case to `file`, by default the one beside the workflow. Gives that file and the case's name."""
+    """Append a run as a case to `file`, by default the one next to its workflow. Return the file and the case name."""
     result = get_run(run).result
-    if result.mock or result.status not in ("done", "failed", "paused", "limit"):
-        raise InvalidError(
-            f"run {result.run} is {'a mock' if result.mock else result.status}; record a real run that has ended"
-        )
-    if unique := [item.id for item in result.pending if item.warning or item.kind == "in_doubt"]:
-        raise InvalidError(
-            f"run {result.run} waits on a question that a fresh run would not meet; decide {unique[0]}, then record it"
-        )
-    recorded = list(events(str(result.run)))
-    workflow = Path(os.path.relpath(default_home().parent / recorded[0]["file"]))
-    files = load(workflow).workflow.all_workflows()
-    inner = {name for other in files for name, tool in other.tools.items() if tool.kind == "workflow"}
-    options = next(event["options"] for event in reversed(recorded) if "options" in event)
+    _check_recordable(result)
+    events = list(run_events(str(result.run)))
+    setup = RunState(event for event in events if isinstance(event, RunStarted | RunResumed))
+    workflow = Path(os.path.relpath(default_home().parent / setup.start.file))
+
+    sections = {
+        "inputs": setup.start.inputs,
+        "budget": _simplify_numbers(setup.options["budget"]),
+        "approve": setup.options["approve"],
+        "replies": _collect_replies(events),
+        "tools": _collect_tool_results(events, skipped_tools=_find_workflow_tools(workflow)),
+        "decisions": _collect_decisions(events),
+        "expect": _build_expectation(result),
+    }
+    case = {key: section for key, section in sections.items() if section}
+
+    if file is None:
+        file = get_cases_path(workflow)
+    elif file.is_dir():
+        file = file / get_cases_path(workflow).name
+    name = _append_case(file, workflow, f"as run {result.run}", case)
+    return file, name
+
+
+def _check_recordable(result: Result) -> None:
+    if result.mock or result.status not in _RECORDABLE_STATUSES:
+        state = "a mock" if result.mock else result.status
+        raise InvalidError(f"run {result.run} is {state}; record a real run that has ended")
+    for item in result.pending:
+        if item.warning or item.kind == "in_doubt":
+            raise InvalidError(
+                f"run {result.run} is waiting for a decision that a new run would not need; "
+                f"decide {item.id}, then record it"
+            )
+
+
+# Building the case
+
+
+def _build_expectation(result: Result) -> dict[str, Json]:
     expect: dict[str, Json] = {"status": result.status, "output": result.output}
-    expect |= {"pending": [item.tool or item.node for item in result.pending]} if result.pending else {}
-    parts = {"inputs": recorded[0]["inputs"], "budget": _whole(options["budget"]), "approve": options["approve"]}
-    parts |= {"replies": _replies(recorded), "tools": _results(recorded, inner), "decisions": _decisions(recorded)}
-    file = file / cases_file_of(workflow).name if file and file.is_dir() else file or cases_file_of(workflow)
-    case = {key: part for key, part in parts.items() if part} | {"expect": expect}
-    return file, _append(file, workflow, f"as run {result.run}", case)
+    if result.pending:
+        expect["pending"] = [item.tool or item.node for item in result.pending]
+    return expect
 
 
-def _whole(limits: dict[str, float]) -> dict[str, float]:
+def _simplify_numbers(limits: dict[str, float]) -> dict[str, float]:
+    """Write 5.0 as 5."""
     return {key: int(limit) if limit == int(limit) else limit for key, limit in limits.items()}
 
 
-def _key(event: Event, fans: set[str]) -> str:
-    """Where items run side by side, only the path tells whose turn it is."""
-    return str(
-        event["path"] if fans.intersection(enclosing_paths(event["path"])) or "#" in event["path"] else event["node"]
-    )
+def _find_workflow_tools(workflow: Path) -> set[str]:
+    """Return the tools that are workflows. A case runs them, so their results are not recorded."""
+    workflows = load(workflow).workflow.all_workflows()
+    return {name for other in workflows for name, tool in other.tools.items() if tool.kind == "workflow"}
 
 
-def _fans(recorded: Sequence[Event]) -> set[str]:
-    return {event["path"] for event in recorded if event.get("kind") in ("for_each", "workflow")}
+def _collect_replies(events: Sequence[Event]) -> dict[str, list[Json]]:
+    parallel_paths = set()
+    last_attempts: dict[tuple[str, int], ModelReplied | ModelFailed] = {}
+    for event in events:
+        if isinstance(event, NodeStarted | NodeFinished) and event.kind in ("for_each", "workflow"):
+            parallel_paths.add(event.path)
+        elif isinstance(event, ModelReplied | ModelFailed):
+            last_attempts[event.path, event.step] = event
 
-
-def _replies(recorded: Sequence[Event]) -> dict[str, list[Json]]:
-    last = {(e["path"], e["step"]): e for e in recorded if e["event"] in ("model.replied", "model.failed")}
     replies: defaultdict[str, list[Json]] = defaultdict(list)
-    for event in last.values():
-        if event.get("cut_off") != "budget":
-            replies[_key(event, _fans(recorded))].append(_reply(event))
+    for attempt in last_attempts.values():
+        if isinstance(attempt, ModelReplied) and attempt.cut_off == "budget":
+            continue
+        replies[_get_reply_key(attempt, parallel_paths)].append(_build_reply(attempt))
     return dict(replies)
 
 
-def _reply(event: Event) -> Json:
-    if "reply" not in event or "cut_off" in event:
-        return {"fails": event.get("error", "the reply was cut off")}
-    if "calls" not in event:
-        return event["reply"]
-    calls = []
-    for call in event["calls"]:
-        args = None
-        with suppress(ValueError):
-            args = from_json(call["arguments"])
-        calls.append({call["name"]: args if isinstance(args, dict) else {}})
-    return {"calls": calls} | ({"reason": event["reply"]} if event["reply"] else {})
+def _get_reply_key(event: NodeEvent, parallel_paths: set[str]) -> str:
+    """Return the node's name, or its path if it can run in parallel with itself, so that order does not matter."""
+    is_inside_tool_call = "#" in event.path
+    if is_inside_tool_call or parallel_paths.intersection(enclosing_paths(event.path)):
+        return event.path
+    return event.node
 
 
-def _results(recorded: Sequence[Event], workflows: set[str]) -> dict[str, list[Json]]:
-    ended = (e for e in recorded if e["event"] == "tool.returned" or (e.get("final") and e["how"] != "refused"))
+def _build_reply(event: ModelReplied | ModelFailed) -> Json:
+    if isinstance(event, ModelFailed):
+        return {"fails": event.error}
+    if event.cut_off is not None:
+        return {"fails": "the reply was cut off"}
+    if event.calls is None:
+        return event.reply
+    reply: dict[str, Json] = {"calls": [{call["name"]: _parse_arguments(call["arguments"])} for call in event.calls]}
+    if event.reply:
+        reply["reason"] = event.reply
+    return reply
+
+
+def _parse_arguments(text: str) -> dict[str, Json]:
+    """Return a model's tool arguments, or none if they are not a JSON object."""
+    try:
+        arguments = from_json(text)
+    except ValueError:
+        return {}
+    return arguments if isinstance(arguments, dict) else {}
+
+
+def _collect_tool_results(events: Sequence[Event], skipped_tools: set[str]) -> dict[str, list[Json]]:
+    outcomes: dict[tuple[str, str], ToolReturned | ToolFailed] = {}
+    for event in events:
+        if not isinstance(event, ToolReturned | ToolFailed) or event.tool in skipped_tools:
+            continue
+        if isinstance(event, ToolReturned) or (event.final and event.how != "refused"):
+            outcomes[event.path, event.call] = event
+
     results: defaultdict[str, list[Json]] = defaultdict(list)
-    for event in {(e["path"], e["call"]): e for e in ended if e["tool"] not in workflows}.values():
-        results[event["tool"]].append({key: event[key] for key in ("args", "result", "error") if key in event})
+    for outcome in outcomes.values():
+        if isinstance(outcome, ToolReturned):
+            results[outcome.tool].append({"args": outcome.args, "result": outcome.result})
+        else:
+            results[outcome.tool].append({"args": outcome.args, "error": outcome.error})
     return dict(results)
 
 
-def _decisions(recorded: Sequence[Event]) -> dict[str, list[Json]]:
-    """A case starts afresh, so it meets each question once, and none that only an edit in mid-run had raised."""
-    questions: defaultdict[tuple[Json, ...], list[Event]] = defaultdict(list)
-    for event in recorded:
-        if event["event"].startswith("approval.") and event["kind"] != "in_doubt":
-            questions[event["path"], event.get("call"), event.get("tool")].append(event)
+def _collect_decisions(events: Sequence[Event]) -> dict[str, list[Json]]:
+    """Return the decisions that a new run needs: one for each request, and none that only a mid-run edit caused."""
+    events_by_request: defaultdict[tuple[str | None, ...], list[_ApprovalEvent]] = defaultdict(list)
+    for event in events:
+        if isinstance(event, _ApprovalEvent) and event.kind != "in_doubt":
+            events_by_request[event.path, event.call, event.tool].append(event)
+
     decisions: defaultdict[str, list[Json]] = defaultdict(list)
-    for events_of_one in questions.values():
-        first, last = events_of_one[0], events_of_one[-1]
-        if "warning" not in first and "decision" in last and not last["by"].startswith("--"):
-            decisions[last["path"]].append(_answer(first, last))
+    for request_events in events_by_request.values():
+        first = request_events[0]
+        last = request_events[-1]
+        if isinstance(first, ApprovalRequested) and first.warning is not None:
+            continue
+        # A decision by a flag, such as `--approve`, is covered by the case's own `approve`.
+        if isinstance(last, ApprovalDecided) and not last.by.startswith("--"):
+            decisions[last.path].append(_build_decision(last, requested_args=first.args))
     return dict(decisions)
 
 
-def _answer(question: Event, decision: Event) -> Json:
-    note = {"note": decision["note"]} if decision["note"] else {}
-    if decision["decision"] == "denied":
-        return {"decision": "deny"} | note
-    args = {"args": decision["args"]} if decision.get("args") != question.get("args") else {}
-    value = {"value": decision["value"]} if "value" in decision and decision["kind"] == "ask" else {}
-    return {"decision": "approve"} | args | note | value
+def _build_decision(event: ApprovalDecided, requested_args: Json) -> Json:
+    is_approved = event.decision != "denied"
+    decision: dict[str, Json] = {"decision": "approve" if is_approved else "deny"}
+    if is_approved and event.args != requested_args:
+        decision["args"] = event.args
+    if event.note:
+        decision["note"] = event.note
+    if is_approved and event.kind == "ask" and event.value is not ABSENT:
+        decision["value"] = event.value
+    return decision
 
 
-class _Dumper(yaml.SafeDumper):
+# Writing the file
+
+
+class _CaseDumper(yaml.SafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
 
 
-def _text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
-    """PyYAML quotes by the rules of YAML 1.1, which the runner's reader does not share."""
-    style = "|" if "\n" in text else None if re.match(r"[^\W\d]", text) and len(text) > 5 else '"'
-    return dumper.represent_scalar(
-        "tag:yaml.org,2002:str", text, None if text.isidentifier() and text.islower() else style
-    )
+def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, _choose_scalar_style(text))
 
 
-_Dumper.add_representer(str, _text)
+_CaseDumper.add_representer(str, _represent_text)
 
 
-def _append(file: Path, workflow: Path, name: str, case: Json) -> str:
-    """Gives the name that the case got. The file's own text stays as it is, comments included."""
-    before = read_text(file, str(file)) if file.exists() else ""
-    if before.strip():
-        tested, known = load_cases(file)
-        if tested.resolve() != workflow.resolve():
-            raise InvalidError(f"`{file}` tests `{tested}`; name another file")
-        if any(other.startswith(name) and own.written() == case for other, own in known.cases.items()):
-            raise InvalidError(f"`{file}` has this run already, as it stands now; name another file")
-        if name in known.cases:  # the run has gone on since
-            name = next(free for number in count(2) if (free := f"{name} ({number})") not in known.cases)
-        first = known.at("cases", next(iter(known.cases)), key=True)
-        if list(known.written())[-1] != "cases" or first.source.lines[first.line][: first.column].strip():
-            raise InvalidError(f"a case is added at the end of `{file}`; make `cases` its last key, one case a line")
-        head, indent = before.rstrip("\n") + "\n", first.column
+def _choose_scalar_style(text: str) -> str | None:
+    """Return None where PyYAML can choose. It quotes by the rules of YAML 1.1, which our reader does not follow."""
+    if text.isidentifier() and text.islower():
+        return None
+    if "\n" in text:
+        return "|"
+    starts_like_word = re.match(r"[^\W\d]", text)
+    if starts_like_word and len(text) > _MAX_KEYWORD_LENGTH:
+        return None
+    return '"'
+
+
+def _append_case(file: Path, workflow: Path, name: str, case: Json) -> str:
+    """Append a case and return the name that it got. The file's text is kept as it is, including comments."""
+    existing_text = read_text(file, str(file)) if file.exists() else ""
+    if existing_text.strip():
+        tested_workflow, existing = load_cases(file)
+        if tested_workflow.resolve() != workflow.resolve():
+            raise InvalidError(f"`{file}` tests `{tested_workflow}`; name another file")
+        name = _choose_case_name(file, existing, name, case)
+        indent = _find_case_indent(file, existing)
+        head = existing_text.rstrip("\n") + "\n"
     else:
-        head, indent = (
-            yaml.dump({"workflow": os.path.relpath(workflow, file.parent)}, allow_unicode=True) + "cases:\n",
-            2,
-        )
-    text = yaml.dump({name: case}, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=110)
-    try:
-        draft = file.with_name(f".{file.name}.new")
-        draft.write_text(head + textwrap.indent(text, " " * indent), encoding="utf-8")
-        draft.replace(file)
-    except OSError as error:
-        raise InvalidError(f"cannot write `{file}`: {error.strerror}") from None
+        indent = _DEFAULT_INDENT
+        head = yaml.dump({"workflow": os.path.relpath(workflow, file.parent)}, allow_unicode=True) + "cases:\n"
+
+    case_text = yaml.dump({name: case}, Dumper=_CaseDumper, allow_unicode=True, sort_keys=False, width=_YAML_WIDTH)
+    _write_atomically(file, head + textwrap.indent(case_text, " " * indent))
     return name
+
+
+def _choose_case_name(file: Path, existing: Cases, name: str, case: Json) -> str:
+    """Return an unused name. A run can be recorded again, with a number, if it has continued since."""
+    for other_name, other_case in existing.cases.items():
+        if other_name.startswith(name) and other_case.written() == case:
+            raise InvalidError(f"`{file}` already has this run in its current state; name another file")
+    candidate = name
+    number = 1
+    while candidate in existing.cases:
+        number += 1
+        candidate = f"{name} ({number})"
+    return candidate
+
+
+def _find_case_indent(file: Path, existing: Cases) -> int:
+    """Return the indentation of the file's cases. Raise `InvalidError` if a case cannot be appended to its text."""
+    first_name = next(iter(existing.cases))
+    location = existing.at("cases", first_name, key=True)
+    text_before_name = location.source.lines[location.line][: location.column]
+    last_key = list(existing.written())[-1]
+    if last_key != "cases" or text_before_name.strip():
+        raise InvalidError(
+            f"cannot append a case to `{file}`; make `cases` its last key, and start each case on its own line"
+        )
+    return location.column
+
+
+def _write_atomically(file: Path, text: str) -> None:
+    try:
+        temporary = file.with_name(f".{file.name}.new")
+        temporary.write_text(text, encoding="utf-8")
+        temporary.replace(file)
+    except OSError as error:
+        raise InvalidError(f"cannot write `{file}`: {error.strerror}") from error

@@ -1,4 +1,4 @@
-"""Plays the model, the tools and the person for one case, and notes where the run and the script part ways."""
+"""The test double for one case. It supplies the model's replies, the tools' results and a person's decisions."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,26 +14,32 @@ from runner.messages import Message, ToolCall
 from runner.models.protocol import Model, ModelError, OnText, Reply, Request, Tokens
 from runner.runtime.decisions import record_decision
 from runner.runtime.results import Pending
-from runner.testing.cases import Case
+from runner.testing.cases import Case, ToolResult
 from runner.tools.protocol import Scope, ToolError
 
 T = TypeVar("T")
 
-
-def node_of(path: str) -> str:
-    return path.rpartition("/")[2].partition("@")[0]
+_MAX_QUOTE_LENGTH = 200
 
 
-def has_args(call: Json, wanted: Mapping[str, Json]) -> bool:
-    return all(key in call and call[key] == value for key, value in wanted.items())
+def has_args(args: Json, expected: Mapping[str, Json]) -> bool:
+    """Return whether `args` includes every expected argument."""
+    return all(name in args and args[name] == value for name, value in expected.items())
 
 
-class Script:
+class ScriptedBackend:
+    """Implements `TestDouble`. Each scripted entry is used once, and then removed."""
+
     def __init__(self, case: Case) -> None:
-        self.replies, self.results = _copied(case.replies), _copied(case.tools)
-        self.decisions = _copied(case.decisions)
+        self._replies = _copy_entries(case.replies)
+        self._results = _copy_entries(case.tools)
+        self._decisions = _copy_entries(case.decisions)
         self.prompts: defaultdict[str, list[str]] = defaultdict(list)
+        """By node: the text of each request."""
         self.problems: list[str] = []
+        """Where the run did not match the script."""
+
+    # Models
 
     async def prepare(self, model: Model) -> None:
         pass
@@ -42,64 +48,104 @@ class Script:
         pass
 
     async def send(self, model: Model, request: Request, on_text: OnText | None) -> Reply:
-        node = node_of(request.path)
+        node = _get_node_name(request.path)
         self.prompts[node].append("\n".join(message.content for message in request.messages))
-        if not (left := self.replies.get(request.path) or self.replies.get(node)):
-            self.problems.append(
-                f"`{request.path}` has no reply left for: {abbreviate(request.messages[-1].content, 200)}"
-            )
+        remaining = self._replies.get(request.path) or self._replies.get(node)
+        if not remaining:
+            prompt = abbreviate(request.messages[-1].content, _MAX_QUOTE_LENGTH)
+            self.problems.append(f"`{request.path}` has no reply left for: {prompt}")
             raise ModelError("the case has no reply left")
-        match reply := left.pop(0):
-            case {"fails": message} if len(reply) == 1:
-                raise ModelError(to_text(message))
-            case {"calls": list(calls)} if reply.keys() <= {"calls", "reason"}:
-                made = (ToolCall("", name, to_json(args)) for call in calls for name, args in call.items())
-                return Reply(Message("assistant", to_text(reply.get("reason") or ""), tuple(made)), Tokens(0, 0))
-        return Reply(Message("assistant", to_text(reply)), Tokens(0, 0))
+        return Reply(_build_message(remaining.pop(0)), Tokens(0, 0))
+
+    # Tools
 
     def plays(self, name: str, spec: Tool) -> bool:
-        """Whether a tool is kept from running for real."""
-        needs_network = isinstance(spec, HttpTool | McpTool | FetchUrl)
-        needs_network |= isinstance(spec, WebSearch) and bool(spec.with_.provider or not spec.with_.offline)
-        writes = any(map(has_side_effects, spec.risks_of(name))) and not spec.writes_internally
-        return name in self.results or needs_network or writes
+        """Return whether a tool must not really run: it is scripted, needs the network, or has side effects."""
+        has_risky_effects = any(has_side_effects(risk) for risk in spec.risks_of(name))
+        writes_externally = has_risky_effects and not spec.writes_internally
+        return name in self._results or _needs_network(spec) or writes_externally
 
     def parts_of(self, name: str) -> list[str]:
-        return [tool for tool in self.results if tool.startswith(f"{name}.")]
+        return [tool for tool in self._results if tool.startswith(f"{name}.")]
 
     async def call(self, name: str, scope: Scope) -> Json:
-        left = self.results.get(name, [])
-        index = next((index for index, result in enumerate(left) if has_args(scope["args"], result.args)), None)
-        if index is None:
-            why = (
-                "has no result left for"
-                if name in self.results
-                else "would really write or call out; script its result for"
-            )
-            self.problems.append(f"the tool `{name}` {why} {abbreviate(scope['args'], 200)}")
+        scripted = self._take_result(name, scope["args"])
+        if scripted is None:
+            self.problems.append(self._describe_missing_result(name, scope["args"]))
             raise ToolError("the case has no result for this call", started=False, transient=False)
-        result = left.pop(index)
-        if result.error is not None:
-            raise ToolError(result.error, transient=False)
-        return result.result
+        if scripted.error is not None:
+            raise ToolError(scripted.error, transient=False)
+        return scripted.result
+
+    def _take_result(self, tool: str, args: Json) -> ToolResult | None:
+        remaining = self._results.get(tool, [])
+        for index, scripted in enumerate(remaining):
+            if has_args(args, scripted.args):
+                return remaining.pop(index)
+        return None
+
+    def _describe_missing_result(self, tool: str, args: Json) -> str:
+        quoted_args = abbreviate(args, _MAX_QUOTE_LENGTH)
+        if tool in self._results:
+            return f"the tool `{tool}` has no result left for {quoted_args}"
+        return f"the tool `{tool}` would really write or call out; script its result for {quoted_args}"
+
+    # Decisions
 
     async def decide(self, items: list[Pending]) -> None:
         for item in items:
-            if left := self.decisions.get(item.path) or self.decisions.get(item.tool or item.node):
-                answer = left.pop(0)
-                decision, value = "denied" if answer.decision == "deny" else "approved", answer.value
-                try:
-                    given = value if answer.has("value") else ABSENT
-                    record_decision(item.id, decision, args=answer.args, value=given, note=answer.note, by="the test")
-                except InvalidError as error:
-                    self.problems.append(f"the decision on `{item.tool or item.node}`: {error}")
+            name = item.tool or item.node
+            remaining = self._decisions.get(item.path) or self._decisions.get(name)
+            if not remaining:
+                continue
+            scripted = remaining.pop(0)
+            try:
+                record_decision(
+                    item.id,
+                    "denied" if scripted.decision == "deny" else "approved",
+                    args=scripted.args,
+                    value=scripted.value if scripted.has("value") else ABSENT,
+                    note=scripted.note,
+                    by="the test",
+                )
+            except InvalidError as error:
+                self.problems.append(f"the decision on `{name}`: {error}")
 
-    def unused(self) -> Iterator[str]:
-        for what, script in (("replies", self.replies), ("results", self.results), ("decisions", self.decisions)):
-            for name, left in script.items():
-                if left:
-                    yield f"{len(left)} of the {what} of `{name}` went unused"
+    def describe_unused(self) -> Iterator[str]:
+        scripts: dict[str, Mapping[str, Sequence[object]]] = {
+            "replies": self._replies,
+            "results": self._results,
+            "decisions": self._decisions,
+        }
+        for kind, script in scripts.items():
+            for name, remaining in script.items():
+                if remaining:
+                    yield f"{len(remaining)} of the {kind} of `{name}` went unused"
 
 
-def _copied(script: Mapping[str, Sequence[T]]) -> dict[str, list[T]]:
+def _copy_entries(script: Mapping[str, Sequence[T]]) -> dict[str, list[T]]:
     return {name: list(entries) for name, entries in script.items()}
+
+
+def _get_node_name(path: str) -> str:
+    """Return `draft` for a path such as `improve[2]/draft@3`."""
+    last_part = path.rpartition("/")[2]
+    return last_part.partition("@")[0]
+
+
+def _build_message(reply: Json) -> Message:
+    """Convert a scripted reply to the model's message. Raise `ModelError` if it is a scripted failure."""
+    match reply:
+        case {"fails": error} if len(reply) == 1:
+            raise ModelError(to_text(error))
+        case {"calls": list(calls)} if reply.keys() <= {"calls", "reason"}:
+            tool_calls = tuple(ToolCall("", name, to_json(args)) for call in calls for name, args in call.items())
+            return Message("assistant", to_text(reply.get("reason") or ""), tool_calls)
+        case _:
+            return Message("assistant", to_text(reply))
+
+
+def _needs_network(spec: Tool) -> bool:
+    if isinstance(spec, WebSearch):
+        return bool(spec.with_.provider) or not spec.with_.offline
+    return isinstance(spec, HttpTool | McpTool | FetchUrl)

@@ -15,7 +15,7 @@ TOOLS = {"recall": {"builtin": "recall", "with": {"last": 99}}, "remember": {"bu
 SUITE = {"data": "rows.csv", "variants": {"A": {}, "B": {}}, "scorers": {"own": "output == [[], [inputs.q]]"}}
 
 
-def learning(between=None):
+def learning_workflow(between=None):
     nodes = {"before": {"tool": "recall"}, "keep": {"tool": "remember", "args": {"lesson": "{{ inputs.q }}"}}}
     nodes |= {
         "between": (between or {"value": 1}) | {"after": "keep"},
@@ -40,7 +40,7 @@ def scores(*options):
     ]
 
 
-def left_behind(project):
+def leftover_lessons(project):
     if url := os.environ.get("RUNNER_JOURNAL"):
         with psycopg.connect(url) as db:
             return db.execute("select lesson from runner.lessons where collection != 'w'").fetchall()
@@ -48,31 +48,31 @@ def left_behind(project):
 
 
 def test_runs_see_neither_the_real_lessons_nor_each_others_and_leave_none(project):
-    project.run(learning(), {"q": "real"})
-    project.write("workflow.yaml", learning())
-    assert (scores(), left_behind(project)) == ([1, 1], [])
-    assert project.output(learning(), {"q": "next"}) == [["real"], ["real", "next"]]
+    project.run(learning_workflow(), {"q": "real"})
+    project.write("workflow.yaml", learning_workflow())
+    assert (scores(), leftover_lessons(project)) == ([1, 1], [])
+    assert project.output(learning_workflow(), {"q": "next"}) == [["real"], ["real", "next"]]
 
 
-def test_so_do_judges_and_the_files_that_they_call(project):
+def test_judges_and_the_files_that_they_call_have_their_own_lessons(project):
     project.write("workflow.yaml", {"inputs": {"q": "string"}, "nodes": {"a": {"value": "{{ inputs.q }}"}}})
-    project.write("inner.yaml", learning())
+    project.write("inner.yaml", learning_workflow())
     nodes = {"a": {"workflow": "inner.yaml", "with": {"q": "{{ inputs.q }}"}}}
     project.write("judge.yaml", {"inputs": {"q": "string"}, "nodes": nodes, "output": "{{ a == [[], [inputs.q]] }}"})
     project.write("eval.yaml", SUITE | {"scorers": {"own": {"judge": "judge.yaml", "with": {"q": "{{ output }}"}}}})
-    assert (scores(), left_behind(project)) == ([1, 1], [])
+    assert (scores(), leftover_lessons(project)) == ([1, 1], [])
 
 
-def test_a_run_keeps_its_lessons_over_an_approval(project):
-    project.write("workflow.yaml", learning({"ask": "Go on?"}))
+def test_a_run_keeps_its_lessons_across_an_approval(project):
+    project.write("workflow.yaml", learning_workflow({"ask": "Go on?"}))
     assert cli("eval", "eval.yaml").code == 3
     assert [cli("approve", item.id).code for item in runner.pending()] == [0] * 4
     assert scores() == [1, 1]
 
 
-def test_a_run_keeps_its_lessons_over_a_kill(project, model):
+def test_a_run_keeps_its_lessons_across_a_kill(project, model):
     model.answers(lambda body: "late", delay=lambda body: 3)
-    project.write("workflow.yaml", learning({"prompt": "Wait."}))
+    project.write("workflow.yaml", learning_workflow({"prompt": "Wait."}))
     process = project.start("eval", "eval.yaml")
     wait_until(lambda: len(model.requests) == 4)
     process.kill()
@@ -84,8 +84,8 @@ def test_a_run_keeps_its_lessons_over_a_kill(project, model):
 
 def test_a_pruned_run_leaves_no_lesson_to_the_next_of_its_id(project, model):
     model.answers(lambda body: Answer([b"{}"], 400))
-    project.write("workflow.yaml", learning({"prompt": "Fail."}))
+    project.write("workflow.yaml", learning_workflow({"prompt": "Fail."}))
     assert (scores(), len(prune(0))) == ([0, 0], 4)
-    assert left_behind(project) == []
+    assert leftover_lessons(project) == []
     model.answers(lambda body: "fine")
-    assert (scores(), left_behind(project)) == ([1, 1], [])
+    assert (scores(), leftover_lessons(project)) == ([1, 1], [])

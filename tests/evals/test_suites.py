@@ -45,22 +45,22 @@ def evaluate(project, model):
     return evaluate
 
 
-def scores(ended, scorer):
-    return [variant["scores"][scorer]["mean"] for variant in ended.json["variants"]]
+def scores(result, scorer):
+    return [variant["scores"][scorer]["mean"] for variant in result.json["variants"]]
 
 
 def test_variants_are_compared_and_no_hidden_column_reaches_a_prompt(evaluate, model):
-    ended = evaluate(SUITE + "repeats: 2", "--json")
-    against = ended.json["variants"][1]["against_baseline"]["scores"]["right"]
-    assert (ended.code, scores(ended, "right"), len(model.requests)) == (0, [0.2, 1.0], 40)
+    result = evaluate(SUITE + "repeats: 2", "--json")
+    against = result.json["variants"][1]["against_baseline"]["scores"]["right"]
+    assert (result.code, scores(result, "right"), len(model.requests)) == (0, [0.2, 1.0], 40)
     assert [against[key] for key in ("won", "lost", "tied", "verdict")] == [8, 0, 2, "better"]
     assert "hidden-" not in json.dumps(model.requests)
 
 
 def test_a_hidden_column_cannot_be_an_input(evaluate, model):
-    ended = evaluate(workflow=ASK.replace("{question:", "{Answer: {type: string, default: ''}, question:"))
-    assert (ended.code, model.requests) == (2, [])
-    assert "the column `answer` is for scorers" in ended.err
+    result = evaluate(workflow=ASK.replace("{question:", "{Answer: {type: string, default: ''}, question:"))
+    assert (result.code, model.requests) == (2, [])
+    assert "the column `answer` is for scorers" in result.err
 
 
 @pytest.mark.parametrize(
@@ -71,46 +71,46 @@ def test_a_hidden_column_cannot_be_an_input(evaluate, model):
         ("style: wise", "stile: wise", "did you mean `style`?"),
         ("variants", "varaints", "did you mean `variants`?"),
         ("./rows.csv", "./gone.csv", "gone.csv"),
-        ("./rows.csv", "{python: ./shop.py:look}", "the rows cannot be had"),
+        ("./rows.csv", "{python: ./shop.py:look}", "cannot load the rows"),
         ("output == row.answer", "{python: ./shop.py:look}", "it may take `output`"),
-        ("output == row.answer", "{judge: ./workflow.yaml}", "the judge's inputs do not fit"),
+        ("output == row.answer", "{judge: ./workflow.yaml}", "the judge's inputs are invalid"),
     ],
 )
-def test_a_faulty_suite_costs_nothing(evaluate, model, old, new, message):
-    ended = evaluate(SUITE.replace(old, new))
-    assert (ended.code, model.requests) == (2, [])
-    assert message in ended.err
+def test_an_invalid_suite_costs_nothing(evaluate, model, old, new, message):
+    result = evaluate(SUITE.replace(old, new))
+    assert (result.code, model.requests) == (2, [])
+    assert message in result.err
 
 
-def test_failed_runs_count_as_zero_and_are_not_tried_until_they_pass(evaluate, model):
+def test_failed_runs_count_as_zero_and_are_not_retried_until_they_pass(evaluate, model):
     model.answers(lambda body: "no" if said(body) < "wise q5" else f"hidden-{said(body)[-1]}")
     strict = ASK + """  refuse: {fail: too short, if: reply == "no"}\noutput: "{{ reply }}\""""
     for _ in range(2):
-        ended = evaluate(SUITE, "--json", workflow=strict)
-        assert (scores(ended, "right"), len(model.requests)) == ([0, 0.5], 20)
-    assert ended.json["variants"][1]["statuses"] == {"failed": 5, "done": 5}
-    assert "too short" in ended.json["notes"][0]
+        result = evaluate(SUITE, "--json", workflow=strict)
+        assert (scores(result, "right"), len(model.requests)) == ([0, 0.5], 20)
+    assert result.json["variants"][1]["statuses"] == {"failed": 5, "done": 5}
+    assert "too short" in result.json["notes"][0]
     evaluate(SUITE, "--seed", "again", workflow=strict)
     assert len(model.requests) == 40
 
 
-def test_runs_that_a_provider_refused_count_and_are_tried_again(evaluate, model):
+def test_runs_that_a_provider_rejected_count_and_are_retried(evaluate, model):
     model.answers(lambda body: Answer([b"{}"], 401))
     assert scores(evaluate(SUITE, "--json"), "right") == [0, 0]
     model.answers(lambda body: f"hidden-{said(body)[-1]}")
     assert scores(evaluate(SUITE, "--json"), "right") == [1, 1]
 
 
-def test_the_notice_tells_runs_that_are_taken_from_those_that_cost_again(evaluate, model):
+def test_the_notice_separates_reused_runs_from_retried_ones(evaluate, model):
     model.answers(lambda body: Answer([b"{}"], 401) if said(body).endswith("q3") else "x")
     assert "--seed" not in evaluate().err
-    ended = evaluate()
-    assert (ended.code, len(model.requests)) == (0, 22)
-    assert "Taken from the journal: 18 of 20 runs.\nTried again, since a provider gave no reply: 2 of 20" in ended.err
-    assert "give a new --seed" in ended.err
+    result = evaluate()
+    assert (result.code, len(model.requests)) == (0, 22)
+    assert "Reused from the journal: 18 of 20 runs.\nRetried, because a provider did not reply: 2 of 20" in result.err
+    assert "give a new --seed" in result.err
 
 
-def test_a_new_seed_also_asks_the_judge_anew(evaluate, project, model):
+def test_a_new_seed_also_asks_the_judge_again(evaluate, project, model):
     model.answers(lambda body: "same")
     project.write("judge.yaml", {"nodes": {"a": {"prompt": "Judge."}}, "output": "{{ a == 'same' }}"})
     for seed in ("a", "a", "b"):
@@ -118,33 +118,33 @@ def test_a_new_seed_also_asks_the_judge_anew(evaluate, project, model):
     assert [said(body) for body in model.requests].count("Judge.") == 2
 
 
-@pytest.mark.parametrize("refused", [("plain", "wise"), ("plain",), ("wise",)])
-def test_a_variant_with_no_output_at_all_fails_the_evaluation(evaluate, model, refused):
-    model.answers(lambda body: Answer([b"{}"], 401) if said(body).startswith(refused) else f"hidden-{said(body)[-1]}")
-    ended = evaluate(SUITE, "--json")
-    verdict = ended.json["variants"][1]["against_baseline"]["scores"]["right"]["verdict"]
-    assert (ended.code, ended.json["status"], verdict) == (1, "failed", "no verdict")
-    assert f"no run of `{refused[0]}` gave an output" in ended.json["error"]
+@pytest.mark.parametrize("rejected", [("plain", "wise"), ("plain",), ("wise",)])
+def test_a_variant_with_no_output_at_all_fails_the_evaluation(evaluate, model, rejected):
+    model.answers(lambda body: Answer([b"{}"], 401) if said(body).startswith(rejected) else f"hidden-{said(body)[-1]}")
+    result = evaluate(SUITE, "--json")
+    verdict = result.json["variants"][1]["against_baseline"]["scores"]["right"]["verdict"]
+    assert (result.code, result.json["status"], verdict) == (1, "failed", "no verdict")
+    assert f"no run of `{rejected[0]}` gave an output" in result.json["error"]
     shown = evaluate()
     assert ("There is no verdict" in shown.out, "check its types" in shown.out) == (True, False)
 
 
 def test_a_scorer_that_never_works_fails_the_evaluation(evaluate):
-    ended = evaluate(SUITE + "  broken: output | length", "--json")
-    verdicts = [found["verdict"] for found in ended.json["variants"][1]["against_baseline"]["scores"].values()]
-    assert (ended.code, verdicts) == (1, ["better", "no verdict"])
-    assert "the scorer `broken` failed on every output of `plain`: a score is" in ended.err
+    result = evaluate(SUITE + "  broken: output | length", "--json")
+    verdicts = [found["verdict"] for found in result.json["variants"][1]["against_baseline"]["scores"].values()]
+    assert (result.code, verdicts) == (1, ["better", "no verdict"])
+    assert "the scorer `broken` failed on every output of `plain`: a score is" in result.err
 
 
 @pytest.mark.parametrize(("body", "cause"), [("raise SystemExit(0)", "SystemExit"), ("time.sleep(9)", "`timeout`")])
 def test_a_scorer_that_exits_or_hangs_scores_zero(evaluate, project, body, cause):
-    project.write("marks.py", f"import time\ndef mark():\n    {body}")
-    suite = SUITE.replace("output == row.answer", "{python: ./marks.py:mark, timeout: 0.3s}")
-    ended = evaluate(suite, "--rows", "1", "--fail-under", "0.5")
-    assert (ended.code, cause in ended.out) == (1, True)
+    project.write("scorers.py", f"import time\ndef score():\n    {body}")
+    suite = SUITE.replace("output == row.answer", "{python: ./scorers.py:score, timeout: 0.3s}")
+    result = evaluate(suite, "--rows", "1", "--fail-under", "0.5")
+    assert (result.code, cause in result.out) == (1, True)
 
 
-def test_judges_keep_their_model_and_all_ask_at_once(evaluate, project, model):
+def test_judges_keep_their_model_and_all_ask_in_parallel(evaluate, project, model):
     model.answers(said)
     nodes = {"a": {"prompt": "{{ inputs.text }}"}, "b": {"ask": "{{ a }}?", "returns": "number"}}
     project.write("judge.yaml", {"inputs": {"text": "string"}, "models": {"default": "openai/judge"}, "nodes": nodes})
@@ -171,7 +171,7 @@ def test_a_loop_that_fails_at_its_limit_has_no_further_round(evaluate):
     assert len(evaluate(SUITE, "--json", workflow=workflow).json["variants"][0]["rounds"]) == 2
 
 
-def test_an_edited_workflow_or_another_model_is_run_anew(evaluate, model):
+def test_an_edited_workflow_or_another_model_is_run_again(evaluate, model):
     evaluate(SUITE, "--rows", "2")
     evaluate(SUITE, "--rows", "3")
     assert len(model.requests) == 6
@@ -181,8 +181,8 @@ def test_an_edited_workflow_or_another_model_is_run_anew(evaluate, model):
 
 
 def test_a_budget_gives_no_partial_report(evaluate, model):
-    ended = evaluate(SUITE + "budget: {model_calls: 7}")
-    assert (ended.code, ended.out, len(model.requests)) == (4, "", 7)
+    result = evaluate(SUITE + "budget: {model_calls: 7}")
+    assert (result.code, result.out, len(model.requests)) == (4, "", 7)
     assert (evaluate(SUITE, "--budget", "model_calls=20").code, len(model.requests)) == (0, 20)
 
 
@@ -195,38 +195,38 @@ def test_a_gate_pauses_the_evaluation(evaluate):
 
 
 def test_fail_under(evaluate):
-    ended = evaluate(SUITE, "--fail-under", "0.2", "--json")
-    assert (ended.code, ended.json["status"], ended.json["error"]) == (0, "done", None)
-    ended = evaluate(SUITE, "--fail-under", "0.21", "--json")
-    assert (ended.code, ended.json["status"], ended.json["error"] in ended.err) == (1, "failed", True)
-    assert ended.json["error"] == "`plain` scores 0.200 on `right`, which is under 0.21"
+    result = evaluate(SUITE, "--fail-under", "0.2", "--json")
+    assert (result.code, result.json["status"], result.json["error"]) == (0, "done", None)
+    result = evaluate(SUITE, "--fail-under", "0.21", "--json")
+    assert (result.code, result.json["status"], result.json["error"] in result.err) == (1, "failed", True)
+    assert result.json["error"] == "`plain` scores 0.200 on `right`, which is under 0.21"
 
 
 def test_every_kind_of_scorer(evaluate, project, model):
-    project.write("marks.py", "def length(output, row):\n    return 0.5 * (len(output) == len(row['answer']))\n")
+    project.write("scorers.py", "def length(output, row):\n    return 0.5 * (len(output) == len(row['answer']))\n")
     project.write("judge.yaml", "inputs: {text: string}\nnodes: {v: {value: {score: \"{{ '-' in inputs.text }}\"}}}")
-    ended = evaluate(
+    result = evaluate(
         SUITE
         + """\
-  function: {python: ./marks.py:length}
+  function: {python: ./scorers.py:length}
   judged: {judge: ./judge.yaml, with: {text: "{{ output }}"}}
   tested: {tests: {code: "reply = '{{ output }}'", tests: "assert reply == '{{ row.answer }}'"}}
   broken: output | length
 """,
         "--json",
     )
-    assert [scores(ended, name) for name in ("function", "judged", "tested")] == [[0.1, 0.5], [0.2, 1], [0.2, 1]]
-    assert (scores(ended, "broken"), ended.json["variants"][0]["scorer_errors"]["broken"]) == ([0, 0], 10)
+    assert [scores(result, name) for name in ("function", "judged", "tested")] == [[0.1, 0.5], [0.2, 1], [0.2, 1]]
+    assert (scores(result, "broken"), result.json["variants"][0]["scorer_errors"]["broken"]) == ([0, 0], 10)
 
 
 def test_the_figures_by_round_equal_those_of_runs_with_that_max(evaluate, model):
     looping = """
-        inputs: {question: string, most: integer}
+        inputs: {question: string, rounds: integer}
         models: {default: {price: {input: 1000, output: 1000}}}
         nodes:
           tries:
             loop:
-              max: "{{ inputs.most }}"
+              max: "{{ inputs.rounds }}"
               until: guess == "hidden-0"
               best: guess | length
               nodes:
@@ -236,30 +236,30 @@ def test_the_figures_by_round_equal_those_of_runs_with_that_max(evaluate, model)
     model.answers(
         lambda body: f"hidden-{said(body)[-1]}" if int(said(body)[0]) == int(said(body)[-1]) // 2 + 1 else "?"
     )
-    variants = "".join(f"  max {most}: {{inputs: {{most: {most}}}}}\n" for most in (1, 2, 3))
-    ended = evaluate(
+    variants = "".join(f"  max {rounds}: {{inputs: {{rounds: {rounds}}}}}\n" for rounds in (1, 2, 3))
+    result = evaluate(
         SUITE.replace("  plain: {}\n  wise: {inputs: {style: wise}}\n", variants), "--json", workflow=looping
     )
     keys = ("scores", "mean_usd", "mean_model_calls")
-    real = [[variant[key] for key in keys] for variant in ended.json["variants"]]
-    assert [[after[key] for key in keys] for after in ended.json["variants"][2]["rounds"]] == real
-    assert scores(ended, "right") == [0.2, 0.4, 0.6]
+    real = [[variant[key] for key in keys] for variant in result.json["variants"]]
+    assert [[after[key] for key in keys] for after in result.json["variants"][2]["rounds"]] == real
+    assert scores(result, "right") == [0.2, 0.4, 0.6]
 
 
 def test_the_page_shows_the_rows_that_differ_as_text(evaluate, project, model):
     model.answers(lambda body: "hidden-3" if said(body) == "wise q3" else f"<script>alert(1)</script> 비 {KEY}")
-    ended = evaluate(SUITE, "--html", "report.html")
+    result = evaluate(SUITE, "--html", "report.html")
     page = (project.folder / "report.html").read_text(encoding="utf-8")
-    assert "no evidence of a difference between wise and plain" in ended.out
+    assert "no evidence of a difference between wise and plain" in result.out
     assert "&lt;script&gt;alert(1)&lt;/script&gt; 비 [secret:OPENAI_API_KEY]" in page
     assert ("<script" in page, "://" in page, "<svg" in page) == (False, False, True)
 
 
 def test_the_role_suite_scores_the_last_number(project, model):
     model.answers(lambda body: {"reasoning": "…", "answer": "It is 1,000,000."})
-    ended = cli("eval", LIBRARY / "role-prompting/eval.yaml", "--rows", "2", "--json")
-    assert (scores(ended, "right"), len(model.requests)) == ([0, 0, 0], 6)
-    assert [variant["scorer_errors"] for variant in ended.json["variants"]] == [{"right": 0}] * 3
+    result = cli("eval", LIBRARY / "role-prompting/eval.yaml", "--rows", "2", "--json")
+    assert (scores(result, "right"), len(model.requests)) == ([0, 0, 0], 6)
+    assert [variant["scorer_errors"] for variant in result.json["variants"]] == [{"right": 0}] * 3
 
 
 @pytest.mark.skipif(not (shutil.which("bwrap") or os.environ.get("CI")), reason="bubblewrap is not installed")
@@ -274,8 +274,8 @@ def test_humaneval_passes_its_reference_solutions_and_no_empty_body(project, mod
     model.answers(reply)
     suite = shutil.copytree(LIBRARY / "reflexion-code", project.folder / "suite") / "eval.yaml"
     suite.write_text(suite.read_text().replace("  reflexion: {workflow: ./workflow.yaml}\n", ""))
-    ended = cli("eval", suite, "--json")
-    (variant,) = ended.json["variants"]
+    result = cli("eval", suite, "--json")
+    (variant,) = result.json["variants"]
     assert (variant["statuses"], variant["scorer_errors"]) == ({"done": 164}, {"passes": 0})
-    assert scores(ended, "passes") == [score]
+    assert scores(result, "passes") == [score]
     assert "def check(" not in json.dumps(model.requests)

@@ -18,11 +18,11 @@ LOOKS = "replies: {agent: [{calls: {look: {item: pen}}}, bought]}"
 
 def problems(project, case):
     project.write("workflow.yaml", WORKFLOW)
-    (verdict,) = run_cases(project.write("tests.yaml", f"cases:\n  it: {{{case}}}\n"))
-    return verdict.problems
+    (case_result,) = run_cases(project.write("tests.yaml", f"cases:\n  it: {{{case}}}\n"))
+    return case_result.problems
 
 
-def test_a_case_that_holds_passes_with_its_read_tools_real_and_leaves_no_journal(project, model):
+def test_a_correct_case_passes_with_its_read_tools_real_and_leaves_no_journal(project, model):
     expect = "output: bought, calls: [{look: {item: pen}}], prompts: {agent: found pen}, that: usage.tool_calls == 1"
     assert problems(project, f"{LOOKS}, expect: {{{expect}}}") == []
     assert (project.effects, model.requests, (project.folder / ".runner").exists()) == (["look pen"], [], False)
@@ -51,7 +51,7 @@ def test_a_case_that_holds_passes_with_its_read_tools_real_and_leaves_no_journal
         (f"{LOOKS}, expect: {{that: outptu}}", "`outptu` is undefined"),
     ],
 )
-def test_each_kind_of_miss_fails_its_case(project, case, problem):
+def test_each_kind_of_mismatch_fails_its_case(project, case, problem):
     (found,) = problems(project, case)
     assert problem in found
 
@@ -64,7 +64,7 @@ def test_a_bare_reply_is_sent_as_it_was_written(project, reply):
     assert reply in ("Null", "~") or problems(project, fails) == []
 
 
-def test_a_run_is_recorded_again_each_time_that_it_has_gone_on(project, model):
+def test_a_run_is_recorded_again_each_time_that_it_has_continued(project, model):
     model.says(Answer([b"{}"], 400), "hi")
     run = project.run({"nodes": {"a": {"ask": "Go?"}, "b": {"ask": "{{ a }}?"}, "c": {"prompt": "{{ b }}"}}}).run
     for _ in range(4):  # paused, paused again, failed, done
@@ -72,13 +72,13 @@ def test_a_run_is_recorded_again_each_time_that_it_has_gone_on(project, model):
         for item in runner.pending():
             runner.approve(item.id)
         runner.resume(run)
-    found = [(verdict.case, verdict.problems) for verdict in run_cases(project.folder / "flow.tests.yaml")]
+    found = [(case_result.case, case_result.problems) for case_result in run_cases(project.folder / "flow.tests.yaml")]
     assert found == [(f"as run {run}{more}", []) for more in ("", " (2)", " (3)", " (4)")]
 
 
 @pytest.mark.parametrize("approval", ["ask", "allow"])
 @pytest.mark.parametrize(("answer", "paid"), [({"value": "it stands"}, "it stands"), ({}, "paid lee 1")])
-def test_a_run_that_was_asked_again_after_an_edit_is_recorded_as_a_fresh_one_goes(project, approval, answer, paid):
+def test_a_run_that_was_asked_again_after_an_edit_is_recorded_like_a_new_run(project, approval, answer, paid):
     workflow = f"""
         tools: {{pay: {{python: ./shop.py:pay, approval: {approval}}}}}
         nodes:
@@ -96,7 +96,7 @@ def test_a_run_that_was_asked_again_after_an_edit_is_recorded_as_a_fresh_one_goe
     (sure,) = runner.resume(runner.approve(warned.id, **answer)).pending
     assert runner.resume(runner.approve(sure.id)).output == [paid, True]
     assert cli("test", "--record", result.run).code == 0
-    assert [verdict.problems for verdict in run_cases(project.folder / "flow.tests.yaml")] == [[]]
+    assert [case_result.problems for case_result in run_cases(project.folder / "flow.tests.yaml")] == [[]]
 
 
 def test_a_test_never_writes(project):
@@ -104,14 +104,14 @@ def test_a_test_never_writes(project):
     assert ("would really write" in found, project.effects) == (True, [])
 
 
-def test_exit_codes_tell_a_miss_from_a_faulty_file(project):
+def test_exit_codes_tell_a_failed_case_from_an_invalid_file(project):
     assert project.cli("test").code == 2
     problems(project, f"{LOOKS}, expect: {{output: sold}}")
-    missed = project.cli("test")
-    assert (missed.code, "tests.yaml:2" in missed.out, missed.out.splitlines()[-1]) == (1, True, "0 passed, 1 failed")
+    failed = project.cli("test")
+    assert (failed.code, "tests.yaml:2" in failed.out, failed.out.splitlines()[-1]) == (1, True, "0 passed, 1 failed")
     project.write("tests.yaml", "cases:\n  it: {expcet: {}}\n")
-    faulty = project.cli("test")
-    assert (faulty.code, "tests.yaml:2:8: unknown key `expcet`; did you mean `expect`?" in faulty.err) == (2, True)
+    invalid = project.cli("test")
+    assert (invalid.code, "tests.yaml:2:8: unknown key `expcet`; did you mean `expect`?" in invalid.err) == (2, True)
 
 
 def test_a_recorded_run_passes_offline_and_fails_after_an_edit(project, model):
@@ -141,6 +141,6 @@ def test_a_recorded_run_passes_offline_and_fails_after_an_edit(project, model):
     assert project.cli("test", "--record", "last").code == 0
     assert project.cli("test", "--record", "last").code == 2
     assert (tests.read_text().startswith("# mine\n"), KEY in tests.read_text()) == (True, False)
-    assert ([verdict.problems for verdict in run_cases(tests)], project.effects) == ([[], []], effects)
+    assert ([case_result.problems for case_result in run_cases(tests)], project.effects) == ([[], []], effects)
     project.write("flow.yaml", workflow.replace('"{{ paid }}"', "nothing"))
     assert "expected the output" in list(run_cases(tests))[1].problems[0]

@@ -27,7 +27,7 @@ def test_pattern_has_no_warning_and_runs_as_a_mock_on_its_example_inputs(project
 
 
 @pytest.mark.parametrize("kind", SCHEMAS)
-def test_the_kept_schema_is_current_and_fits_every_pattern(kind):
+def test_the_committed_schema_is_current_and_accepts_every_pattern(kind):
     schema = json.loads((ROOT / "schemas" / f"{kind}.json").read_text(encoding="utf-8"))
     assert schema == SCHEMAS[kind](), "run `make schemas`"
     files = list(LIBRARY.glob("*/eval.yaml" if kind == "suite" else f"*/{kind}.yaml"))

@@ -1,4 +1,4 @@
-"""The floor: the requests, and nothing else."""
+"""The lower bound: the requests, and nothing else."""
 
 import asyncio
 import os
@@ -10,7 +10,7 @@ URL = f"{os.environ['OPENAI_BASE_URL']}/chat/completions"
 HEADERS = {"Authorization": f"Bearer {os.environ['OPENAI_API_KEY']}"}
 
 
-async def main(work: str, count: int) -> str:
+async def main(workload: str, count: int) -> str:
     async with aiohttp.ClientSession(headers=HEADERS, connector=aiohttp.TCPConnector(limit=0)) as session:
 
         async def ask(prompt: str) -> str:
@@ -18,9 +18,9 @@ async def main(work: str, count: int) -> str:
             async with session.post(URL, json=body) as response:
                 return (await response.json())["choices"][0]["message"]["content"]
 
-        if work == "one":
+        if workload == "one":
             return await ask("Say hello.")
-        if work == "fan":
+        if workload == "fan":
             return " ".join(await asyncio.gather(*(ask(f"Describe item {item}.") for item in range(count))))
         text = "start"
         for _ in range(count):

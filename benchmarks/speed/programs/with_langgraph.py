@@ -11,7 +11,8 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.types import Send
 
 model = ChatOpenAI(model="gpt-4o-mini")
-work, count = sys.argv[1], int(sys.argv[2])
+workload = sys.argv[1]
+count = int(sys.argv[2])
 config = {"configurable": {"thread_id": uuid.uuid4().hex}, "recursion_limit": count + 10}
 
 
@@ -43,8 +44,8 @@ async def describe(state: Item) -> dict:
 def chain() -> str:
     from langgraph.checkpoint.sqlite import SqliteSaver
 
-    graph = StateGraph(Chain).add_node("ask", hello if work == "one" else step).add_edge(START, "ask")
-    if work == "loop":
+    graph = StateGraph(Chain).add_node("ask", hello if workload == "one" else step).add_edge(START, "ask")
+    if workload == "loop":
         graph.add_conditional_edges("ask", lambda state: "ask" if state["steps"] < count else END)
     with SqliteSaver.from_conn_string("checkpoints.db") as saver:
         return graph.compile(checkpointer=saver).invoke({"text": "start", "steps": 0}, config)["text"]
@@ -59,4 +60,4 @@ async def fan() -> str:
         return " ".join((await graph.compile(checkpointer=saver).ainvoke({"texts": []}, config))["texts"])
 
 
-print(asyncio.run(fan()) if work == "fan" else chain())
+print(asyncio.run(fan()) if workload == "fan" else chain())

@@ -8,10 +8,10 @@ from pydantic_ai import Agent
 agent = Agent("openai-chat:gpt-4o-mini")
 
 
-async def main(work: str, count: int) -> str:
-    if work == "one":
+async def main(workload: str, count: int) -> str:
+    if workload == "one":
         return (await agent.run("Say hello.")).output
-    if work == "fan":
+    if workload == "fan":
         results = await asyncio.gather(*(agent.run(f"Describe item {item}.") for item in range(count)))
         return " ".join(result.output for result in results)
     text = "start"
