@@ -1,54 +1,85 @@
-"""What `approve` and `deny` share."""
+"""Record a decision and resume its run. `approve` and `deny` share this."""
 
 import time
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import click
 
-from runner.cli.output import print_error, print_masked, tell
-from runner.cli.run_support import EXIT_CODES, Display, logging_to, resume
+from runner import log
+from runner.cli import EXIT_CODES
+from runner.cli.output import print_error, print_masked_json, print_stderr
+from runner.cli.run_support import DisplayOptions, open_event_log, resume_and_report
 from runner.errors import RunnerError
+from runner.journal.events import ABSENT, Verdict
+from runner.json_data import Json
 from runner.runtime.decisions import record_decision
 from runner.runtime.queries import get_run
 from runner.runtime.results import ACTIVE_STATUSES, Result
 from runner.runtime.run_lock import RunLockedError
 from runner.secrets import SECRETS
 
-no_resume = click.option("--no-resume", is_flag=True, help="Only record the decision.")
-note = click.option("--note", metavar="TEXT", help="Say why. After a denial, the model or the error gets this.")
+_LOCK_TIMEOUT = 10
+
+no_resume_option = click.option("--no-resume", is_flag=True, help="Record the decision without resuming the run.")
+note_option = click.option(
+    "--note", metavar="TEXT", help="Give a reason. After a denial, it is sent to the model or added to the error."
+)
 
 
-def decide_and_go_on(id: str, decision: str, display: Display, *, resumes: bool, **answer: Any) -> int:
-    with logging_to(display.log, tell) as listeners:
-        run = record_decision(id, decision, listeners=[lambda e, f=f: f(e.to_json()) for f in listeners], **answer)
+def decide_and_resume(
+    id: str,
+    verdict: Verdict,
+    display: DisplayOptions,
+    *,
+    resume: bool,
+    note: str | None,
+    args: Json = None,
+    value: Json = ABSENT,
+) -> int:
+    """Record a decision, resume the run if `resume` is set, and return the exit code."""
+    with open_event_log(display.log_file, print_stderr) as listeners:
+        run = record_decision(id, verdict, args=args, value=value, note=note, listeners=listeners)
     try:
-        return _go_on(run, display, resumes=resumes)
-    except RunnerError as error:  # not exit code 2, which says that nothing was recorded
-        result = Result(run, "paused")
-        with suppress(RunnerError):
-            result = get_run(run).result
-        if display.as_json:
-            print_masked(replace(result, error=SECRETS.redact(str(error))).to_dict())
-        print_error(str(error))
-        tell(f"The decision is recorded, and it stands. After a mend, go on with: runner resume {run}")
-        return EXIT_CODES["failed"]
+        if resume:
+            code = _try_resume(run, display)
+            if code is not None:
+                return code
+        _report_recorded(run, display, is_running_elsewhere=resume)
+    except RunnerError as error:
+        log.debug("cannot resume the run", run=run, exception=error)
+        _report_resume_error(run, error, display)
+        return EXIT_CODES["failed"]  # `invalid` would mean that nothing was recorded.
+    return 0
 
 
-def _go_on(run: str, display: Display, *, resumes: bool) -> int:
-    deadline = time.monotonic() + 10
-    while resumes:
+def _try_resume(run: str, display: DisplayOptions) -> int | None:
+    """Resume the run and return the exit code, or None if another process is executing it."""
+    deadline = time.monotonic() + _LOCK_TIMEOUT
+    while True:
         try:
-            return resume(run, display)
+            return resume_and_report(run, display)
         except RunLockedError:
+            # If it is running, its process will find the decision. If not, that process is about to release the lock.
             if get_run(run).result.status == "running" or time.monotonic() > deadline:
-                break  # its owner finds the decision; otherwise that owner is only just leaving
+                return None
+
+
+def _report_recorded(run: str, display: DisplayOptions, *, is_running_elsewhere: bool) -> None:
     result = get_run(run).result
     if display.as_json:
-        print_masked(result.to_dict())
-    goes_on = resumes or result.status in ACTIVE_STATUSES
-    tell(
-        f"Recorded. Run {run} goes on in its own process." if goes_on else f"Recorded. Go on with: runner resume {run}"
-    )
-    return 0
+        print_masked_json(result.to_dict())
+    if is_running_elsewhere or result.status in ACTIVE_STATUSES:
+        print_stderr(f"Recorded. Run {run} continues in its own process.")
+    else:
+        print_stderr(f"Recorded. Continue with: runner resume {run}")
+
+
+def _report_resume_error(run: str, error: RunnerError, display: DisplayOptions) -> None:
+    if display.as_json:
+        try:
+            result = get_run(run).result
+        except RunnerError:
+            result = Result(run, "paused")
+        print_masked_json(replace(result, error=SECRETS.redact(str(error))).to_dict())
+    print_error(str(error))
+    print_stderr(f"The decision is recorded and still applies. Fix the error, then continue with: runner resume {run}")

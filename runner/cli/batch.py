@@ -1,4 +1,3 @@
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -9,32 +8,46 @@ import click
 from runner.batch.file_batch import FileBatch
 from runner.batch.rows import ReadOptions
 from runner.batch.scheduler import BatchProgress
-from runner.cli.batch_support import drive_many, exit_code, many_options, state_of
-from runner.cli.output import as_json, print_masked, tell
-from runner.cli.run_support import EXIT_CODES, control_options, pairs
+from runner.cli import EXIT_CODES
+from runner.cli.batch_support import format_totals, run_with_progress
+from runner.cli.options import batch_options, control_options, input_option, parse_pairs, read_stdin
+from runner.cli.output import json_option, print_masked_json, print_stderr
 from runner.language.loader import load
 from runner.report.formatting import counted, duration
 from runner.runtime.inputs import parse_input_options
 from runner.runtime.options import Options
 
+_BATCH_STATUS_BY_RUN_STATUS = {
+    "limit": "limit",
+    "failed": "failed",
+    "invalid": "failed",
+    "paused": "paused",
+    "running": "paused",
+    "queued": "paused",
+    "interrupted": "interrupted",
+}
+"""The most severe comes first."""
+
 
 @click.command()
 @click.argument("file", type=Path)
 @click.argument("rows", type=Path)
-@click.option("--out", required=True, type=Path, metavar="RESULTS", help="A .jsonl, .csv or .xlsx file.")
-@click.option("--input", "-i", "typed", multiple=True, metavar="NAME=VALUE", help="An input that all rows share.")
+@click.option(
+    "--out", required=True, type=Path, metavar="RESULTS", help="Write the results to this .jsonl, .csv or .xlsx file."
+)
+@input_option("Set an input for all rows.")
 @control_options
-@many_options
-@click.option("--encoding", help="Of ROWS, where it is not clear, such as cp949.")
-@click.option("--delimiter", help="Of ROWS, where it is not clear.")
-@click.option("--sheet", help="The sheet of an xlsx file.")
-@click.option("--header-row", type=click.IntRange(1), help="The row that holds the column names.")
-@as_json
+@batch_options
+@click.option("--encoding", help="The encoding of ROWS, such as cp949, if it cannot be detected.")
+@click.option("--delimiter", help="The column delimiter of ROWS, if it cannot be detected.")
+@click.option("--sheet", help="The sheet to read from an xlsx file.")
+@click.option("--header-row", type=click.IntRange(1), help="The number of the row that has the column names.")
+@json_option
 def command(
     file: Path,
     rows: Path,
     out: Path,
-    typed: list[str],
+    input_options: list[str],
     model: dict[str, str],
     budget: dict[str, str],
     approve: str | None,
@@ -43,34 +56,54 @@ def command(
     mock: bool,
     quiet: bool,
     as_json: bool,
-    **layout: Any,
+    **read_options: Any,
 ) -> int:
-    """ROWS is CSV, TSV, JSON Lines, JSON or xlsx. --budget covers all rows together.
+    """ROWS is a CSV, TSV, JSON Lines, JSON or xlsx file. --budget applies to all rows together.
 
-    The same command goes on after any stop, and runs no finished row again.
+    If the batch stops, run the same command again to continue. Finished rows are not repeated.
     """
-    loaded, tally, started = load(file), BatchProgress(), time.monotonic()
-    common = parse_input_options(loaded.workflow, pairs(typed, "-i tone=dry"), lambda: sys.stdin.buffer.read())
+    loaded = load(file)
+    started_at = time.monotonic()
+    shared_inputs = parse_input_options(loaded.workflow, parse_pairs(input_options, "-i tone=dry"), read_stdin)
     options = Options(mock=mock).with_cluster(cluster).with_overrides(model, None, approve)
-    batch = FileBatch(loaded, rows, ReadOptions(**layout), out, common, options)
+    batch = FileBatch(loaded, rows, ReadOptions(**read_options), out, shared_inputs, options)
+    progress = BatchProgress()
 
-    async def work(notify: Callable[[str], None]) -> int:
-        await batch.run(tally, notify, budget=budget, concurrency=concurrency)
-        return exit_code(tally)
+    async def run_batch(notify: Callable[[str], None]) -> str:
+        await batch.run(progress, notify, budget=budget, concurrency=concurrency)
+        return _overall_status(progress)
 
-    code = drive_many(work, tally, quiet=quiet)
-    code = EXIT_CODES["interrupted"] if code is None else code
-    tally.spend.seconds = time.monotonic() - started
+    status = run_with_progress(run_batch, progress, quiet=quiet) or "interrupted"
+    progress.spend.seconds = time.monotonic() - started_at
     if as_json:
-        status = next(status for status, known in EXIT_CODES.items() if known == code)
-        summary = {"status": status, "rows": tally.total, "statuses": dict(tally.statuses), "out": str(out)}
-        print_masked(summary | {"usage": tally.spend.usage()})
-    where = f"{'Made-up results' if mock else 'Results'}: {out}"
-    tell(f"{counted(tally.total, 'row')}: {state_of(tally)}, {duration(tally.spend.seconds)}. {where}")
-    if tally.statuses["paused"]:
-        tell("`runner pending` lists what waits.")
-    if tally.statuses["limit"]:
-        tell("Raise the budget that the rows' `error` names: the batch's with --budget, or a run's in the file.")
-    if code:
-        tell("The same command goes on with the rest.")
-    return code
+        summary = {
+            "status": status,
+            "rows": progress.total,
+            "statuses": dict(progress.statuses),
+            "out": str(out),
+            "usage": progress.spend.usage(),
+        }
+        print_masked_json(summary)
+    _print_summary(status, progress, out, mock=mock)
+    return EXIT_CODES[status]
+
+
+def _overall_status(progress: BatchProgress) -> str:
+    for run_status, batch_status in _BATCH_STATUS_BY_RUN_STATUS.items():
+        if progress.statuses[run_status]:
+            return batch_status
+    return "done"
+
+
+def _print_summary(status: str, progress: BatchProgress, out: Path, *, mock: bool) -> None:
+    totals = f"{counted(progress.total, 'row')}: {format_totals(progress)}, {duration(progress.spend.seconds)}"
+    label = "Mock results" if mock else "Results"
+    print_stderr(f"{totals}. {label}: {out}")
+    if progress.statuses["paused"]:
+        print_stderr("`runner pending` lists what the paused rows are waiting for.")
+    if progress.statuses["limit"]:
+        print_stderr(
+            "Raise the budget that the rows' `error` names: the batch's with --budget, or a run's in the workflow file."
+        )
+    if status != "done":
+        print_stderr("Run the same command again to continue with the remaining rows.")

@@ -1,89 +1,88 @@
-"""What `batch` and `eval` share: their options, the progress bar and the ending."""
+"""Show the progress of many runs. `batch` and `eval` share this."""
 
 import asyncio
-import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
-
-import click
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from runner.batch.scheduler import BatchProgress
-from runner.cli.output import ERR, tell
-from runner.cli.output_capture import stray_output
-from runner.cli.run_support import EXIT_CODES, F, mock_option, on_cluster, until_signal
+from runner.cli.log_setup import is_log_enabled
+from runner.cli.output import ERR, print_stderr
+from runner.cli.output_capture import capture_output, print_captured
+from runner.cli.signals import run_until_signal
 from runner.report.formatting import counted, dollars, duration
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
 T = TypeVar("T")
-_PLAIN_EVERY = 10
-"""Seconds between two lines of progress, where there is no terminal."""
+BatchWork = Callable[[Callable[[str], None]], Awaitable[T]]
+"""Executes the runs. Its argument shows a notice."""
+
+_LINE_INTERVAL_SECONDS = 10
+_BAR_INTERVAL_SECONDS = 0.2
+_BAR_WIDTH = 24
 
 
-def many_options(command: F) -> F:
-    concurrency = click.option(
-        "--concurrency",
-        type=click.IntRange(1, 10_000),
-        help="Runs at once: 8, or 1 on the embedded model, or 64 on a cluster.",
-    )
-    quiet = click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
-    return concurrency(on_cluster(mock_option(quiet(command))))
+def format_totals(progress: BatchProgress) -> str:
+    statuses = ", ".join(f"{count:,} {status}" for status, count in progress.statuses.most_common())
+    usage = progress.spend.usage()
+    return f"{statuses or 'none finished'}; {counted(usage['model_calls'], 'model call')}, {dollars(usage['usd'])}"
 
 
-def state_of(tally: BatchProgress) -> str:
-    statuses = ", ".join(f"{count:,} {status}" for status, count in tally.statuses.most_common()) or "none ended"
-    spend = tally.spend.usage()
-    return f"{statuses}; {counted(spend['model_calls'], 'model call')}, {dollars(spend['usd'])}"
+def run_with_progress(work: BatchWork[T], progress: BatchProgress, *, quiet: bool) -> T | None:
+    """Return the result of `work`, or None if a signal cancelled it."""
+    if not quiet and ERR.isatty() and not is_log_enabled():
+        return _run_with_bar(work, progress)
+    with capture_output():
+        if quiet:
+            return run_until_signal(work(print_captured))
+        return run_until_signal(_run_and_report(work, progress, print_stderr, _LINE_INTERVAL_SECONDS))
 
 
-def exit_code(tally: BatchProgress) -> int:
-    """That of the gravest ending among the runs."""
-    codes = {"limit": "limit", "failed": "failed", "invalid": "failed", "paused": "paused", "running": "paused"}
-    codes |= {"queued": "paused", "interrupted": "interrupted"}
-    return next((EXIT_CODES[code] for status, code in codes.items() if tally.statuses[status]), 0)
-
-
-def drive_many(work: Callable[[Callable[[str], None]], Awaitable[T]], tally: BatchProgress, *, quiet: bool) -> T | None:
-    """None where a signal ended it."""
-
-    async def watched(show: Callable[[str], None], every: float) -> T:
-        watcher = asyncio.ensure_future(_watch(tally, show, every))
-        try:
-            return await work(lambda notice: print(notice, file=sys.stderr))
-        finally:
-            watcher.cancel()
-
-    if quiet or not ERR.isatty():
-        with stray_output():
-            return asyncio.run(until_signal(watched(lambda line: None if quiet else tell(line), _PLAIN_EVERY)))
-    with _bar() as bar, stray_output(lambda line: bar.console.print(line, markup=False, soft_wrap=True)):
-        task = bar.add_task("checking…", total=None)
-
-        def show(line: str) -> None:
-            bar.update(task, description=line, total=tally.total, completed=tally.statuses.total())
-
-        return asyncio.run(until_signal(watched(show, 0.2)))
-
-
-async def _watch(tally: BatchProgress, show: Callable[[str], None], every: float) -> None:
-    started = time.monotonic()
-    while True:
-        await asyncio.sleep(every)
-        ended = tally.statuses.total()
-        fresh = ended - tally.already_done
-        left = f", {duration((time.monotonic() - started) / fresh * (tally.total - ended))} left" if fresh > 0 else ""
-        show(f"{ended:,}/{tally.total:,}: {state_of(tally)}{left}")
-
-
-@contextmanager
-def _bar() -> Iterator["Progress"]:
+def _run_with_bar(work: BatchWork[T], progress: BatchProgress) -> T | None:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
 
-    columns = BarColumn(24), TextColumn("{task.description}")
-    console = Console(file=ERR, highlight=False)
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False) as bar:
-        yield bar
+    bar = Progress(
+        BarColumn(_BAR_WIDTH),
+        TextColumn("{task.description}"),
+        console=Console(file=ERR, highlight=False),
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    task = bar.add_task("checking…", total=None)
+
+    def print_above_bar(line: str) -> None:
+        bar.console.print(line, markup=False, soft_wrap=True)
+
+    def update_bar(line: str) -> None:
+        bar.update(task, description=line, total=progress.total, completed=progress.statuses.total())
+
+    with bar, capture_output(print_above_bar):
+        return run_until_signal(_run_and_report(work, progress, update_bar, _BAR_INTERVAL_SECONDS))
+
+
+async def _run_and_report(
+    work: BatchWork[T], progress: BatchProgress, show: Callable[[str], None], interval: float
+) -> T:
+    reporter = asyncio.create_task(_report_periodically(progress, show, interval))
+    try:
+        return await work(print_captured)
+    finally:
+        reporter.cancel()
+
+
+async def _report_periodically(progress: BatchProgress, show: Callable[[str], None], interval: float) -> None:
+    started_at = time.monotonic()
+    while True:
+        await asyncio.sleep(interval)
+        show(_format_progress(progress, elapsed=time.monotonic() - started_at))
+
+
+def _format_progress(progress: BatchProgress, elapsed: float) -> str:
+    finished = progress.statuses.total()
+    line = f"{finished:,}/{progress.total:,}: {format_totals(progress)}"
+    newly_finished = finished - progress.already_done
+    if newly_finished > 0:
+        seconds_left = elapsed / newly_finished * (progress.total - finished)
+        line += f", {duration(seconds_left)} left"
+    return line

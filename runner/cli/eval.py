@@ -3,9 +3,10 @@ from pathlib import Path
 import click
 
 from runner.batch.scheduler import BatchProgress
-from runner.cli.batch_support import drive_many, many_options, state_of
-from runner.cli.output import as_json, print_masked, print_text, tell
-from runner.cli.run_support import EXIT_CODES, control_options
+from runner.cli import EXIT_CODES
+from runner.cli.batch_support import format_totals, run_with_progress
+from runner.cli.options import batch_options, control_options
+from runner.cli.output import json_option, print_masked_json, print_stderr, print_text
 from runner.errors import InvalidError
 from runner.evals.evaluation import Evaluation
 from runner.evals.html_report import html
@@ -14,22 +15,30 @@ from runner.evals.text_report import lines
 from runner.report.formatting import counted
 from runner.runtime.options import Options
 
+_NEXT_STEPS = {
+    "limit": "Raise --budget, then run the same command again to continue.",
+    "paused": "Decide the requests that `runner pending` lists, then run the same command again to continue.",
+    "interrupted": "Run the same command again to continue.",
+}
+
 
 @click.command()
 @click.argument("suite", type=Path)
 @click.option("--rows", type=click.IntRange(1), metavar="N", help="Use a random sample of N rows, the same each time.")
-@click.option("--html", "page", type=Path, metavar="FILE", help="Also write the report as one self-contained page.")
+@click.option("--html", "html_file", type=Path, metavar="FILE", help="Also write the report as a standalone HTML page.")
 @click.option(
-    "--fail-under", type=click.FloatRange(0, 1), metavar="SCORE", help="Exit with 1 if any score is below it."
+    "--fail-under", type=click.FloatRange(0, 1), metavar="SCORE", help="Exit with code 1 if any score is below SCORE."
 )
-@click.option("--seed", default="", metavar="WORD", help="Make new runs, in place of those in the journal.")
+@click.option(
+    "--seed", default="", metavar="WORD", help="Use a new WORD to start new runs instead of reusing the recorded ones."
+)
 @control_options
-@many_options
-@as_json
+@batch_options
+@json_option
 def command(
     suite: Path,
     rows: int | None,
-    page: Path | None,
+    html_file: Path | None,
     fail_under: float | None,
     seed: str,
     model: dict[str, str],
@@ -41,45 +50,62 @@ def command(
     quiet: bool,
     as_json: bool,
 ) -> int:
-    """--budget covers all runs together. The same command goes on after any stop, and pays for no call again."""
-    if page and (page.suffix.lower() not in (".html", ".htm") or page.is_dir() or not page.parent.is_dir()):
-        raise InvalidError(f"cannot write `{page}`; name an .html file in a folder that exists")
+    """--budget applies to all runs together.
+
+    If the evaluation stops, run the same command again to continue. No call is paid for twice.
+    """
+    if html_file:
+        _check_html_path(html_file)
     options = Options(mock=mock).with_cluster(cluster).with_overrides(model, None, approve)
-    evaluation, tally = Evaluation(suite, options, rows=rows, seed=seed), BatchProgress()
-    summary = drive_many(
-        lambda notify: evaluation.run(tally, notify, budget=budget, concurrency=concurrency), tally, quiet=quiet
+    evaluation = Evaluation(suite, options, rows=rows, seed=seed)
+    progress = BatchProgress()
+    outcome = run_with_progress(
+        lambda notify: evaluation.run(progress, notify, budget=budget, concurrency=concurrency), progress, quiet=quiet
     )
-    tell(f"{counted(tally.total, 'run')}: {state_of(tally)}")
-    if not isinstance(summary, Summary):
-        return _unfinished(summary or "interrupted", tally, as_json)
-    error = "\n".join(filter(None, [summary.error, *_misses(summary, fail_under or 0)])) or None
+    print_stderr(f"{counted(progress.total, 'run')}: {format_totals(progress)}")
+    if not isinstance(outcome, Summary):
+        return _report_unfinished(outcome or "interrupted", progress, as_json=as_json)
+    code = _report_summary(outcome, min_score=fail_under or 0, as_json=as_json)
+    if html_file:
+        _write_html(outcome, html_file)
+    return code
+
+
+def _check_html_path(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir() or not path.parent.is_dir():
+        raise InvalidError(f"cannot write `{path}`; name an .html file in a folder that exists")
+
+
+def _write_html(summary: Summary, path: Path) -> None:
+    try:
+        path.write_text(html(summary), encoding="utf-8")
+    except OSError as error:
+        raise InvalidError(f"cannot write `{path}`: {error.strerror}") from error
+
+
+def _report_unfinished(status: str, progress: BatchProgress, *, as_json: bool) -> int:
+    if as_json:
+        print_masked_json({"status": status, "statuses": dict(progress.statuses), "usage": progress.spend.usage()})
+    print_stderr(f"There is no report until every run has finished. {_NEXT_STEPS[status]}")
+    return EXIT_CODES[status]
+
+
+def _report_summary(summary: Summary, *, min_score: float, as_json: bool) -> int:
+    error = "\n".join(_list_errors(summary, min_score)) or None
     status = "failed" if error else "done"
     if as_json:
-        print_masked({"status": status, **summary.to_json(), "error": error})
+        print_masked_json({"status": status, **summary.to_json(), "error": error})
     else:
         print_text("\n".join(lines(summary)))
     if error:
-        tell(error)
-    if page:
-        try:
-            page.write_text(html(summary), encoding="utf-8")
-        except OSError as fault:
-            raise InvalidError(f"cannot write `{page}`: {fault.strerror}") from None
+        print_stderr(error)
     return EXIT_CODES[status]
 
 
-def _unfinished(status: str, tally: BatchProgress, as_json: bool) -> int:
-    first = {"limit": "Raise --budget", "paused": "Decide what `runner pending` lists", "interrupted": "When you like"}
-    if as_json:
-        print_masked({"status": status, "statuses": dict(tally.statuses), "usage": tally.spend.usage()})
-    tell(f"There is no report until every run has ended. {first[status]}: the same command goes on.")
-    return EXIT_CODES[status]
-
-
-def _misses(summary: Summary, least: float) -> list[str]:
-    return [
-        f"`{variant.name}` scores {score.mean:.3f} on `{scorer}`, which is under {least:g}"
-        for variant in summary.variants
-        for scorer, score in variant.scores.items()
-        if score.mean < least
-    ]
+def _list_errors(summary: Summary, min_score: float) -> list[str]:
+    errors = [summary.error] if summary.error else []
+    for variant in summary.variants:
+        for scorer, score in variant.scores.items():
+            if score.mean < min_score:
+                errors.append(f"`{variant.name}` scores {score.mean:.3f} on `{scorer}`, which is under {min_score:g}")
+    return errors

@@ -2,23 +2,30 @@ from pathlib import Path
 
 import click
 
-from runner.cli.output import as_json, print_data, print_text
+from runner.cli.output import json_option, print_json, print_text
 from runner.diagram.mermaid import mermaid
 from runner.diagram.svg import svg
 from runner.language.loader import load
 
-_FORMATS = {"mermaid": mermaid, "svg": svg}
+_RENDERERS = {"mermaid": mermaid, "svg": svg}
 
 
 @click.command()
 @click.argument("file", type=Path)
-@click.option("--format", "form", type=click.Choice(list(_FORMATS)), default="mermaid", help="By default Mermaid.")
-@as_json
-def command(file: Path, form: str, as_json: bool) -> int:
-    """It goes to standard output: runner graph FILE --format svg > graph.svg"""
-    text = _FORMATS[form](load(file).workflow)
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(list(_RENDERERS)),
+    default="mermaid",
+    show_default=True,
+    help="The diagram's format.",
+)
+@json_option
+def command(file: Path, format_name: str, as_json: bool) -> None:
+    """The diagram is printed to standard output. To save it: runner graph FILE --format svg > graph.svg"""
+    render = _RENDERERS[format_name]
+    text = render(load(file).workflow)
     if as_json:
-        print_data({"format": form, "text": text})
+        print_json({"format": format_name, "text": text})
     else:
         print_text(text)
-    return 0

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from runner.cli.output import as_json, print_data, print_table, print_text, tell
+from runner.cli.output import json_option, print_json, print_stderr, print_table, print_text
 from runner.cli.schema import SCHEMAS
 from runner.runtime.patterns import copy_pattern, patterns
 
@@ -12,17 +12,30 @@ from runner.runtime.patterns import copy_pattern, patterns
 @click.command()
 @click.argument("name", required=False)
 @click.argument("folder", required=False, type=Path, metavar="[DIR]")
-@as_json
+@json_option
 def command(name: str | None, folder: Path | None, as_json: bool) -> None:
-    """DIR is NAME by default. Nothing is ever overwritten."""
-    if name is None and as_json:
-        print_data([{"name": name, "description": about} for name, about in patterns().items()])
-    elif name is None:
-        print_table(["PATTERN", "WHAT IT DOES"], map(list, patterns().items()))
-        tell("\nCopy one with: runner init NAME [DIR]")
+    """The pattern NAME is copied to DIR, which defaults to NAME. Existing files are never overwritten."""
+    if name is None:
+        _list_patterns(as_json=as_json)
     else:
-        folder = folder or Path(name)
-        schemas = {f"{kind}.json": json.dumps(schema(), indent=2) + "\n" for kind, schema in SCHEMAS.items()}
-        files = [str(path) for path in copy_pattern(name, folder, schemas)]
-        print_data({"files": files}) if as_json else print_text("\n".join(files))
-        tell(f"\nRun it:  runner run {shlex.quote(str(folder))}\nTest it: runner test {shlex.quote(str(folder))}")
+        _create_project(name, folder or Path(name), as_json=as_json)
+
+
+def _list_patterns(*, as_json: bool) -> None:
+    descriptions = patterns()
+    if as_json:
+        print_json([{"name": name, "description": description} for name, description in descriptions.items()])
+    else:
+        print_table(["PATTERN", "WHAT IT DOES"], [[name, description] for name, description in descriptions.items()])
+        print_stderr("\nCopy one with: runner init NAME [DIR]")
+
+
+def _create_project(name: str, folder: Path, *, as_json: bool) -> None:
+    schemas = {f"{kind}.json": json.dumps(build_schema(), indent=2) + "\n" for kind, build_schema in SCHEMAS.items()}
+    files = [str(path) for path in copy_pattern(name, folder, schemas)]
+    if as_json:
+        print_json({"files": files})
+    else:
+        print_text("\n".join(files))
+    quoted_folder = shlex.quote(str(folder))
+    print_stderr(f"\nRun it:  runner run {quoted_folder}\nTest it: runner test {quoted_folder}")

@@ -1,10 +1,10 @@
-"""The one way out of the process: UTF-8, with secrets masked. Standard output carries the result alone."""
+"""All output of the commands: UTF-8, with secrets masked. Standard output carries only the result."""
 
 import io
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -13,53 +13,75 @@ from runner.json_data import Json
 from runner.report.formatting import printable
 from runner.secrets import SECRETS
 
+STDOUT_FD = 1
+STDERR_FD = 2
 
-class _Raw(io.FileIO):
-    """A full disk, or a reader that has gone away as `head` does, is no reason to stop a run."""
+_FILE_LOCATION = re.compile(r".+?:\d+:\d+: ")
 
-    fault: OSError | None = None
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+class _TolerantFile(io.FileIO):
+    """Records a write error instead of raising it. A full disk or a closed pipe must not stop a run."""
+
+    first_error: OSError | None = None
 
     def write(self, content: Any, /) -> int:
         try:
             return super().write(content) or 0
         except OSError as error:
-            self.fault = self.fault or error
+            self.first_error = self.first_error or error
             return memoryview(content).nbytes
 
 
-def _own_copies() -> Iterator[_Raw]:
-    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:  # fills in for any standard stream that is closed
-        pass
-    os.close(spare)
-    return (_Raw(os.dup(descriptor), "w") for descriptor in (1, 2))
+def _open_closed_streams() -> None:
+    """Open the null device in place of each standard stream that is closed."""
+    descriptor = os.open(os.devnull, os.O_RDWR)
+    while descriptor <= STDERR_FD:
+        descriptor = os.open(os.devnull, os.O_RDWR)
+    os.close(descriptor)
 
 
-_RAW_OUT, _RAW_ERR = _own_copies()
-OUT, ERR = (
-    io.TextIOWrapper(io.BufferedWriter(raw), "utf-8", "replace", line_buffering=True) for raw in (_RAW_OUT, _RAW_ERR)
-)
+def _wrap_as_text(file: _TolerantFile) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BufferedWriter(file), "utf-8", "replace", line_buffering=True)
 
 
-def lost_output() -> str | None:
-    """Why standard output could not be written, unless its reader just had enough."""
-    fault = _RAW_OUT.fault
-    return fault.strerror if fault and not isinstance(fault, BrokenPipeError) else None
+# These are duplicates, so they still reach the user while `capture_output` redirects the standard streams.
+_open_closed_streams()
+_STDOUT_FILE = _TolerantFile(os.dup(STDOUT_FD), "w")
+_STDERR_FILE = _TolerantFile(os.dup(STDERR_FD), "w")
+OUT = _wrap_as_text(_STDOUT_FILE)
+ERR = _wrap_as_text(_STDERR_FILE)
 
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def get_stdout_error() -> str | None:
+    """Return why standard output could not be written. A reader that stops early, as `head` does, is not an error."""
+    error = _STDOUT_FILE.first_error
+    if error is None or isinstance(error, BrokenPipeError):
+        return None
+    return error.strerror
+
+
+def supports_ansi() -> bool:
+    """Return whether standard error is a terminal that understands escape codes."""
+    return ERR.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def print_text(text: str) -> None:
     text = SECRETS.redact(text)
-    OUT.write((printable(text) if OUT.isatty() else text) + ("" if text.endswith("\n") else "\n"))
+    if OUT.isatty():
+        text = printable(text)
+    if not text.endswith("\n"):
+        text += "\n"
+    OUT.write(text)
 
 
-def print_data(value: Json) -> None:
-    print_masked(SECRETS.redact(value))
+def print_json(value: Json) -> None:
+    print_masked_json(SECRETS.redact(value))
 
 
-def print_masked(value: Json, *, indent: int | None = 2) -> None:
-    """For data whose secrets are masked already. Its own keys stay, whatever a weak password may spell."""
+def print_masked_json(value: Json, *, indent: int | None = 2) -> None:
+    """Print data whose secrets are already masked. Masking it again would change a key that equals a weak password."""
     OUT.write(printable(json.dumps(value, ensure_ascii=False, indent=indent)) + "\n")
 
 
@@ -69,15 +91,15 @@ def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
     table = [header, *rows]
     widths = [max(cell_len(row[column]) for row in table) for column in range(len(header))]
     for row in table:
-        print_text(
-            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
-        )
+        cells = [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        print_text("  ".join(cells).rstrip())
 
 
-def tell(text: str) -> None:
+def print_stderr(text: str) -> None:
     ERR.write(printable(SECRETS.redact(text)) + "\n")
 
 
 def print_error(message: str) -> None:
-    """A fault in a file starts with its place, as editors expect."""
-    tell(message if re.match(r".+?:\d+:\d+: ", message) and not message.startswith("node `") else f"error: {message}")
+    """Print an error. One that starts with `file:line:column:` gets no prefix, so that editors can parse it."""
+    starts_with_location = _FILE_LOCATION.match(message) and not message.startswith("node `")
+    print_stderr(message if starts_with_location else f"error: {message}")

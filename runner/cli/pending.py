@@ -2,24 +2,23 @@ from dataclasses import asdict
 
 import click
 
-from runner.cli.output import as_json, print_masked, print_text, tell
+from runner.cli.output import json_option, print_masked_json, print_stderr, print_text
 from runner.report.pending_items import commands_for, describe, unsettled
 from runner.runtime.decisions import pending
 from runner.runtime.queries import interrupted_runs, unresolved_writes
 
 
 @click.command()
-@as_json
+@json_option
 def command(as_json: bool) -> None:
-    items = [asdict(item) for item in pending()]
+    items = pending()
     if as_json:
-        print_masked(items)
+        print_masked_json([asdict(item) for item in items])
     elif items:
-        print_text(
-            "\n\n".join("\n".join([*describe(item), "Answer with one of:", *commands_for(item)]) for item in items)
-        )
+        paragraphs = ["\n".join([*describe(item), "Answer with one of:", *commands_for(item)]) for item in items]
+        print_text("\n\n".join(paragraphs))
     else:
-        tell("Nothing waits.")
+        print_stderr("Nothing is pending.")
     for run in interrupted_runs():
         for write in unresolved_writes(run):
-            tell(f"{unsettled(write.to_json())} To settle it: runner resume {run}")
+            print_stderr(f"{unsettled(write)} To resolve it: runner resume {run}")

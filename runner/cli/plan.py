@@ -1,13 +1,12 @@
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from runner.cli.output import as_json, print_data, print_table, print_text
-from runner.cli.run_support import control_options, pairs
+from runner.cli.options import control_options, input_option, inputs_file_option, parse_pairs, read_stdin
+from runner.cli.output import json_option, print_json, print_table, print_text
 from runner.json_data import Json
 from runner.language.loader import LoadedWorkflow, load
 from runner.language.validation import Schema
@@ -22,74 +21,107 @@ _COLUMNS = {
     "tool_calls": "tool calls",
     "output_tokens": "output tokens",
     "output_usd": "output cost",
-    "usd": "whole cost",
+    "usd": "total cost",
 }
 
 
 @click.command()
 @click.argument("file", type=Path)
-@click.option("--input", "-i", "typed", multiple=True, metavar="NAME=VALUE", help="Give an input, as for `run`.")
-@click.option("--inputs", "inputs_file", type=Path, metavar="FILE", help="Read the inputs from JSON or YAML.")
+@input_option("Set an input, as in `runner run`.")
+@inputs_file_option
 @control_options
-@as_json
-def command(file: Path, typed: list[str], inputs_file: Path | None, as_json: bool, **flags: Any) -> int:
-    """An input that is not given has its default, or else any value that its type allows."""
-    loaded, options = load(file), Options().with_overrides(**flags)
-    lenient = _with_optional_inputs(loaded)
-    given = collect_inputs(lenient.workflow, pairs(typed, "-i rounds=3"), inputs_file, lambda: sys.stdin.buffer.read())
-    choice = ModelSelection(options.models, options.default_model)
-    plan = plan_of(loaded.workflow, validate_inputs(lenient, given), choice, options.budget, options.approve)
+@json_option
+def command(file: Path, input_options: list[str], inputs_file: Path | None, as_json: bool, **overrides: Any) -> None:
+    """An input that you do not set has its default. If it has none, the plan covers any value of its type."""
+    loaded = load(file)
+    options = Options().with_overrides(**overrides)
+    lenient = _make_inputs_optional(loaded)
+    given = collect_inputs(lenient.workflow, parse_pairs(input_options, "-i rounds=3"), inputs_file, read_stdin)
+    inputs = validate_inputs(lenient, given)
+    selection = ModelSelection(options.models, options.default_model)
+    plan = plan_of(loaded.workflow, inputs, selection, options.budget, options.approve)
     if as_json:
-        print_data(plan)
+        print_json(plan)
     else:
-        _print(plan)
-    return 0
+        _print_plan(plan)
 
 
-def _with_optional_inputs(loaded: LoadedWorkflow) -> LoadedWorkflow:
+def _make_inputs_optional(loaded: LoadedWorkflow) -> LoadedWorkflow:
     inputs = Schema({**loaded.workflow.inputs.json, "required": []})
     return replace(loaded, workflow=loaded.workflow.model_copy(update={"inputs": inputs}))
 
 
-def _print(plan: Json) -> None:
-    rows = [[node["node"], _figure("runs", node), *_cells(node)] for node in plan["nodes"]]
-    rows.append(["worst case", "", *_cells(plan["worst_case"])])
-    rows += [["within the budget", "", *_cells(plan["ceiling"])]] if plan["budgets"] else []
+def _print_plan(plan: Json) -> None:
+    rows = [[node["node"], _format_bound(node, "runs"), *_format_cells(node)] for node in plan["nodes"]]
+    rows.append(["worst case", "", *_format_cells(plan["worst_case"])])
+    if plan["budgets"]:
+        rows.append(["within the budget", "", *_format_cells(plan["ceiling"])])
     print_table(["at most", "runs", *_COLUMNS.values()], rows)
-    print_text(f"\nThe longest chain of model calls, one after another: {_figure('longest_chain', plan['worst_case'])}")
-    sections = {
-        "No bound, since": dict.fromkeys(reason for reasons in plan["unbounded"].values() for reason in reasons),
-        "The run's budget": [*_budgets(plan)] or ["none"],
-        "Tools that can change the world": [_tool(tool) for tool in plan["tools"]] or ["none"],
-    }
-    for heading, lines in sections.items():
-        if lines:
-            print_text("\n  ".join([f"\n{heading}:", *(one_line(line, None) for line in lines)]))
+    print_text(f"\nThe longest chain of sequential model calls: {_format_bound(plan['worst_case'], 'longest_chain')}")
+
+    reasons = [reason for column_reasons in plan["unbounded"].values() for reason in column_reasons]
+    if reasons:
+        _print_section("No bound, because", list(dict.fromkeys(reasons)))
+    _print_section("The run's budget", [_describe_budget(plan, key) for key in plan["budgets"]])
+    _print_section("Tools with side effects", [_describe_tool(tool) for tool in plan["tools"]])
 
 
-def _cells(figures: Mapping[str, Json]) -> list[str]:
-    return [_figure(key, figures) for key in _COLUMNS]
+def _print_section(heading: str, lines: list[str]) -> None:
+    print_text(f"\n{heading}:")
+    for line in lines or ["none"]:
+        print_text(f"  {one_line(line, None)}")
 
 
-def _figure(key: str, figures: Mapping[str, Json]) -> str:
-    return "no bound" if figures[key] is None else dollars(figures[key]) if "usd" in key else f"{figures[key]:,}"
+def _format_cells(bounds: Mapping[str, Json]) -> list[str]:
+    return [_format_bound(bounds, key) for key in _COLUMNS]
 
 
-def _budgets(plan: Json) -> Iterator[str]:
-    for key, budget in plan["budgets"].items():
-        limit = {"usd": dollars, "time": duration}.get(key, "{:,}".format)(budget["limit"])
-        unsure = f"may bind, by {'how long calls take' if key == 'time' else 'the size of what is sent'}"
-        verdict = {True: "can bind", False: "cannot bind", None: unsure}[budget["binds"]]
-        yield f"{key} {limit}: {'binds first in the worst case' if key == plan['binds_first'] else verdict}"
+def _format_bound(bounds: Mapping[str, Json], key: str) -> str:
+    if bounds[key] is None:
+        return "no bound"
+    return _format_amount(key, bounds[key])
 
 
-def _tool(tool: Json) -> str:
-    gates = [f"only after a person approves `{gate}`" for gate in tool["after"]]
-    gates += [f"only if {tool['only_if']}"] if tool["only_if"] else []
-    if tool["approval"] != "allow":
-        gates = ["denied"] if tool["approval"] == "deny" else [*gates, "asks a person"]
+def _format_amount(key: str, amount: float) -> str:
+    if key in ("usd", "output_usd"):
+        return dollars(amount)
+    if key == "time":
+        return duration(amount)
+    return f"{amount:,}"
+
+
+def _describe_budget(plan: Json, key: str) -> str:
+    budget = plan["budgets"][key]
+    if key == plan["binds_first"]:
+        outlook = "reached first in the worst case"
+    elif budget["binds"] is None:
+        factor = "how long calls take" if key == "time" else "the size of the requests"
+        outlook = f"may be reached, depending on {factor}"
+    elif budget["binds"]:
+        outlook = "can be reached"
     else:
-        gates.append(f"asks a person only if {tool['ask_if']}" if tool["ask_if"] else "runs without asking")
-    risk = f"{tool['risk']}{', or higher if its server says so' * tool['may_rise']}"
+        outlook = "cannot be reached"
+    return f"{key} {_format_amount(key, budget['limit'])}: {outlook}"
+
+
+def _describe_tool(tool: Json) -> str:
+    risk = tool["risk"]
+    if tool["may_rise"]:
+        risk += ", or higher if its server says so"
     calls = "any number of calls" if tool["calls"] is None else f"at most {counted(tool['calls'], 'call')}"
-    return f"{tool['tool']} ({risk}) in {tool['node']}, {calls}: {'; '.join(gates)}"
+    return f"{tool['tool']} ({risk}) in {tool['node']}, {calls}: {_describe_gates(tool)}"
+
+
+def _describe_gates(tool: Json) -> str:
+    if tool["approval"] == "deny":
+        return "denied"
+    gates = [f"only after a person approves `{gate}`" for gate in tool["after"]]
+    if tool["only_if"]:
+        gates.append(f"only if {tool['only_if']}")
+    if tool["approval"] != "allow":
+        gates.append("asks a person")
+    elif tool["ask_if"]:
+        gates.append(f"asks a person only if {tool['ask_if']}")
+    else:
+        gates.append("runs without asking")
+    return "; ".join(gates)

@@ -2,7 +2,7 @@ from contextlib import suppress
 
 import click
 
-from runner.cli.output import as_json, print_data, print_text
+from runner.cli.output import json_option, print_json, print_text
 from runner.errors import InvalidError
 from runner.language.fields import seconds_of
 from runner.report.formatting import counted
@@ -11,22 +11,27 @@ from runner.runtime.pruning import prune
 
 @click.command()
 @click.option(
-    "--older-than", default="30d", show_default=True, metavar="DURATION", help="Since the last activity; in d, h or s."
+    "--older-than",
+    default="30d",
+    show_default=True,
+    metavar="DURATION",
+    help="The time since a run's last activity, in days (d), hours (h) or seconds (s).",
 )
-@click.option("--unfinished", is_flag=True, help="Also paused, interrupted and budget-stopped runs.")
-@click.option("--dry-run", is_flag=True, help="Only say what would be deleted.")
-@as_json
+@click.option("--unfinished", is_flag=True, help="Also delete runs that paused, were interrupted or reached a budget.")
+@click.option("--dry-run", is_flag=True, help="Show what would be deleted, without deleting it.")
+@json_option
 def command(older_than: str, unfinished: bool, dry_run: bool, as_json: bool) -> None:
-    """Live runs are kept, and so is a thread for as long as any of its later runs is."""
-    runs = prune(_seconds(older_than), unfinished=unfinished, dry_run=dry_run)
+    """Active runs are kept. A run in a thread is kept as long as a later run of that thread is."""
+    runs = prune(_parse_age(older_than), unfinished=unfinished, dry_run=dry_run)
     if as_json:
-        print_data({"runs": runs, "dry_run": dry_run})
+        print_json({"runs": runs, "dry_run": dry_run})
     else:
-        print_text(f"{'Would delete' if dry_run else 'Deleted'} {counted(len(runs), 'run')} older than {older_than}.")
+        verb = "Would delete" if dry_run else "Deleted"
+        print_text(f"{verb} {counted(len(runs), 'run')} older than {older_than}.")
 
 
-def _seconds(age: str) -> float:
-    """A bare `30` may be meant as days and `6m` as months, and what is deleted is gone."""
+def _parse_age(age: str) -> float:
+    """Return the age in seconds. Reject `30` and `6m`, which may mean days and months: a deletion is permanent."""
     if age.endswith(("d", "h", "s")):
         with suppress(ValueError):
             return seconds_of(age)

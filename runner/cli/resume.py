@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from runner.cli.run_support import Display, control_options, display_options, resume
+from runner.cli.options import control_options, display_options
+from runner.cli.run_support import DisplayOptions, resume_and_report
 
 
 @click.command()
@@ -11,6 +12,6 @@ from runner.cli.run_support import Display, control_options, display_options, re
 @control_options
 @click.option("--cluster/--no-cluster", default=None, help="Move the run to the cluster, or to this process.")
 @display_options
-def command(run: str, as_json: bool, quiet: bool, log: Path | None, **changes: Any) -> int:
-    """RUN is an id, a unique start of one, or `last`. Options that are not given stay as the run had them."""
-    return resume(run, Display(as_json, quiet, log), **changes)
+def command(run: str, as_json: bool, quiet: bool, log_file: Path | None, **overrides: Any) -> int:
+    """RUN is a run id, a unique prefix of one, or `last`. The run keeps its options unless you override them."""
+    return resume_and_report(run, DisplayOptions(as_json, quiet, log_file), **overrides)

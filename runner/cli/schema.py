@@ -2,7 +2,7 @@ from collections.abc import Callable
 
 import click
 
-from runner.cli.output import as_json, print_data
+from runner.cli.output import json_option, print_json
 from runner.evals.suite import Suite
 from runner.json_data import Json
 from runner.language.editor_schema import schema_of, workflow_schema
@@ -17,7 +17,7 @@ SCHEMAS: dict[str, Callable[[], Json]] = {
 
 @click.command()
 @click.argument("kind", type=click.Choice(list(SCHEMAS)), default="workflow")
-@as_json
+@json_option
 def command(kind: str, as_json: bool) -> None:
-    """For completion in an editor, save it and start a file with `# yaml-language-server: $schema=PATH`."""
-    print_data(SCHEMAS[kind]())
+    """For editor completion, save the schema and start your file with `# yaml-language-server: $schema=PATH`."""
+    print_json(SCHEMAS[kind]())

@@ -2,46 +2,70 @@ from dataclasses import asdict
 
 import click
 
-from runner.cli.output import OUT, as_json, print_masked, print_text
-from runner.json_data import to_text
+from runner.cli.output import OUT, json_option, print_masked_json, print_text
+from runner.journal.events import Event, NodeFinished, NodeStarted, RunStarted
+from runner.json_data import Json, to_text
 from runner.report.formatting import one_line, printable, spend
 from runner.report.pending_items import commands_for, unsettled
-from runner.runtime.queries import events, get_run, unresolved_writes
+from runner.runtime.queries import RunSummary, events, get_run, run_events, unresolved_writes
+
+_MAX_INPUT_WIDTH = 200
 
 
 @click.command()
 @click.argument("run")
-@as_json
+@json_option
 def command(run: str, as_json: bool) -> None:
-    """RUN is an id, a unique start of one, or `last`."""
-    past = get_run(run)
-    result, recorded = past.result, list(events(str(past.result.run)))
+    """RUN is a run id, a unique prefix of one, or `last`."""
+    summary = get_run(run)
+    run_id = str(summary.result.run)
     if as_json:
-        nodes = {e["path"]: e for e in recorded if e["event"] in ("node.started", "node.finished")}
-        calls = [e for e in recorded if "tool" in e]
-        print_masked(past.to_json() | {"inputs": recorded[0]["inputs"], "nodes": list(nodes.values()), "calls": calls})
-        return
+        print_masked_json(_to_json(run_id, summary))
+    else:
+        _print_run(run_id, summary)
+
+
+def _to_json(run: str, summary: RunSummary) -> Json:
+    stored = list(events(run))
+    node_events = [event for event in stored if event["event"] in (NodeStarted.name, NodeFinished.name)]
+    latest_by_path = {event["path"]: event for event in node_events}
+    calls = [event for event in stored if "tool" in event]
+    return summary.to_json() | {"inputs": stored[0]["inputs"], "nodes": list(latest_by_path.values()), "calls": calls}
+
+
+def _print_run(run: str, summary: RunSummary) -> None:
+    result = summary.result
+    recorded = list(run_events(run))
+    label = "mock run" if result.mock else "run"
+    print_text(f"{label} {run} of {one_line(summary.workflow)}: {result.status}")
+    print_text(spend(asdict(result.usage)))
+    start = recorded[0]
+    if isinstance(start, RunStarted):
+        for name, value in start.inputs.items():
+            print_text(f"input {name}: {one_line(value, _MAX_INPUT_WIDTH)}")
+    print_text("")
+    _print_tree(recorded, is_running=result.status == "running")
+    if result.error is not None:
+        print_text(f"\nerror:\n{printable(result.error)}")
+    if result.output is not None:
+        print_text(f"\noutput:\n{printable(to_text(result.output))}")
+    for write in unresolved_writes(run):
+        print_text(f"\n{unsettled(write)}")
+    for item in result.pending:
+        print_text("\n".join([f"\n{item.path} is waiting:", *commands_for(item)]))
+
+
+def _print_tree(recorded: list[Event], *, is_running: bool) -> None:
     from rich.console import Console
 
     from runner.report.tree import RunTree
 
-    tree, console = RunTree(full=True), Console(file=OUT, highlight=False, soft_wrap=True)
+    tree = RunTree(full=True)
     for event in recorded:
         tree.add(event)
-    if result.status != "running":
-        tree.stop()
-    print_text(f"{'mock ' * result.mock}run {result.run} of {one_line(past.workflow)}: {result.status}")
-    print_text(spend(asdict(result.usage)))
-    for name, value in recorded[0]["inputs"].items():
-        print_text(f"input {name}: {one_line(value, 200)}")
-    print_text("")
-    for line in tree.lines(console.width):
-        line.rstrip()
+    if not is_running:
+        tree.stop_running_rows()
+    console = Console(file=OUT, highlight=False, soft_wrap=True)
+    for line in tree.render(console.width):
+        line.rstrip()  # rich strips a `Text` in place.
         console.print(line)
-    for title, value in (("error", result.error), ("output", result.output)):
-        if value is not None:
-            print_text(f"\n{title}:\n{printable(to_text(value))}")
-    for write in unresolved_writes(str(result.run)):
-        print_text(f"\n{unsettled(write.to_json())}")
-    for item in result.pending:
-        print_text("\n".join([f"\n{item.path} waits:", *commands_for(asdict(item))]))

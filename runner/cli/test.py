@@ -3,8 +3,10 @@ from pathlib import Path
 
 import click
 
-from runner.cli.output import as_json, print_data, print_text, tell
-from runner.cli.output_capture import stray_output
+from runner import log
+from runner.cli import EXIT_CODES
+from runner.cli.output import json_option, print_json, print_stderr, print_text
+from runner.cli.output_capture import capture_output
 from runner.errors import InvalidError
 from runner.testing.case_runner import Verdict, run_cases
 from runner.testing.cases import find_cases
@@ -13,41 +15,64 @@ from runner.testing.cases import find_cases
 @click.command()
 @click.argument("paths", nargs=-1, type=Path)
 @click.option(
-    "--record", metavar="RUN", help="Add that run as a case to PATH, by default the tests beside its workflow."
+    "--record",
+    metavar="RUN",
+    help="Save RUN as a test case in the first of PATHS, or by default in the tests next to its workflow.",
 )
-@as_json
+@json_option
 def command(paths: list[Path], record: str | None, as_json: bool) -> int:
-    """Runs each tests.yaml and NAME.tests.yaml under PATHS, by default the current folder. No model is called."""
+    """Runs every tests.yaml and NAME.tests.yaml under PATHS (default: the current folder). No model is called."""
     if record:
-        from runner.testing.recorder import record_case
-
-        file, name = record_case(record, paths[0] if paths else None)
-        print_data({"file": str(file), "case": name}) if as_json else tell(f"Added the case `{name}` to {file}")
+        _record_run(record, paths[0] if paths else None, as_json=as_json)
         return 0
-    verdicts: list[Verdict] = []
-    faults = []
-    with stray_output():
-        for file in [file for path in paths or [Path()] for file in find_cases(path)]:
+    results: list[Verdict] = []
+    file_errors: list[str] = []
+    with capture_output():
+        for file in _find_test_files(paths or [Path()]):
             try:
-                found = list(run_cases(file))
+                file_results = list(run_cases(file))
             except InvalidError as error:
-                tell(str(error))
-                faults.append(str(error))
+                log.debug("test file invalid", file=str(file), exception=error)
+                print_stderr(str(error))
+                file_errors.append(str(error))
                 continue
-            verdicts += found
+            results += file_results
             if not as_json:
-                print_text("\n".join([str(file), *map(_lines, found)]))
-    failed = sum(bool(verdict.problems) for verdict in verdicts)
+                print_text("\n".join([str(file), *map(_format_result, file_results)]))
+    return _report_totals(results, file_errors, as_json=as_json)
+
+
+def _record_run(run: str, target: Path | None, *, as_json: bool) -> None:
+    from runner.testing.recorder import record_case
+
+    file, name = record_case(run, target)
     if as_json:
-        cases = [asdict(verdict) for verdict in verdicts]
-        print_data({"passed": len(verdicts) - failed, "failed": failed, "cases": cases, "faults": faults})
+        print_json({"file": str(file), "case": name})
     else:
-        print_text(f"{len(verdicts) - failed} passed, {failed} failed" + f", {len(faults)} not read" * bool(faults))
-    return 2 if faults else 1 if failed else 0
+        print_stderr(f"Added the case `{name}` to {file}")
 
 
-def _lines(verdict: Verdict) -> str:
-    if not verdict.problems:
-        return f"  ok      {verdict.case}"
-    problems = (problem.replace("\n", "\n      ") for problem in verdict.problems)
-    return "\n      ".join([f"  FAILED  {verdict.case} ({verdict.file}:{verdict.line})", *problems])
+def _find_test_files(paths: list[Path]) -> list[Path]:
+    return [file for path in paths for file in find_cases(path)]
+
+
+def _format_result(result: Verdict) -> str:
+    if not result.problems:
+        return f"  ok      {result.case}"
+    problems = "\n" + "\n".join(result.problems)
+    return f"  FAILED  {result.case} ({result.file}:{result.line})" + problems.replace("\n", "\n      ")
+
+
+def _report_totals(results: list[Verdict], file_errors: list[str], *, as_json: bool) -> int:
+    failed = sum(1 for result in results if result.problems)
+    passed = len(results) - failed
+    if as_json:
+        cases = [asdict(result) for result in results]
+        print_json({"passed": passed, "failed": failed, "cases": cases, "faults": file_errors})
+    elif file_errors:
+        print_text(f"{passed} passed, {failed} failed, {len(file_errors)} not read")
+    else:
+        print_text(f"{passed} passed, {failed} failed")
+    if file_errors:
+        return EXIT_CODES["invalid"]
+    return EXIT_CODES["failed"] if failed else 0

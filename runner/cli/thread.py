@@ -1,25 +1,43 @@
 import click
 
-from runner.cli.output import as_json, print_data, print_table, print_text, tell
+from runner.cli.output import json_option, print_json, print_stderr, print_table, print_text
+from runner.json_data import Json
 from runner.report.formatting import one_line, printable
-from runner.runtime.queries import list_threads as threads
+from runner.runtime.queries import list_threads
+
+_TIME_LENGTH = len("2000-01-01T00:00:00")
 
 
 @click.command()
 @click.argument("id", required=False)
-@as_json
+@json_option
 def command(id: str | None, as_json: bool) -> None:
-    found = threads(id)
+    threads = list_threads(id)
     if as_json:
-        print_data(found)
-    elif not found:
-        tell("No threads yet. Start one with `runner run FILE --thread ID`.")
+        print_json(threads)
+    elif not threads:
+        print_stderr("No threads yet. Start one with `runner run FILE --thread ID`.")
     elif id is None:
-        rows = ([one_line(t["thread"]), one_line(t["workflow"]), t["run"], t["updated"][:19] + "Z"] for t in found)
-        print_table(["THREAD", "WORKFLOW", "LAST RUN", "UPDATED"], rows)
-    for entry in () if as_json else found:
-        for name, messages in entry.get("histories", {}).items():
-            print_text(f"== {one_line(entry['workflow'])}, history {one_line(name)}")
-            for message in messages:
-                calls = "".join(f" [calls {call['name']} {call['arguments']}]" for call in message.get("calls", ()))
-                print_text(printable(f"{message['role']}: {message['content'].strip()}{calls}").replace("\n", "\n  "))
+        print_table(["THREAD", "WORKFLOW", "LAST RUN", "UPDATED"], map(_format_row, threads))
+    else:
+        for thread in threads:
+            _print_histories(thread)
+
+
+def _format_row(thread: Json) -> list[str]:
+    updated = thread["updated"][:_TIME_LENGTH] + "Z"
+    return [one_line(thread["thread"]), one_line(thread["workflow"]), thread["run"], updated]
+
+
+def _print_histories(thread: Json) -> None:
+    for name, messages in thread["histories"].items():
+        print_text(f"== {one_line(thread['workflow'])}, history {one_line(name)}")
+        for message in messages:
+            print_text(_format_message(message))
+
+
+def _format_message(message: Json) -> str:
+    text = f"{message['role']}: {message['content'].strip()}"
+    for call in message.get("calls", ()):
+        text += f" [calls {call['name']} {call['arguments']}]"
+    return printable(text).replace("\n", "\n  ")

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import click
 
-from runner.cli.output import as_json, print_data, print_text
+from runner.cli import EXIT_CODES
+from runner.cli.output import json_option, print_json, print_text
 from runner.errors import InvalidError
 from runner.json_data import Json
 from runner.language.diagnostics import Diagnostic, FileError, Source, SourceLocation
@@ -12,22 +13,21 @@ from runner.report.formatting import counted
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=Path)
-@as_json
+@json_option
 def command(files: list[Path], as_json: bool) -> int:
-    """Exits with 2 where there is a fault, and with 0 where there are only warnings."""
-    found = {file: _faults_of(file) for file in files}
-    valid = all(fault.warning for faults in found.values() for fault in faults)
+    """The exit code is 2 if there is an error. Warnings do not change it."""
+    diagnostics_by_file = {file: _check_file(file) for file in files}
+    all_diagnostics = [diagnostic for diagnostics in diagnostics_by_file.values() for diagnostic in diagnostics]
+    is_valid = all(diagnostic.warning for diagnostic in all_diagnostics)
     if as_json:
-        print_data({"valid": valid, "faults": [_to_json(fault) for faults in found.values() for fault in faults]})
-    for file, faults in () if as_json else found.items():
-        for fault in faults:
-            print_text(str(fault))
-        errors = sum(not fault.warning for fault in faults)
-        print_text(f"{file} has {counted(errors, 'fault')}" if errors else f"{file} is valid")
-    return 0 if valid else 2
+        print_json({"valid": is_valid, "faults": [_to_json(diagnostic) for diagnostic in all_diagnostics]})
+    else:
+        for file, diagnostics in diagnostics_by_file.items():
+            _print_diagnostics(file, diagnostics)
+    return 0 if is_valid else EXIT_CODES["invalid"]
 
 
-def _faults_of(file: Path) -> list[Diagnostic]:
+def _check_file(file: Path) -> list[Diagnostic]:
     try:
         return load(file).warnings
     except FileError as error:
@@ -36,7 +36,22 @@ def _faults_of(file: Path) -> list[Diagnostic]:
         return [Diagnostic(SourceLocation(Source(str(file), "")), str(error))]
 
 
-def _to_json(fault: Diagnostic) -> Json:
-    place = fault.location
-    where = {"file": place.source.name, "line": place.line + 1, "column": place.column + 1}
-    return where | {"message": fault.message, "warning": fault.warning}
+def _print_diagnostics(file: Path, diagnostics: list[Diagnostic]) -> None:
+    for diagnostic in diagnostics:
+        print_text(str(diagnostic))
+    errors = [diagnostic for diagnostic in diagnostics if not diagnostic.warning]
+    if errors:
+        print_text(f"{file} has {counted(len(errors), 'error')}")
+    else:
+        print_text(f"{file} is valid")
+
+
+def _to_json(diagnostic: Diagnostic) -> Json:
+    location = diagnostic.location
+    return {
+        "file": location.source.name,
+        "line": location.line + 1,
+        "column": location.column + 1,
+        "message": diagnostic.message,
+        "warning": diagnostic.warning,
+    }

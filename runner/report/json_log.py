@@ -1,4 +1,4 @@
-"""Events as JSON Lines in a file, written as they happen."""
+"""The `--log` file: events as JSON Lines, written as they happen."""
 
 import os
 import re
@@ -9,41 +9,50 @@ from pathlib import Path
 import structlog
 
 from runner.errors import InvalidError
-from runner.journal.events import EventJson as Event
+from runner.journal.events import Event
 from runner.journal.writer import Listener
 
-_FIRST_EVENT = re.compile(rb'\{"time": ?"[^"]+", ?"run": ?"')
+_EVENT_START = re.compile(rb'\{"time": ?"[^"]+", ?"run": ?"')
+_EVENT_START_BYTES = 100
 
 
 @contextmanager
-def json_log(path: Path, warn: Callable[[str], None]) -> Iterator[Listener]:
-    """Appends. The journal has every event too, so a log that cannot be written does not stop the run."""
+def open_json_log(path: Path, warn: Callable[[str], None]) -> Iterator[Listener]:
+    """Yield a listener that appends events to a file.
+
+    A failed write does not stop the run, because the journal has every event too.
+    """
     try:
-        if _holds_something_else(path):
-            raise InvalidError(f"`{path}` holds something other than a log of events; give `--log` a new file")
+        if _has_other_content(path):
+            raise InvalidError(f"`{path}` contains something other than an event log; give `--log` a new file")
         file = path.open("a", encoding="utf-8", errors="replace")
     except OSError as error:
-        raise InvalidError(f"cannot write the log `{path}`: {error.strerror}") from None
+        raise InvalidError(f"cannot write the log `{path}`: {error.strerror}") from error
     renderer = structlog.processors.JSONRenderer(ensure_ascii=False)
     logger = structlog.wrap_logger(structlog.WriteLogger(file), [renderer], structlog.BoundLogger, dict)
 
     def write(event: Event) -> None:
-        if not file.closed:
-            try:
-                logger.bind(**event).msg()
-            except OSError as error:
-                warn(f"cannot write the log `{path}` ({error.strerror}); `runner logs --json` has every event")
-                with suppress(OSError):
-                    file.close()
+        if file.closed:
+            return
+        try:
+            logger.bind(**event.to_json()).msg()
+        except OSError as error:
+            warn(f"cannot write the log `{path}` ({error.strerror}); `runner logs --json` has every event")
+            with suppress(OSError):
+                file.close()
 
     with file:
         yield write
 
 
-def _holds_something_else(path: Path) -> bool:
-    """Whatever the shell has sent this process's output to, as with `--log /dev/stderr`, is meant to be written."""
-    if not path.is_file() or any(os.path.samestat(path.stat(), os.fstat(stream)) for stream in (1, 2)):
+def _has_other_content(path: Path) -> bool:
+    if not path.is_file() or _is_own_output(path):
         return False
     with path.open("rb") as file:
-        start = file.read(100)
-    return bool(start) and not _FIRST_EVENT.match(start)
+        start = file.read(_EVENT_START_BYTES)
+    return bool(start) and not _EVENT_START.match(start)
+
+
+def _is_own_output(path: Path) -> bool:
+    """Return whether the shell redirected standard output or error to this file, as with `--log /dev/stderr`."""
+    return any(os.path.samestat(path.stat(), os.fstat(descriptor)) for descriptor in (1, 2))

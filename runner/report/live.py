@@ -1,4 +1,4 @@
-"""A run under way, as a live tree in a terminal."""
+"""Show a run's progress as a tree that is redrawn in the terminal."""
 
 import threading
 import time
@@ -10,57 +10,68 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from runner.journal.events import EventJson as Event
-from runner.journal.events import parse_event
+from runner.journal.events import Event
 from runner.journal.run_state import RunState
 from runner.report.formatting import spend
-from runner.report.progress import Progress
+from runner.report.log_lines import ProgressPrinter
 from runner.report.tree import RunTree
 
+_RESERVED_LINES = 2
+"""For the footer and the cursor."""
 
-class LiveTree(Progress):
-    def __init__(self, stream: TextIO, earlier: Iterable[Event] = ()) -> None:
+
+class LiveTree(ProgressPrinter):
+    def __init__(self, stream: TextIO, past_events: Iterable[Event] = ()) -> None:
         super().__init__(stream)
-        self.console = Console(file=stream, highlight=False)
-        self.tree, self.record = RunTree(full=False), RunState()
-        self._lock = threading.Lock()  # the picture is drawn by another thread
+        self._console = Console(file=stream, highlight=False)
+        self._tree = RunTree(full=False)
+        self._state = RunState()
+        self._lock = threading.Lock()  # rich renders on another thread.
         self._live: Live | None = None
-        self._last_event = time.monotonic()
-        for event in earlier:
+        self._last_event_at = time.monotonic()
+        for event in past_events:
             self.on_event(event)
 
     def on_event(self, event: Event) -> None:
         with self._lock:
-            self.tree.add(event)
-            self.record.apply(parse_event(event))
-            self._last_event = time.monotonic()
+            self._tree.add(event)
+            self._state.apply(event)
+            self._last_event_at = time.monotonic()
 
     def on_token(self, path: str, text: str) -> None:
         with self._lock:
-            self.tree.stream(path, text)
+            self._tree.add_streamed_text(path, text)
 
-    def say(self, line: str) -> None:
-        self.console.print(Text(line), soft_wrap=True)
+    def print_line(self, line: str) -> None:
+        self._console.print(Text(line), soft_wrap=True)
 
-    def _lines(self) -> list[Text]:
-        with self._lock:
-            lines = self.tree.lines(self.console.width)
-        for line in lines:
-            line.no_wrap = True
-            line.truncate(self.console.width, overflow="ellipsis")
-        return lines
+    @contextmanager
+    def show(self) -> Iterator[None]:
+        self._start()
+        try:
+            yield
+        finally:
+            self._stop()
+            for line in self._render_tree():
+                self._console.print(line)
 
-    def _picture(self) -> Group:
-        usage = self.record.usage()
-        usage["seconds"] += time.monotonic() - self._last_event
-        footer = Text(
-            spend(usage) if self.record.start_event else "starting…", "dim", no_wrap=True, overflow="ellipsis"
-        )
-        return Group(*self._lines()[-max(1, self.console.height - 2) :], footer)
+    @contextmanager
+    def suspend(self) -> Iterator[None]:
+        self._stop()
+        try:
+            yield
+        finally:
+            self._start()
 
     def _start(self) -> None:
-        options = {"transient": True, "redirect_stdout": False, "redirect_stderr": False}
-        self._live = Live(console=self.console, get_renderable=self._picture, refresh_per_second=8, **options)  # type: ignore[arg-type]
+        self._live = Live(
+            console=self._console,
+            get_renderable=self._render_frame,
+            refresh_per_second=8,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
         self._live.start()
 
     def _stop(self) -> None:
@@ -68,20 +79,18 @@ class LiveTree(Progress):
             self._live.stop()
             self._live = None
 
-    @contextmanager
-    def shown(self) -> Iterator[None]:
-        self._start()
-        try:
-            yield
-        finally:
-            self._stop()
-            for line in self._lines():
-                self.console.print(line)
+    def _render_frame(self) -> Group:
+        usage = self._state.usage()
+        usage["seconds"] += time.monotonic() - self._last_event_at
+        status = spend(usage) if self._state.start_event else "starting…"
+        footer = Text(status, "dim", no_wrap=True, overflow="ellipsis")
+        max_lines = max(1, self._console.height - _RESERVED_LINES)
+        return Group(*self._render_tree()[-max_lines:], footer)
 
-    @contextmanager
-    def suspended(self) -> Iterator[None]:
-        self._stop()
-        try:
-            yield
-        finally:
-            self._start()
+    def _render_tree(self) -> list[Text]:
+        with self._lock:
+            lines = self._tree.render(self._console.width)
+        for line in lines:
+            line.no_wrap = True
+            line.truncate(self._console.width, overflow="ellipsis")
+        return lines

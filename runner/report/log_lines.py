@@ -1,110 +1,206 @@
-"""Each event as one plain line: in full for `runner logs`, and in brief for a run whose progress is piped."""
+"""Show each event as one plain line: in full for `runner logs`, and truncated for a run's progress."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO, assert_never
 
-from runner.journal.events import EventJson as Event
-from runner.report.formatting import call_of, dollars, duration, one_line, spend
+from runner.journal.events import (
+    ABSENT,
+    ApprovalDecided,
+    ApprovalRequested,
+    ErrorCaught,
+    Event,
+    ModelCalled,
+    ModelFailed,
+    ModelReplied,
+    NodeEvent,
+    NodeFinished,
+    NodeStarted,
+    RoundFinished,
+    RunFinished,
+    RunResumed,
+    RunStarted,
+    ToolCalled,
+    ToolEvent,
+    ToolFailed,
+    ToolReturned,
+)
+from runner.report.formatting import DEFAULT_WIDTH, dollars, duration, format_call, join_parts, one_line, spend
+from runner.secrets import SECRETS
 
 Width = int | None
+"""The length to which each value is truncated, or None to keep it whole."""
+
+_TIME_LENGTH = len("2000-01-01T00:00:00.000")
+_ERROR_WIDTH_FACTOR = 3
+_TOOL_FAILURE_LABELS = {"refused": "not run", "in_doubt": "in doubt"}
 
 
-def _model_replied(event: Event, width: Width) -> str:
-    cost = f"{event['input_tokens']} + {event['output_tokens']} tokens, {dollars(event['usd'])}"
-    cost = f"reused from {event['reused']}" if event.get("reused") else f"{cost}, {duration(event['seconds'])}"
-    calls = "".join(f" [calls {one_line(call['name'])}]" for call in event.get("calls", ()))
-    return f"{event['model']} ({cost}): {one_line(event['reply'], width)}{calls}{' [cut off]' * ('cut_off' in event)}"
+class ProgressPrinter:
+    """Prints a run's progress as plain lines. If `quiet`, it prints only tool output and notices."""
+
+    def __init__(self, stream: TextIO, *, quiet: bool = False) -> None:
+        self._stream = stream
+        self._quiet = quiet
+
+    def on_event(self, event: Event) -> None:
+        if not self._quiet and isinstance(event, NodeEvent) and _is_progress(event):
+            self.print_line(f"{event.path}: {_describe_event(event, DEFAULT_WIDTH)}")
+
+    def print_line(self, line: str) -> None:
+        self._stream.write(SECRETS.redact(line) + "\n")
+
+    @contextmanager
+    def show(self) -> Iterator[None]:
+        """Show the progress during this block. Plain lines need no setup."""
+        yield
+
+    @contextmanager
+    def suspend(self) -> Iterator[None]:
+        """Leave the terminal to a prompt during this block."""
+        yield
 
 
-def _tool_called(event: Event, width: Width) -> str:
-    facts = [f"risk {event['risk']}", f"allowed by {event['allowed_by']}", f"attempt {event['attempt']}"]
-    return f"{call_of(event, width)} [{', '.join(facts)}]{_reason(event, width)}"
+def _is_progress(event: NodeEvent) -> bool:
+    if isinstance(event, NodeFinished):
+        return event.status == "ok" and event.kind not in ("prompt", "tool", "value")
+    return not isinstance(event, NodeStarted | ModelCalled | ApprovalRequested)
 
 
-def _reason(event: Event, width: Width) -> str:
-    return f" because: {one_line(event['reason'], width)}" if event.get("reason") else ""
+def format_log_line(event: Event) -> str:
+    time = event.time[:_TIME_LENGTH] + "Z"
+    path = event.path if isinstance(event, NodeEvent) else None
+    return join_parts(time, f"{event.name:<18}", path, _describe_event(event, None), separator="  ")
 
 
-def tool_outcome(event: Event, width: Width) -> str:
-    if event["event"] == "tool.returned":
-        source = (
-            f" (as stated by {event['settled_by']})" if "settled_by" in event else " (reused)" * ("reused" in event)
-        )
-        return f"→ {one_line(event['result'], width)}{source}"
-    how = {"refused": "not run", "in_doubt": "in doubt"}.get(event["how"], "failed")
-    return f"{how}: {one_line(event['error'], width and width * 3)}"
+def _describe_event(event: Event, width: Width) -> str:  # noqa: C901 (one case for each event)
+    match event:
+        case RunStarted():
+            suffix = " (mock)" if event.mock else ""
+            return f"{one_line(event.file)} with {one_line(event.inputs, width)}{suffix}"
+        case RunResumed():
+            return _describe_resume(event)
+        case RunFinished():
+            return f"{event.status}: {spend(event.usage)}"
+        case NodeStarted():
+            return event.kind
+        case NodeFinished():
+            return _describe_node_outcome(event, width)
+        case RoundFinished():
+            return f"round {event.round} {describe_round(event) or 'finished'}"
+        case ErrorCaught():
+            return f"continuing after: {one_line(event.error, width)}"
+        case ModelCalled():
+            return f"{event.model}, attempt {event.attempt}"
+        case ModelReplied():
+            return _describe_reply(event, width)
+        case ModelFailed():
+            return f"{event.model}, attempt {event.attempt}: {_format_error(event.error, width)}"
+        case ToolCalled():
+            details = f"risk {event.risk}, allowed by {event.allowed_by}, attempt {event.attempt}"
+            return f"{format_call(event.tool, event.args, width)} [{details}]{_format_reason(event, width)}"
+        case ToolReturned() | ToolFailed():
+            return _describe_finished_call(event, width)
+        case ApprovalRequested():
+            return _describe_request(event, width)
+        case ApprovalDecided():
+            return f"{event.id} {describe_decision(event, width)}"
+        case _:
+            assert_never(event)
 
 
-def _tool_ended(event: Event, width: Width) -> str:
-    if event.get("how") == "refused":  # no `tool.called` has shown the arguments
-        return f"{call_of(event, width)} {tool_outcome(event, width)}{_reason(event, width)}"
-    return f"{one_line(event['tool'])} {tool_outcome(event, width)}"
+def _describe_resume(event: RunResumed) -> str:
+    parts: list[str | None] = [event.status]
+    if event.worker is not None:
+        parts.append(f"on the worker {one_line(event.worker)}")
+    if event.texts:
+        parts.append(f"after an edit of {one_line(', '.join(event.texts))}")
+    return join_parts(*parts)
 
 
-def _requested(event: Event, width: Width) -> str:
-    what = one_line(event["question"], width) if event["kind"] == "ask" else call_of(event, width)
-    return f"{event['id']} waits for a person{' (in doubt)' * (event['kind'] == 'in_doubt')}: {what}"
+def _describe_node_outcome(event: NodeFinished, width: Width) -> str:
+    text = join_parts(event.status, duration(event.seconds), describe_stop(event))
+    if event.error is not None:
+        text += f": {one_line(event.error, width)}"
+    return text
 
 
-def decision_of(event: Event, width: Width) -> str:
-    text = f"{event['decision']} by {one_line(event['by'])}"
-    if event.get("args") != event.get("args_before"):
-        text += f", with the arguments changed from {one_line(event['args_before'], width)}"
-        text += f" to {one_line(event['args'], width)}"
-    text += f", with the value {one_line(event['value'], width)}" if "value" in event else ""
-    return text + (f": {one_line(event['note'], width)}" if event["note"] else "")
+def describe_stop(event: NodeFinished) -> str:
+    """Describe how a loop, an agent or a `for_each` ended."""
+    parts = []
+    if event.kept is not None:
+        parts.append(f"kept round {event.kept} of {event.rounds}")
+    if event.stopped not in (None, "answer"):
+        parts.append(f"stopped at {event.stopped}")
+    if event.errors is not None:
+        parts.append(f"{len(event.errors)} left out")
+    return ", ".join(parts)
 
 
-def verdict_of(event: Event) -> str:
-    score = [] if event["score"] is None else [f"score {event['score']:g}"]
-    return ", ".join([*score, *(["passed"] if event["passed"] else [])])
+def describe_round(event: RoundFinished) -> str:
+    parts = []
+    if event.score is not None:
+        parts.append(f"score {event.score:g}")
+    if event.passed:
+        parts.append("passed")
+    return ", ".join(parts)
 
 
-def ending_of(event: Event) -> str:
-    """How a loop, an agent or a `for_each` ended."""
-    parts = [f"kept round {event['kept']} of {event['rounds']}"] if "kept" in event else []
-    parts += [f"stopped at {event['stopped']}"] if event.get("stopped") not in (None, "answer") else []
-    return ", ".join(parts + ([f"{len(event['errors'])} left out"] if "errors" in event else []))
+def _describe_reply(event: ModelReplied, width: Width) -> str:
+    if event.reused:
+        cost = f"reused from {event.reused}"
+    else:
+        cost = f"{event.input_tokens} + {event.output_tokens} tokens, {dollars(event.usd)}, {duration(event.seconds)}"
+    text = f"{event.model} ({cost}): {one_line(event.reply, width)}"
+    for call in event.calls or ():
+        text += f" [calls {one_line(call['name'])}]"
+    if event.cut_off:
+        text += " [cut off]"
+    return text
 
 
-def _node_finished(event: Event, width: Width) -> str:
-    parts = [event["status"], duration(event["seconds"]), ending_of(event)]
-    return ", ".join(filter(None, parts)) + (f": {one_line(event['error'], width)}" if "error" in event else "")
+def _describe_finished_call(event: ToolReturned | ToolFailed, width: Width) -> str:
+    outcome = describe_tool_outcome(event, width)
+    if isinstance(event, ToolFailed) and event.how == "refused":  # No `tool.called` has shown the arguments.
+        return f"{format_call(event.tool, event.args, width)} {outcome}{_format_reason(event, width)}"
+    return f"{one_line(event.tool)} {outcome}"
 
 
-def _resumed(event: Event, width: Width) -> str:
-    worker = f"on the worker {one_line(event['worker'])}" if "worker" in event else ""
-    edited = f"after an edit of {one_line(', '.join(event['texts']))}" if event["texts"] else ""
-    return ", ".join(filter(None, [event.get("status"), worker, edited]))
+def describe_tool_outcome(event: ToolReturned | ToolFailed, width: Width) -> str:
+    if isinstance(event, ToolFailed):
+        label = _TOOL_FAILURE_LABELS.get(event.how, "failed")
+        return f"{label}: {_format_error(event.error, width)}"
+    text = f"→ {one_line(event.result, width)}"
+    if event.settled_by is not None:
+        return f"{text} (as stated by {event.settled_by})"
+    if event.reused is not None:
+        return f"{text} (reused)"
+    return text
 
 
-_DESCRIBE: dict[str, Callable[[Event, Width], str]] = {
-    "run.started": lambda e, w: f"{one_line(e['file'])} with {one_line(e['inputs'], w)}{' (mock)' * e['mock']}",
-    "run.resumed": _resumed,
-    "run.finished": lambda e, w: f"{e['status']}: {spend(e['usage'])}",
-    "node.started": lambda e, w: str(e["kind"]),
-    "node.finished": _node_finished,
-    "round.finished": lambda e, w: f"round {e['round']} {verdict_of(e) or 'finished'}",
-    "error.caught": lambda e, w: f"goes on after: {one_line(e['error'], w)}",
-    "model.called": lambda e, w: f"{e['model']}, attempt {e['attempt']}",
-    "model.replied": _model_replied,
-    "model.failed": lambda e, w: f"{e['model']}, attempt {e['attempt']}: {one_line(e['error'], w and w * 3)}",
-    "tool.called": _tool_called,
-    "tool.returned": _tool_ended,
-    "tool.failed": _tool_ended,
-    "approval.requested": _requested,
-    "approval.decided": lambda e, w: f"{e['id']} {decision_of(e, w)}",
-}
+def _describe_request(event: ApprovalRequested, width: Width) -> str:
+    if event.kind == "ask":
+        return f"{event.id} is waiting for a person: {one_line(event.question, width)}"
+    suffix = " (in doubt)" if event.kind == "in_doubt" else ""
+    return f"{event.id} is waiting for a person{suffix}: {format_call(event.tool, event.args, width)}"
 
 
-def log_line(event: Event) -> str:
-    detail = _DESCRIBE.get(event["event"], lambda e, w: "")(event, None)
-    return "  ".join(filter(None, (event["time"][:23] + "Z", f"{event['event']:<18}", event.get("path"), detail)))
+def describe_decision(event: ApprovalDecided, width: Width) -> str:
+    text = f"{event.decision} by {one_line(event.by)}"
+    if event.args != event.args_before:
+        before = one_line(event.args_before, width)
+        text += f", with the arguments changed from {before} to {one_line(event.args, width)}"
+    if event.value is not ABSENT:
+        text += f", with the value {one_line(event.value, width)}"
+    if event.note:
+        text += f": {one_line(event.note, width)}"
+    return text
 
 
-def progress_line(event: Event) -> str | None:
-    kind = event["event"]
-    if kind == "node.finished" and (event["status"] != "ok" or event["kind"] in ("prompt", "tool", "value")):
-        return None
-    if kind.startswith("run.") or kind in ("node.started", "model.called", "approval.requested"):
-        return None
-    return f"{event['path']}: {_DESCRIBE[kind](event, 100)}"
+def _format_reason(event: ToolEvent, width: Width) -> str:
+    return f" because: {one_line(event.reason, width)}" if event.reason else ""
+
+
+def _format_error(error: str, width: Width) -> str:
+    """Format an error, which gets more room than other values."""
+    return one_line(error, None if width is None else width * _ERROR_WIDTH_FACTOR)

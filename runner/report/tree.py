@@ -1,18 +1,38 @@
-"""A run as a tree of nodes, rounds, items and tool calls."""
+"""Show a run as a tree of nodes, rounds, items and tool calls."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple, assert_never
 
 from rich.text import Text
 
-from runner.journal.events import EventJson as Event
-from runner.journal.paths import enclosing_paths
+from runner.journal.events import (
+    ApprovalDecided,
+    ApprovalRequested,
+    ErrorCaught,
+    Event,
+    ModelCalled,
+    ModelFailed,
+    ModelReplied,
+    NodeFinished,
+    NodeStarted,
+    RoundFinished,
+    RunFinished,
+    RunResumed,
+    RunStarted,
+    ToolCalled,
+    ToolEvent,
+    ToolFailed,
+    ToolReturned,
+    or_none,
+)
+from runner.journal.paths import ROOT_PATH, enclosing_paths
 from runner.json_data import Json, to_text
-from runner.report.formatting import call_of, duration, one_line, printable
-from runner.report.log_lines import decision_of, ending_of, tool_outcome, verdict_of
+from runner.report.formatting import duration, format_call, join_parts, one_line, printable
+from runner.report.log_lines import describe_decision, describe_round, describe_stop, describe_tool_outcome
 
-_MARKS = {
+_ICONS = {
     "running": ("●", "cyan"),
     "ok": ("✓", "green"),
     "failed": ("✗", "red"),
@@ -21,129 +41,227 @@ _MARKS = {
     "limit": ("!", "yellow"),
     "stopped": ("·", "dim"),
 }
-_LIVE_CHILDREN = 8
+_STATUS_PRIORITY = ("running", "paused", "limit", "stopped", "failed")
+_ERROR_STYLE = "red"
+_APPROVAL_STYLE = "yellow"
+_MIN_SHOWN_SECONDS = 0.05
+
+# For the live tree.
+_MAX_VALUE_WIDTH = 200
+_MAX_CHILDREN = 8
+_LATEST_CHILDREN = 2
+_MAX_STREAMED_LENGTH = 1000
+_MIN_STREAMED_WIDTH = 10
+
+
+class RowNote(NamedTuple):
+    """A line under a row."""
+
+    text: str
+    style: str
 
 
 @dataclass
 class TreeRow:
     label: str
     status: str | None = None
-    """None for a round or an item, which has the status of what is in it."""
+    """None for a round or an item, which takes its status from its children."""
     kind: str = ""
-    facts: str = ""
-    notes: list[tuple[str, str]] = field(default_factory=list)
-    """Lines under it, each with a style."""
+    """A node's kind, `call` for a tool call, and otherwise empty."""
+    details: str = ""
+    notes: list[RowNote] = field(default_factory=list)
     result: Json = None
-    stream: str = ""
+    streamed_text: str = ""
     children: dict[str, "TreeRow"] = field(default_factory=dict)
 
     @property
-    def state(self) -> str:
-        states = set() if self.status else {child.state for child in self.children.values()}
-        return self.status or next(
-            (s for s in ("running", "paused", "limit", "stopped", "failed") if s in states), "ok"
-        )
+    def effective_status(self) -> str:
+        if self.status:
+            return self.status
+        child_statuses = {child.effective_status for child in self.children.values()}
+        for status in _STATUS_PRIORITY:
+            if status in child_statuses:
+                return status
+        return "ok"
+
+    @property
+    def ends_with_error(self) -> bool:
+        return bool(self.notes) and self.notes[-1].style == _ERROR_STYLE
+
+    def add_note(self, text: str, style: str = "") -> None:
+        self.notes.append(RowNote(text, style))
 
 
 class RunTree:
     def __init__(self, *, full: bool) -> None:
-        """`full` keeps every text whole, and shows results. Otherwise it is a glance at a run under way."""
-        self.full = full
-        self.width = None if full else 200
-        self.rows = {"": TreeRow("")}
-
-    def row(self, path: str) -> TreeRow:
-        if path not in self.rows:
-            outer = enclosing_paths(path)[-2]
-            parent, label = self.row(outer), path[len(outer) :].removeprefix("/")
-            if number := re.fullmatch(r"\[(\d+)\]", label):
-                label = f"{'round' if parent.kind == 'loop' else 'item'} {number[1]}"
-            self.rows[path] = parent.children[path] = TreeRow(label.replace("@", ", visit "))
-        return self.rows[path]
+        """If `full`, show every row, text and result whole. Otherwise abbreviate them, for a run in progress."""
+        self._full = full
+        self._value_width = None if full else _MAX_VALUE_WIDTH
+        self._rows = {ROOT_PATH: TreeRow("")}
 
     def add(self, event: Event) -> None:
-        kind, _, what = event["event"].partition(".")
-        if kind == "run":
-            self.stop()
-        elif "tool" in event:
-            self._on_call(self.row(f"{event['path']}#{event['call']}"), event)
+        match event:
+            case RunStarted() | RunResumed() | RunFinished():
+                self.stop_running_rows()
+            case NodeStarted():
+                self._on_node_started(event)
+            case NodeFinished():
+                self._on_node_finished(event)
+            case RoundFinished():
+                row = self._ensure_row(event.path)
+                row.status = "ok"
+                row.details = describe_round(event)
+            case ErrorCaught() | ModelReplied():
+                self._ensure_row(event.path)
+            case ModelCalled():
+                self._ensure_row(event.path).streamed_text = ""
+            case ModelFailed():
+                error = f"{event.model}, attempt {event.attempt}: {self._format(event.error)}"
+                self._ensure_row(event.path).add_note(error, _ERROR_STYLE)
+            case ToolCalled():
+                self._on_tool_called(event)
+            case ToolReturned() | ToolFailed():
+                self._on_tool_finished(event)
+            case ApprovalRequested():
+                self._on_approval_requested(event)
+            case ApprovalDecided():
+                self._on_approval_decided(event)
+            case _:
+                assert_never(event)
+
+    def add_streamed_text(self, path: str, text: str) -> None:
+        row = self._ensure_row(path)
+        row.streamed_text = (row.streamed_text + text)[-_MAX_STREAMED_LENGTH:]
+
+    def stop_running_rows(self) -> None:
+        for row in self._rows.values():
+            if row.status == "running":
+                row.status = "stopped"
+
+    def render(self, width: int) -> list[Text]:
+        return list(self._render_children(self._rows[ROOT_PATH], "", width))
+
+    def _on_node_started(self, event: NodeStarted) -> None:
+        row = self._ensure_row(event.path)
+        row.status = "running"
+        row.kind = event.kind
+        row.details = ""
+
+    def _on_node_finished(self, event: NodeFinished) -> None:
+        row = self._ensure_row(event.path)
+        row.status = event.status
+        row.result = or_none(event.result)
+        row.streamed_text = ""
+        elapsed = duration(event.seconds) if event.seconds >= _MIN_SHOWN_SECONDS else None
+        row.details = join_parts(elapsed, describe_stop(event))
+        if event.error is not None and not row.children and not row.ends_with_error:
+            row.add_note(self._format(event.error), _ERROR_STYLE)
+
+    def _on_tool_called(self, event: ToolCalled) -> None:
+        row = self._update_call_row(event, event.reason)
+        row.status = "running"
+        row.details = f"{event.risk}, allowed by {event.allowed_by}"
+        if event.attempt > 1:
+            row.details += f", attempt {event.attempt}"
+
+    def _on_tool_finished(self, event: ToolReturned | ToolFailed) -> None:
+        row = self._update_call_row(event, event.reason)
+        outcome = describe_tool_outcome(event, self._value_width)
+        if isinstance(event, ToolReturned):
+            row.status = "ok"
+            row.add_note(outcome)
         else:
-            self._on_node(self.row(event["path"]), kind, what, event)
+            row.status = "failed"
+            row.add_note(outcome, _ERROR_STYLE)
 
-    def stop(self) -> None:
-        for row in self.rows.values():
-            row.status = "stopped" if row.status == "running" else row.status
+    def _on_approval_requested(self, event: ApprovalRequested) -> None:
+        if event.tool is None:
+            self._ensure_row(event.path).add_note(self._format(event.question), _APPROVAL_STYLE)
+            return
+        row = self._update_call_row(event, or_none(event.reason))
+        row.status = "paused"
+        row.details = f"{event.risk}, pending as {event.id}"
+        warning = "it may or may not have happened" if event.kind == "in_doubt" else event.warning
+        if warning:
+            row.add_note(self._format(warning), _APPROVAL_STYLE)
 
-    def _on_node(self, row: TreeRow, kind: str, what: str, event: Event) -> None:
-        match kind, what:
-            case "node", "started":
-                row.status, row.kind, row.facts = "running", event["kind"], ""
-            case "node", "finished":
-                row.status, row.result, row.stream = event["status"], event.get("result"), ""
-                took = duration(event["seconds"]) if event["seconds"] >= 0.05 else ""
-                row.facts = ", ".join(filter(None, (took, ending_of(event))))
-                if "error" in event and not row.children and not any(style == "red" for _, style in row.notes[-1:]):
-                    row.notes.append((one_line(event["error"], self.width), "red"))
-            case "round", _:
-                row.facts, row.status = verdict_of(event), "ok"
-            case "model", "called":
-                row.stream = ""
-            case "model", "failed":
-                fault = f"{event['model']}, attempt {event['attempt']}: {one_line(event['error'], self.width)}"
-                row.notes.append((fault, "red"))
-            case "approval", "requested":
-                row.notes.append((one_line(event["question"], self.width), "yellow"))
-            case "approval", "decided":
-                row.notes.append((decision_of(event, self.width), "yellow"))
-
-    def _on_call(self, row: TreeRow, event: Event) -> None:
-        kind = event["event"]
-        if not row.kind and event.get("reason"):
-            row.notes.append((f"because: {one_line(event['reason'], self.width)}", "italic"))
-        row.kind, row.label = "call", call_of(event, self.width)
-        if kind == "approval.requested":
-            row.status, row.facts = "paused", f"{event['risk']}, waits as {event['id']}"
-            if why := "it may or may not have happened" if event["kind"] == "in_doubt" else event.get("warning"):
-                row.notes.append((one_line(why, self.width), "yellow"))
-        elif kind == "approval.decided":
-            row.facts = row.facts.partition(",")[0]
-            row.notes.append((decision_of(event, self.width), "yellow"))
-        elif kind == "tool.called":
-            attempt = f", attempt {event['attempt']}" * (event["attempt"] > 1)
-            row.status, row.facts = "running", f"{event['risk']}, allowed by {event['allowed_by']}{attempt}"
+    def _on_approval_decided(self, event: ApprovalDecided) -> None:
+        if event.tool is None:
+            row = self._ensure_row(event.path)
         else:
-            row.status = "ok" if kind == "tool.returned" else "failed"
-            row.notes.append((tool_outcome(event, self.width), "" if row.status == "ok" else "red"))
+            row = self._update_call_row(event, reason=None)
+            row.details = row.details.partition(",")[0]  # Keep only the risk.
+        row.add_note(describe_decision(event, self._value_width), _APPROVAL_STYLE)
 
-    def stream(self, path: str, text: str) -> None:
-        row = self.row(path)
-        row.stream = (row.stream + text)[-1000:]
+    def _update_call_row(self, event: ToolEvent | ApprovalRequested | ApprovalDecided, reason: str | None) -> TreeRow:
+        """Return the row of the event's tool call, labelled with the latest arguments."""
+        row = self._ensure_row(f"{event.path}#{event.call}")
+        is_new = not row.kind
+        if is_new and reason:
+            row.add_note(f"because: {self._format(reason)}", "italic")
+        row.kind = "call"
+        row.label = format_call(event.tool, event.args, self._value_width)
+        return row
 
-    def lines(self, width: int) -> list[Text]:
-        return [line for row in self._shown(self.rows[""]) for line in self._lines(row, "", width)]
+    def _ensure_row(self, path: str) -> TreeRow:
+        """Return the row of a path, and create it and its ancestors if they are missing."""
+        if path in self._rows:
+            return self._rows[path]
+        parent_path = enclosing_paths(path)[-2]
+        parent = self._ensure_row(parent_path)
+        label = path.removeprefix(parent_path).removeprefix("/")
+        if index := re.fullmatch(r"\[(\d+)\]", label):
+            noun = "round" if parent.kind == "loop" else "item"
+            label = f"{noun} {index[1]}"
+        row = TreeRow(label.replace("@", ", visit "))
+        self._rows[path] = row
+        parent.children[path] = row
+        return row
 
-    def _shown(self, parent: TreeRow) -> list[TreeRow]:
+    def _format(self, value: Json) -> str:
+        return one_line(value, self._value_width)
+
+    def _render_children(self, parent: TreeRow, indent: str, width: int) -> Iterator[Text]:
+        for child in self._visible_children(parent):
+            yield from self._render_row(child, indent, width)
+
+    def _visible_children(self, parent: TreeRow) -> list[TreeRow]:
+        """Return the children. The live tree reduces a long list to the latest and those that need attention."""
         rows = list(parent.children.values())
-        if self.full or len(rows) <= _LIVE_CHILDREN:
+        if self._full or len(rows) <= _MAX_CHILDREN:
             return rows
-        notable = [row for row in rows[:-2] if row.state not in ("ok", "skipped", "stopped")][-_LIVE_CHILDREN:]
-        return [TreeRow(f"… {len(rows) - len(notable) - 2} more", "stopped"), *notable, *rows[-2:]]
+        earlier = rows[:-_LATEST_CHILDREN]
+        notable = [row for row in earlier if row.effective_status not in ("ok", "skipped", "stopped")]
+        notable = notable[-_MAX_CHILDREN:]
+        placeholder = TreeRow(f"… {len(earlier) - len(notable)} more", "stopped")
+        return [placeholder, *notable, *rows[-_LATEST_CHILDREN:]]
 
-    def _lines(self, row: TreeRow, indent: str, width: int) -> Iterator[Text]:
-        mark, colour = _MARKS[row.state]
-        yield Text.assemble(
-            indent, (mark, colour), " ", (row.label, "bold" * (row.kind != "")), (f"  {row.facts}", "dim")
-        )
+    def _render_row(self, row: TreeRow, indent: str, width: int) -> Iterator[Text]:
+        icon, color = _ICONS[row.effective_status]
+        label_style = "bold" if row.kind else ""
+        yield Text.assemble(indent, (icon, color), " ", (row.label, label_style), (f"  {row.details}", "dim"))
         indent += "  "
-        for note, style in row.notes:
-            yield Text(indent + note, style)
-        for child in self._shown(row):
-            yield from self._lines(child, indent, width)
-        if row.stream:
-            tail = Text(one_line(row.stream, None))
-            while tail.cell_len > max(10, width - len(indent) - 1):
-                tail = tail[max(1, (tail.cell_len - width) // 2) :]
-            yield Text(indent + tail.plain, "dim")
-        elif row.status == "ok" and row.kind not in ("", "call", "tool") and (self.full or row.kind == "prompt"):
-            shown = printable(to_text(row.result)).strip().split("\n") if self.full else [one_line(row.result, width)]
-            yield from (Text(indent + line, "" if self.full else "dim") for line in shown)
+        for note in row.notes:
+            yield Text(indent + note.text, note.style)
+        yield from self._render_children(row, indent, width)
+        if row.streamed_text:
+            yield Text(indent + _fit_tail(row.streamed_text, len(indent), width), "dim")
+        elif row.status == "ok":
+            yield from self._render_result(row, indent, width)
+
+    def _render_result(self, row: TreeRow, indent: str, width: int) -> Iterator[Text]:
+        if self._full and row.kind not in ("", "call", "tool"):
+            for line in printable(to_text(row.result)).strip().split("\n"):
+                yield Text(indent + line)
+        elif row.kind == "prompt":
+            yield Text(indent + one_line(row.result, width), "dim")
+
+
+def _fit_tail(text: str, indent: int, width: int) -> str:
+    """Return as much of the end of `text` as fits on an indented line. A character may be two cells wide."""
+    tail = Text(one_line(text, None))
+    max_cells = max(_MIN_STREAMED_WIDTH, width - indent - 1)
+    while tail.cell_len > max_cells:
+        excess = max(1, (tail.cell_len - width) // 2)
+        tail = tail[excess:]
+    return tail.plain

@@ -1,4 +1,4 @@
-"""The command inside the tests' own process, which is much quicker than starting one."""
+"""Run the `runner` command inside the test process, which is much quicker than starting a new one."""
 
 import io
 import os
@@ -13,30 +13,38 @@ from tests.project import Finished
 
 
 @contextmanager
-def _redirected(descriptor, target):
-    kept = os.dup(descriptor)
-    os.dup2(target, descriptor)
+def _redirect(descriptor, file):
+    original = os.dup(descriptor)
+    os.dup2(file.fileno(), descriptor)
     try:
         yield
     finally:
-        os.dup2(kept, descriptor)
-        os.close(kept)
+        os.dup2(original, descriptor)
+        os.close(original)
+
+
+def _read(file):
+    file.seek(0)
+    return file.read().decode()
 
 
 def cli(*words, stdin=b""):
     with ExitStack() as stack:
-        out, err = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
+        out = stack.enter_context(tempfile.TemporaryFile())
+        err = stack.enter_context(tempfile.TemporaryFile())
         for descriptor, file in ((1, out), (2, err), (output.OUT.fileno(), out), (output.ERR.fileno(), err)):
-            stack.enter_context(_redirected(descriptor, file.fileno()))
+            stack.enter_context(_redirect(descriptor, file))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             stack.callback(signal.signal, number, signal.getsignal(number))
-        own = {name: stack.enter_context(open(n, "w", closefd=False)) for n, name in ((1, "stdout"), (2, "stderr"))}
-        own |= {"argv": ["runner", *map(str, words)], "stdin": io.TextIOWrapper(io.BytesIO(stdin))}
-        stack.enter_context(patch.multiple(sys, **own))
+        replacements = {
+            "argv": ["runner", *map(str, words)],
+            "stdin": io.TextIOWrapper(io.BytesIO(stdin)),
+            "stdout": stack.enter_context(open(1, "w", closefd=False)),
+            "stderr": stack.enter_context(open(2, "w", closefd=False)),
+        }
+        stack.enter_context(patch.multiple(sys, **replacements))
         try:
             main()
-        except SystemExit as ending:
-            code = ending.code or 0
-        for file in (out, err):
-            file.seek(0)
-        return Finished(code, out.read().decode(), err.read().decode())
+        except SystemExit as system_exit:
+            code = system_exit.code or 0
+        return Finished(code, _read(out), _read(err))

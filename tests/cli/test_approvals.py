@@ -36,19 +36,19 @@ def test_a_bad_decision_records_nothing(project, words):
     assert project.events("approval.decided") == []
 
 
-@pytest.mark.parametrize(("verb", "ending"), [("approve", 0), ("deny", 1)])
-def test_a_decision_stands_where_the_run_cannot_go_on(project, verb, ending):
+@pytest.mark.parametrize(("verb", "exit_code"), [("approve", 0), ("deny", 1)])
+def test_a_decision_still_applies_if_the_run_cannot_continue(project, verb, exit_code):
     id = paused(project, workflow := flow({"a": pay("ann")}))
     project.write("flow.yaml", "nodes: {a: {promt: x}}")
     ended, run = cli(verb, id, "--json"), id.partition("-")[0]
     assert (ended.code, ended.json["run"], ended.json["status"], ended.json["pending"]) == (1, run, "paused", [])
     assert "promt" in ended.json["error"] and "is recorded" in ended.err and f"runner resume {run}" in ended.err
     project.write("flow.yaml", workflow)
-    assert cli("resume", run).code == ending
+    assert cli("resume", run).code == exit_code
 
 
 @pytest.mark.parametrize("how", [[], ["--no-resume"]])
-def test_a_run_that_is_still_going_takes_the_decision_up_itself(project, how):
+def test_a_run_that_is_still_running_picks_up_the_decision_itself(project, how):
     slow = {"tool": "look", "args": {"item": "x", "seconds": 60}}
     project.write("flow.yaml", flow({"fan": each("[0, 1]", {"s": slow | {"if": "item"}, "a": pay("ann")})}))
     project.start("run", "flow.yaml")
@@ -59,7 +59,7 @@ def test_a_run_that_is_still_going_takes_the_decision_up_itself(project, how):
 
 
 @pytest.mark.parametrize(
-    ("nodes", "stays"),
+    ("nodes", "final"),
     [
         ({"a": pay("ann")}, True),
         ({"fan": each("[1]", {"q": {"ask": "On?"}})}, True),
@@ -67,11 +67,11 @@ def test_a_run_that_is_still_going_takes_the_decision_up_itself(project, how):
         ({"a": {"tool": "send"}}, False),
     ],
 )
-def test_a_failure_says_whether_a_denial_stays(project, nodes, stays):
+def test_a_failure_says_whether_a_denial_is_final(project, nodes, final):
     tools = {"send": {"command": ["sh", "-c", "kill -9 $$"], "approval": "allow"}}
     denied = cli("deny", paused(project, flow(nodes, tools)), "--note", "not today")
-    assert (denied.code, "denial stays" in denied.err, "After a mend" in denied.err) == (1, stays, not stays)
-    assert ("denial stays" in cli("resume", "last").err) == stays
+    assert (denied.code, "denial is final" in denied.err, "Fix the error" in denied.err) == (1, final, not final)
+    assert ("denial is final" in cli("resume", "last").err) == final
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What only a process of its own can show: signals, streams, imports and rivals."""
+"""Tests that need a real process: signals, streams, imports and concurrent commands."""
 
 import signal
 import subprocess
@@ -25,7 +25,7 @@ def until(condition):
 
 
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
-def test_a_stopped_run_repeats_only_the_model_call_in_flight_and_doubts_its_write(project, model, how, code):
+def test_a_stopped_run_repeats_only_the_model_call_in_flight_and_its_write_is_in_doubt(project, model, how, code):
     release = threading.Event()
     model.says("quick", lambda seen: release.wait(60) and HANG_UP)
     fan = each("[0, 1]", {"b": SLOW | {"if": "item == 0"}, "c": {"prompt": "slow"}})
@@ -50,10 +50,10 @@ def test_a_stopped_run_repeats_only_the_model_call_in_flight_and_doubts_its_writ
     assert ([said(body) for body in model.requests].count("a"), project.effects) == (1, ["pay ann 1"])
 
 
-def test_of_rival_deciders_one_wins_and_each_approved_write_fires_once(project):
+def test_of_concurrent_approvals_one_wins_and_each_approved_write_runs_once(project):
     ann, bob = project.run(flow({"fan": each("['ann', 'bob']", {"a": pay("{{ item }}")})})).pending
-    rivals = [project.start("approve", item.id) for item in (ann, ann, bob)]
-    codes = [project.finish(process).code for process in rivals]
+    approvers = [project.start("approve", item.id) for item in (ann, ann, bob)]
+    codes = [project.finish(process).code for process in approvers]
     assert codes[:2].count(2) == 1 and codes[2] in (0, 3)
     assert (cli("runs", "--json").json[0]["status"], sorted(project.effects)) == ("done", ["pay ann 1", "pay bob 1"])
 
@@ -88,17 +88,17 @@ def test_what_a_tool_prints_is_masked_and_kept_off_standard_output(project):
     assert "t0ps3cr3t" not in ended.err
 
 
-def test_what_a_tool_prints_stands_between_its_call_and_its_result(project):
+def test_what_a_tool_prints_appears_between_its_call_and_its_result(project):
     project.write("noisy.py", "import os\ndef talk(): os.write(1, b'line\\n' * 5000); return 'result'")
     nodes = {name: {"tool": "t"} for name in "abc"}
     project.write("flow.yaml", flow(nodes, {"t": {"python": "noisy.py:talk"}}, approvals=ALLOW))
-    lines = project.cli("run", "flow.yaml").err.splitlines()
+    lines = cli("run", "flow.yaml").err.splitlines()
     results = [number for number, line in enumerate(lines) if "→ result" in line]
     assert [lines[:number].count("line") for number in results] == [5000, 10000, 15000]
 
 
 @pytest.mark.parametrize("redirection", ["| true", "> /dev/full", ">&-", "2>&-", "2> /dev/full", "<&-"])
-def test_a_stream_that_is_gone_neither_stops_a_run_nor_shows_a_traceback(project, redirection):
+def test_a_closed_or_full_stream_neither_stops_a_run_nor_shows_a_traceback(project, redirection):
     project.write("flow.yaml", flow({"a": pay("ann"), "b": pay("bob")}, approvals=ALLOW))
     ended = subprocess.run(
         ["sh", "-c", f'"$0" -m runner run flow.yaml {redirection}', sys.executable], capture_output=True
@@ -107,7 +107,7 @@ def test_a_stream_that_is_gone_neither_stops_a_run_nor_shows_a_traceback(project
     assert project.effects == ["pay ann 1", "pay bob 1"]
 
 
-def test_any_locale_will_do(project):
+def test_any_locale_works(project):
     project.write("흐름.yaml", {"inputs": {"x": "string"}, "nodes": {"a": {"value": "{{ inputs.x }}"}}})
     env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONIOENCODING": "ascii"}
     assert project.cli("run", "흐름.yaml", "-i", "x=비", env=env).out == "비\n"
@@ -122,4 +122,5 @@ def test_help_and_validate_load_no_model_library_and_no_user_code(project, words
     ended = project.cli(*words.split(), env={"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in ended.err.splitlines()}
     assert "runner" in loaded and not loaded & {"litellm", "torch", "transformers", "llguidance"}
+    assert not loaded & {"logging", "structlog"}
     assert (ended.code, project.effects, (project.folder / ".runner").exists()) == (0, [], False)

@@ -31,7 +31,7 @@ def echoing(project, kind):
         ({"prompt": "x"}, "limit", 4, ""),
     ],
 )
-def test_each_ending_has_its_code_and_its_json(project, node, status, code, out):
+def test_each_status_has_its_exit_code_and_its_json(project, node, status, code, out):
     project.write("flow.yaml", {"nodes": {"a": node}, "budget": {"model_calls": 0}})
     text, data = cli("run", "flow.yaml"), cli("run", "flow.yaml", "--json")
     assert (text.code, text.out, data.code, data.json["status"]) == (code, out, code, status)
@@ -43,7 +43,7 @@ def test_each_ending_has_its_code_and_its_json(project, node, status, code, out)
         assert all(cli(view, "last", *how).code == 0 for view in ("show", "logs") for how in ([], ["--json"]))
 
 
-def test_quiet_says_nothing_of_a_run_that_went_well(project, model):
+def test_quiet_prints_only_the_result_of_a_successful_run(project, model):
     model.says("hello", "hello")
     project.write("flow.yaml", {"nodes": {"a": {"prompt": "Hi."}}})
     assert vars(cli("run", "flow.yaml", "--quiet")) == {"code": 0, "out": "hello\n", "err": ""}
@@ -79,7 +79,7 @@ def test_an_input_is_read_as_its_type(project, kind, typed, value):
 
 
 @pytest.mark.parametrize(("name", "text"), [("in.json", '{"x": "no"}'), ("in.yaml", "x: no")])
-def test_inputs_come_from_a_file_and_typed_ones_win(project, name, text):
+def test_inputs_come_from_a_file_and_options_win(project, name, text):
     echoing(project, "string")
     project.write(name, text)
     assert cli("run", "flow.yaml", "--inputs", name).out == "no\n"
@@ -154,7 +154,7 @@ def test_a_mistake_is_named_and_costs_nothing(project, model, words, hint):
         "deny a-1 --note %",
     ],
 )
-def test_an_argument_that_is_not_utf8_is_refused(project, words):
+def test_an_argument_that_is_not_utf8_is_rejected(project, words):
     echoing(project, {"type": "any", "default": ""})
     ended = cli(*words.replace("%", CP949).split())
     assert (ended.code, "not UTF-8" in ended.err, cli("runs", "--json").json) == (2, True, [])
@@ -215,7 +215,7 @@ def test_the_log_has_every_event_with_its_fields(project, model):
 
 
 @pytest.mark.parametrize("name", ["flow.yaml", "rows.jsonl"])
-def test_the_log_is_not_appended_to_a_file_that_is_none(project, name):
+def test_the_log_is_not_appended_to_a_file_that_is_not_a_log(project, name):
     project.run({"nodes": {"a": {"value": 1}}})
     project.write("rows.jsonl", '{"time": "noon", "text": "rain"}\n')
     path = project.folder / name

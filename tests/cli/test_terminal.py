@@ -1,4 +1,4 @@
-"""A person at a pseudo-terminal."""
+"""Prompts and the live tree, in a pseudo-terminal."""
 
 import os
 import pty
@@ -39,10 +39,13 @@ class Terminal:
         self.read = len(self.screen)
         os.write(self.keys, line.encode(errors="surrogateescape"))
 
-    def end(self):
+    def read_to_end(self):
         while self.more():
             pass
         os.close(self.keys)
+
+    def end(self):
+        self.read_to_end()
         assert b"Traceback" not in self.screen, self.screen.decode()
         return self.process.wait(), self.process.stdout.read().decode()
 
@@ -93,7 +96,7 @@ def test_an_answer_that_is_not_utf8_is_asked_for_again(project):
 
 
 @pytest.mark.parametrize("keys", ["l\n", "\x04"], ids=["later", "end of input"])
-def test_what_is_put_off_stays_pending_and_holds_up_no_other(project, keys):
+def test_a_postponed_request_stays_pending_and_blocks_no_other(project, keys):
     terminal = Terminal(project, flow({"fan": each("['ann', 'bob']", {"a": pay("{{ item }}")})}))
     terminal.type(keys)
     terminal.type("y\n")
