@@ -1,1 +1,1 @@
-"""`runner ui`: a JSON API over `runner.runtime`, and a page that is built on it."""
+"""`runner ui`: a JSON API over `runner.runtime`, and a web page that uses it."""

@@ -1,4 +1,4 @@
-"""Every refusal is a status and `{"error": TEXT}`."""
+"""Convert exceptions to HTTP responses. Every error response has the body `{"error": TEXT}`."""
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -10,33 +10,53 @@ from runner.runtime.run_lock import RunLockedError
 from runner.secrets import SECRETS
 
 
-class OutsideError(InvalidError):
-    """A file does not lie in the served folder."""
+class OutsideFolderError(InvalidError):
+    """A file is outside the served folder."""
 
 
-class MissingError(InvalidError):
-    """There is no such run or event."""
+class NotFoundError(InvalidError):
+    """The run does not exist."""
 
 
 class ConflictError(InvalidError):
-    """The run or the question is in no state for this."""
+    """The state of the run, or of the pending request, does not allow this action."""
 
 
-_STATUSES = {OutsideError: 403, MissingError: 404, ConflictError: 409, RunLockedError: 409, InvalidError: 400}
-
-
-def refusal(status: int, message: str) -> Response:
+def error_response(status: int, message: str) -> Response:
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return Response(to_json({"error": SECRETS.redact(message)}), status, headers, "application/json")
+    body = to_json({"error": SECRETS.redact(message)})
+    return Response(body, status, headers, media_type="application/json")
 
 
-async def answer_error(request: Request, error: Exception) -> Response:
+async def handle_error(request: Request, error: Exception) -> Response:
     if isinstance(error, RunnerError):
-        return refusal(next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503), str(error))
+        return error_response(_choose_status(error), str(error))
     if isinstance(error, RequestValidationError):
-        faults = (f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}" for fault in error.errors())
-        mend = "; a body is sent as application/json" * (request.method == "POST")
-        return refusal(400, f"the request does not fit: {'; '.join(faults)}{mend}")
+        return error_response(400, _describe_validation_error(request, error))
     if isinstance(error, HTTPException):
-        return refusal(error.status_code, f"{str(error.detail).lower()}; /api/openapi.json describes the API")
-    return refusal(500, "this is a fault of the runner itself; please report what `runner ui` has printed")
+        return error_response(error.status_code, f"{str(error.detail).lower()}; /api/openapi.json describes the API")
+    return error_response(500, "this is a bug in the runner; please report it with the output of `runner ui`")
+
+
+def _choose_status(error: RunnerError) -> int:
+    match error:
+        case OutsideFolderError():
+            return 403
+        case NotFoundError():
+            return 404
+        case ConflictError() | RunLockedError():
+            return 409
+        case InvalidError():
+            return 400
+        case _:
+            return 503
+
+
+def _describe_validation_error(request: Request, error: RequestValidationError) -> str:
+    parts = []
+    for detail in error.errors():
+        location = ".".join(map(str, detail["loc"]))
+        parts.append(f"`{location}`: {detail['msg']}")
+    if request.method == "POST":
+        parts.append("the body must be sent as application/json")
+    return f"the request is not valid: {'; '.join(parts)}"

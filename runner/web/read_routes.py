@@ -1,4 +1,4 @@
-"""The routes that only read. They are plain functions, which FastAPI keeps off the event loop."""
+"""The read-only routes. They are not async, so FastAPI runs them in threads, off the event loop."""
 
 from itertools import islice
 from typing import Annotated
@@ -9,110 +9,117 @@ from runner.diagram.svg import svg
 from runner.errors import InvalidError
 from runner.json_data import Json, replace_surrogates
 from runner.runtime import decisions, queries
-from runner.runtime.queries import prompt_at as prompt_of
 from runner.runtime.results import ACTIVE_STATUSES, Pending
 from runner.secrets import SECRETS
-from runner.web.error_responses import MissingError, OutsideError
-from runner.web.folder import Folder
-from runner.web.run_manager import Driver
+from runner.web.error_responses import NotFoundError
+from runner.web.folder import ServedFolder
+from runner.web.run_manager import RunManager
 from runner.web.schemas import File, Run, RunInFull, Status
 
 router = APIRouter()
 
-_FAR = 2**31
+_MAX_EVENT_POSITION = 2**31
 
 
-def _run_id(run: str) -> str:
+def _resolve_run_id(run: str) -> str:
+    """Return the full id for an id, a prefix of one, or `last`."""
     try:
-        return str(next(queries.events(run))["run"])
+        first_event = next(queries.run_events(run))
     except InvalidError as error:
-        raise MissingError(str(error)) from None
+        raise NotFoundError(str(error)) from error
+    return first_event.run
 
 
-async def _driver(request: Request) -> Driver:
-    driver: Driver = request.app.state.driver
-    return driver
+async def _get_manager(request: Request) -> RunManager:
+    manager: RunManager = request.app.state.manager
+    return manager
 
 
-RunId = Annotated[str, Depends(_run_id)]
-OwnDriver = Annotated[Driver, Depends(_driver)]
+RunId = Annotated[str, Depends(_resolve_run_id)]
+Manager = Annotated[RunManager, Depends(_get_manager)]
 
 
 @router.get("/runs")
 def list_runs(
     status: Status | None = None,
     workflow: str | None = None,
-    before: Annotated[str | None, Query(description="The id of the last run of the page before.")] = None,
+    before: Annotated[str | None, Query(description="The id of the last run on the previous page.")] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
 ) -> list[Run]:
-    """Newest first."""
-    return [Run(**run.to_json()) for run in queries.list_runs(limit, status=status, workflow=workflow, before=before)]
+    """List runs, newest first."""
+    summaries = queries.list_runs(limit, status=status, workflow=workflow, before=before)
+    return [Run(**summary.to_json()) for summary in summaries]
 
 
 @router.get("/runs/{run}")
-def get_run(run: RunId, driver: OwnDriver) -> RunInFull:
-    """`run` is an id, a unique start of one, or `last`."""
-    past = queries.get_run(run)
-    status, notice = past.result.status, driver.faults.get(run)
-    if status in (*ACTIVE_STATUSES, "done"):
-        notice = None
-    else:
-        try:
-            driver.folder.check_file_of(run)
-        except OutsideError as error:
-            notice = str(error)
+def get_run(run: RunId, manager: Manager) -> RunInFull:
+    """Return a run. `run` is an id, a unique prefix of one, or `last`."""
+    summary = queries.get_run(run)
+    result = summary.result
+    is_active = result.status in ACTIVE_STATUSES
+    notice = None
+    if not is_active and result.status != "done":
+        notice = manager.find_resume_error(run)
+    writes_in_doubt = []
+    if not is_active and result.usage.tool_calls:
+        writes_in_doubt = queries.unresolved_writes(run)
     return RunInFull(
-        **past.to_json(),
-        stoppable=status in ACTIVE_STATUSES and driver.task_of(run) is not None,
+        **summary.to_json(),
+        stoppable=is_active and manager.find_task(run) is not None,
         notice=notice and replace_surrogates(SECRETS.redact(notice)),
-        unsettled=[w.to_json() for w in queries.unresolved_writes(run)]
-        if status not in ACTIVE_STATUSES and past.result.usage.tool_calls
-        else [],
+        unsettled=[write.to_json() for write in writes_in_doubt],
     )
 
 
 @router.get("/runs/{run}/events")
 def list_events(
-    run: RunId, skip: Annotated[int, Query(ge=0, le=_FAR)] = 0, limit: Annotated[int, Query(ge=1, le=10_000)] = 1000
+    run: RunId,
+    skip: Annotated[int, Query(ge=0, le=_MAX_EVENT_POSITION)] = 0,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
 ) -> list[dict[str, Json]]:
-    """As in `runner logs --json`. To follow a run, ask again with `skip` set to the number of events that you have."""
+    """List events as in `runner logs --json`. To follow a run, poll with `skip` set to the number that you have."""
     return list(islice(queries.events(run, skip=skip), limit))
 
 
 @router.get("/runs/{run}/prompt")
-def get_prompt(run: RunId, event: Annotated[int, Query(ge=0, le=_FAR)]) -> list[dict[str, Json]]:
-    """All the messages of a `model.called`. `event` is its position among the run's events, from 0."""
-    return prompt_of(run, event)
+def get_prompt(run: RunId, event: Annotated[int, Query(ge=0, le=_MAX_EVENT_POSITION)]) -> list[dict[str, Json]]:
+    """Return all messages of a `model.called`. `event` is its position among the run's events, counted from 0."""
+    return queries.prompt_at(run, event)
 
 
 @router.get("/runs/{run}/graph", response_class=Response, responses={200: {"content": {"image/svg+xml": {}}}})
 def get_graph(run: RunId) -> Response:
-    """The workflow as it was when the run last started."""
+    """Draw the workflow as it was when the run last started or resumed."""
     return Response(svg(queries.recorded_workflow(run)), media_type="image/svg+xml")
 
 
 @router.get("/workflows")
 def list_workflows() -> list[str]:
-    """The names that runs can be filtered by."""
+    """List the workflow names that runs can be filtered by."""
     return queries.list_workflows()
 
 
 @router.get("/pending")
 def list_pending() -> list[Pending]:
-    """All that waits for a person, oldest run first."""
+    """List everything that waits for a person, oldest run first."""
     return decisions.pending()
 
 
 @router.get("/files")
-def list_files(driver: OwnDriver) -> list[File]:
-    """The workflow files in the served folder."""
-    return [_described(driver.folder, file) for file in driver.folder.files()]
+def list_files(manager: Manager) -> list[File]:
+    """List the workflow files in the served folder."""
+    return [_describe_file(manager.folder, file) for file in manager.folder.find_workflows()]
 
 
-def _described(folder: Folder, file: str) -> File:
+def _describe_file(folder: ServedFolder, file: str) -> File:
+    printable_path = replace_surrogates(file)
     try:
         workflow = folder.load(file).workflow
-        facts = {"name": workflow.name, "description": workflow.description, "inputs": dict(workflow.inputs.json)}
     except InvalidError as error:
-        facts = {"error": replace_surrogates(str(error))}
-    return File(file=replace_surrogates(file), **{key: SECRETS.redact(value) for key, value in facts.items()})
+        return File(file=printable_path, error=SECRETS.redact(replace_surrogates(str(error))))
+    return File(
+        file=printable_path,
+        name=SECRETS.redact(workflow.name),
+        description=SECRETS.redact(workflow.description),
+        inputs=SECRETS.redact(dict(workflow.inputs.json)),
+    )

@@ -1,4 +1,4 @@
-"""The bodies of requests and answers, from which the OpenAPI description is made."""
+"""Request and response bodies. Their class names and docstrings appear in `/api/openapi.json`."""
 
 from typing import Literal
 
@@ -10,13 +10,13 @@ from runner.runtime.results import Pending, Usage
 Status = Literal["queued", "running", "paused", "done", "failed", "limit", "interrupted"]
 
 
-class _Shape(BaseModel):
+class _StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
-class Refusal(_Shape):
+class Refusal(_StrictModel):
     error: str
-    """The cause, and the mend."""
+    """The cause, and how to fix it."""
 
 
 class Run(BaseModel):
@@ -38,38 +38,38 @@ class RunInFull(Run):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     stoppable: bool
-    """Whether this server drives it now."""
+    """Whether this server is executing the run."""
     notice: str | None
-    """Why this server does not go on with it, and what to do."""
+    """Why this server cannot continue the run, and what to do."""
     unsettled: list[dict[str, Json]]
-    """The `tool.called` of each write that may have happened, and that nobody is being asked about yet."""
+    """The `tool.called` event of each write in doubt that no pending request asks about yet."""
 
 
-class File(_Shape):
+class File(_StrictModel):
     file: str
-    """From the served folder."""
+    """Relative to the served folder."""
     name: str | None = None
     description: str | None = None
     inputs: dict[str, Json] | None = None
     """A JSON Schema."""
     error: str | None = None
-    """Why it cannot be started."""
+    """Why the workflow cannot be started."""
 
 
-class Resume(_Shape):
+class Resume(_StrictModel):
     budget: dict[str, float | str] = Field(default_factory=dict)
-    """Ceilings, as `--budget` sets them."""
+    """Limits, as `--budget` sets them."""
 
 
 class Start(Resume):
     file: str
-    """From the served folder, as are inputs of the type `file`."""
+    """Relative to the served folder, as are inputs of type `file`."""
     inputs: dict[str, Json] = Field(default_factory=dict)
     thread: str | None = None
     mock: bool = False
 
 
-class Decision(_Shape):
+class Decision(_StrictModel):
     decision: Literal["approved", "denied"]
     args: dict[str, Json] | None = None
     """Replaces the arguments of the call."""
@@ -77,4 +77,4 @@ class Decision(_Shape):
     """Answers an `ask`, or says that a write in doubt did happen with this result. Null counts as a value."""
     note: str | None = None
     by: str | None = None
-    """The name to record. Without one, the user who started the server."""
+    """The name to record. The default is the user who started the server."""

@@ -4,15 +4,17 @@ import asyncio
 import threading
 import time
 from contextlib import contextmanager, suppress
+from unittest.mock import patch
 
 import httpx
+import uvicorn.server
 
 from runner.web.server import Server
 
 
-def eventually(look):
+def eventually(condition):
     deadline = time.monotonic() + 30
-    while not (found := look()):
+    while not (found := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.02)
     return found
@@ -20,14 +22,16 @@ def eventually(look):
 
 class Client(httpx.Client):
     def __init__(self, link):
-        self.link, (self.origin, _, self.token) = link, link.partition("/#token=")
+        self.link = link
+        self.origin, _, self.token = link.partition("/#token=")
         headers = {"Authorization": f"Bearer {self.token}"}
-        super().__init__(base_url=f"{self.origin}/api", headers=headers, trust_env=False, timeout=30)
+        # The server speaks plain HTTP, and loading the CA certificates would take longer than many of the tests.
+        super().__init__(base_url=f"{self.origin}/api", headers=headers, trust_env=False, timeout=30, verify=False)
 
     def start(self, file="flow.yaml", **body):
-        answer = self.post("/runs", json={"file": file, **body})
-        assert answer.status_code == 201, answer.text
-        return answer.json()["run"]
+        response = self.post("/runs", json={"file": file, **body})
+        assert response.status_code == 201, response.text
+        return response.json()["run"]
 
     def when(self, run, status):
         return eventually(lambda: (seen := self.get(f"/runs/{run}").json())["status"] == status and seen)
@@ -36,18 +40,30 @@ class Client(httpx.Client):
         return self.post(f"/pending/{id}", json={"decision": decision, **body})
 
 
+class _QuickAsyncio:
+    """Replaces `asyncio` inside uvicorn's server, which sleeps for up to 0.2 s when it shuts down."""
+
+    def __getattr__(self, name):
+        return getattr(asyncio, name)
+
+    def sleep(self, seconds):
+        return asyncio.sleep(seconds / 10)
+
+
 @contextmanager
 def served(folder):
-    said = []
-    server = Server(folder, 0, said.append)
-    task = (loop := asyncio.new_event_loop()).create_task(server.serve())
+    notices = []
+    server = Server(folder, 0, notices.append)
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(server.serve())
 
     def serve():
-        with suppress(asyncio.CancelledError):
+        with suppress(asyncio.CancelledError), patch.object(uvicorn.server, "asyncio", _QuickAsyncio()):
             loop.run_until_complete(task)
         loop.close()
 
-    (thread := threading.Thread(target=serve)).start()
+    thread = threading.Thread(target=serve)
+    thread.start()
     try:
         with Client(server.link) as client:
             client.get("/workflows")
@@ -55,4 +71,4 @@ def served(folder):
     finally:
         loop.call_soon_threadsafe(task.cancel)
         thread.join()
-    assert not any("Traceback" in line for line in said), said
+    assert not any("Traceback" in notice for notice in notices), notices

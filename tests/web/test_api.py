@@ -1,9 +1,11 @@
 import json
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from runner.web import action_routes
 from tests.control.shop import AGENT, each, flow, pay
 from tests.project import KEY, ROOT, calls
 from tests.web.served import eventually
@@ -27,8 +29,8 @@ def test_a_program_starts_follows_and_decides_a_run(project, api):
 def test_of_many_decisions_at_once_one_counts(project, api):
     result = project.run(flow({"a": pay("ann")}))
     with ThreadPoolExecutor(8) as pool:
-        answers = list(pool.map(lambda n: api.decide(result.pending[0].id, args={"to": f"p{n}"}), range(8)))
-    codes = [answer.status_code for answer in answers]
+        responses = list(pool.map(lambda n: api.decide(result.pending[0].id, args={"to": f"p{n}"}), range(8)))
+    codes = [response.status_code for response in responses]
     assert sorted(codes) == [200] + [409] * 7
     api.when(result.run, "done")
     assert project.effects == [f"pay p{codes.index(200)} 1"]
@@ -38,9 +40,34 @@ def test_decisions_on_one_run_at_once_all_take_effect(project, api):
     project.write("flow.yaml", flow({"fan": each(list("abcdef"), {"a": pay("{{ item }}")}, concurrency=6)}))
     waiting = api.when(run := api.start(), "paused")["pending"]
     with ThreadPoolExecutor(6) as pool:
-        assert [answer.status_code for answer in pool.map(lambda item: api.decide(item["id"]), waiting)] == [200] * 6
+        assert [response.status_code for response in pool.map(lambda item: api.decide(item["id"]), waiting)] == [
+            200
+        ] * 6
     api.when(run, "done")
     assert sorted(project.effects) == [f"pay {name} 1" for name in "abcdef"]
+
+
+def test_a_slow_decision_does_not_block_other_requests(project, api, monkeypatch):
+    result = project.run(flow({"a": pay("ann")}))
+    is_writing = threading.Event()
+    may_finish = threading.Event()
+    record_decision = action_routes.record_decision
+
+    def record_slowly(*args, **kwargs):
+        is_writing.set()
+        may_finish.wait(60)
+        return record_decision(*args, **kwargs)
+
+    monkeypatch.setattr(action_routes, "record_decision", record_slowly)
+    with ThreadPoolExecutor(1) as pool:
+        deciding = pool.submit(api.decide, result.pending[0].id)
+        try:
+            assert is_writing.wait(30)
+            assert len(api.get("/pending").json()) == 1
+        finally:
+            may_finish.set()
+    assert deciding.result().status_code == 200
+    api.when(result.run, "done")
 
 
 @pytest.mark.parametrize(
@@ -48,11 +75,11 @@ def test_decisions_on_one_run_at_once_all_take_effect(project, api):
     [{"args": {"to": 1}}, {"value": None}, {"decision": "maybe"}, {"decision": "denied", "args": {}}, {"arg": {}}],
 )
 def test_a_bad_decision_records_nothing(project, api, body):
-    answer = api.decide(project.run(flow({"a": pay("ann")})).pending[0].id, **body)
-    assert (answer.status_code, list(answer.json()), project.events("approval.decided")) == (400, ["error"], [])
+    response = api.decide(project.run(flow({"a": pay("ann")})).pending[0].id, **body)
+    assert (response.status_code, list(response.json()), project.events("approval.decided")) == (400, ["error"], [])
 
 
-def test_a_decision_stays_where_the_run_cannot_go_on_and_the_run_says_why(project, api):
+def test_a_decision_stays_where_the_run_cannot_continue_and_the_run_says_why(project, api):
     result = project.run(flow({"a": pay("ann")}))
     project.write("flow.yaml", "nodes: {a: {tol: pay}}")
     assert "flow.yaml:1:" in api.decide(result.pending[0].id).json()["notice"]
@@ -80,8 +107,8 @@ def test_a_run_of_another_process_is_watched_but_not_stopped(project, api):
     process = project.start("run", project.write("flow.yaml", SLOW))
     eventually(lambda: project.effects)
     assert api.when("last", "running")["stoppable"] is False
-    answer = api.post("/runs/last/stop")
-    assert answer.status_code == 409 and "another process" in answer.json()["error"]
+    response = api.post("/runs/last/stop")
+    assert response.status_code == 409 and "another process" in response.json()["error"]
     process.kill()
     api.when("last", "interrupted")
 
@@ -98,7 +125,7 @@ def test_each_prompt_reads_as_it_was_sent_also_in_a_thread(project, model, api):
     assert [[(said["role"], said["content"]) for said in prompt] for prompt in shown] == sent and len(sent) == 5
 
 
-def test_no_answer_holds_a_secret(project, model, api):
+def test_no_response_holds_a_secret(project, model, api):
     model.says(calls(("pay", {"to": KEY}), text=KEY))
     nodes = {"agent": {"prompt": "{{ inputs.text }}", "tools": ["pay"], "if": f"inputs.text == '{KEY}'"}}
     project.write("flow.yaml", flow(nodes, inputs={"text": {"type": "string", "default": KEY}}))
@@ -110,8 +137,8 @@ def test_no_answer_holds_a_secret(project, model, api):
         "/pending",
         *(f"/runs/last{rest}" for rest in ("", "/events", "/graph", "/prompt?event=2")),
     ]
-    for answer in [*map(api.get, paths), api.post("/runs", json={"file": "broken.yaml"})]:
-        assert KEY not in answer.text and "[secret:" in answer.text, answer.url
+    for response in [*map(api.get, paths), api.post("/runs", json={"file": "broken.yaml"})]:
+        assert KEY not in response.text and "[secret:" in response.text, response.url
 
 
 @pytest.mark.parametrize(
@@ -138,8 +165,8 @@ def test_no_answer_holds_a_secret(project, model, api):
 )
 def test_a_bad_request_gets_its_cause(project, api, request_, body, status, words):
     project.run({"inputs": {"n": {"type": "number", "default": 1}}, "nodes": {"a": {"value": 1}}})
-    answer = api.request(*request_.split(), content=body, headers={"Content-Type": "application/json"})
-    assert answer.status_code == status and words in answer.json()["error"]
+    response = api.request(*request_.split(), content=body, headers={"Content-Type": "application/json"})
+    assert response.status_code == status and words in response.json()["error"]
     assert len(api.get("/runs").json()) == 1
 
 

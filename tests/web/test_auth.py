@@ -1,4 +1,4 @@
-"""Who is let in, and which files are run."""
+"""Authentication, and which files may be run."""
 
 import re
 
@@ -45,7 +45,7 @@ def test_the_page_may_load_nothing_from_elsewhere(api):
 
 @pytest.fixture
 def inside(project):
-    """Serves `in/`, beside which lie `flow.yaml` and a picture."""
+    """Serves `in/`, with `flow.yaml` and an image outside it."""
     project.write("flow.yaml", VALUE)
     project.write("in/flow.yaml", VALUE)
     project.write("in/caller.yaml", {"nodes": {"a": {"workflow": "../flow.yaml"}}})
@@ -57,12 +57,12 @@ def inside(project):
         yield client
 
 
-def test_only_files_in_the_folder_are_offered_and_started(project, inside):
+def test_only_files_in_the_folder_are_listed_and_started(project, inside):
     project.write("in/tests.yaml", {"cases": {"nodes": {}}})
     project.write("in/.venv/flow.yaml", VALUE)
     project.write("in/broken.yml", "nodes: [")
-    offered = {file["file"]: bool(file["error"]) for file in inside.get("/files").json()}
-    assert offered == {"broken.yml": True, "caller.yaml": True, "flow.yaml": False}
+    listed = {file["file"]: bool(file["error"]) for file in inside.get("/files").json()}
+    assert listed == {"broken.yml": True, "caller.yaml": True, "flow.yaml": False}
     for file in ("../flow.yaml", str(project.folder / "flow.yaml"), "link.yaml", "up/flow.yaml", "caller.yaml", ".."):
         assert inside.post("/runs", json={"file": file}).status_code == 403, file
     assert inside.get("/runs").json() == []
@@ -78,11 +78,11 @@ def test_only_files_in_the_folder_are_offered_and_started(project, inside):
         ({"type": ["file", "integer"]}, lambda path: path),
     ],
 )
-def test_a_file_input_has_to_lie_in_the_folder(project, inside, kind, wrapped):
+def test_a_file_input_must_be_in_the_folder(project, inside, kind, wrapped):
     project.write("in/flow.yaml", VALUE | {"inputs": {"given": kind}})
     for path in ("../out.png", str(project.folder / "out.png"), "link.png", "up/out.png", "../missing.png"):
-        answer = inside.post("/runs", json={"file": "flow.yaml", "inputs": {"given": wrapped(path)}})
-        assert answer.status_code == 403, path
+        response = inside.post("/runs", json={"file": "flow.yaml", "inputs": {"given": wrapped(path)}})
+        assert response.status_code == 403, path
     inside.when(inside.start(inputs={"given": wrapped("own.png")}), "done")
 
 

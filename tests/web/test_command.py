@@ -23,10 +23,10 @@ def test_it_prints_its_link_and_interrupts_its_runs_when_it_is_stopped(project, 
     assert [event["status"] for event in project.events("run.finished")] == ["interrupted"]
 
 
-def test_what_keeps_it_from_starting_is_named_with_its_mend(project, monkeypatch):
+def test_a_startup_error_names_its_cause_and_fix(project, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         busy = cli("ui", "--port", taken.getsockname()[1])
     assert busy.code == 2 and "--port" in busy.err
-    assert "is no folder" in cli("ui", "shop.py").err
+    assert "is not a folder" in cli("ui", "shop.py").err
     monkeypatch.setitem(sys.modules, "fastapi", None)
     assert "[ui]" in cli("ui").err

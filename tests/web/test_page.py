@@ -1,4 +1,4 @@
-"""People in headless Chromium."""
+"""The page, used in headless Chromium."""
 
 import threading
 
@@ -23,9 +23,9 @@ def status(page):
     return page.locator(".name .pill")
 
 
-def at(api, person, place, **options):
+def open_at(api, person, route, **options):
     page = person(**options)
-    page.goto(f"{api.origin}/#/{place}")
+    page.goto(f"{api.origin}/#/{route}")
     return page
 
 
@@ -69,7 +69,7 @@ def test_html_stays_text_on_every_page(project, model, api, person):
     nodes = {"drafts": {"loop": {"max": 2, "nodes": {"draft": {"prompt": HTML}}}}}
     nodes["agent"] = {"prompt": "{{ drafts }}", "tools": ["look", "pay"]}
     run = project.run(flow(nodes, name=HTML, description=HTML)).run
-    page = at(api, person, "inbox")
+    page = open_at(api, person, "inbox")
 
     def stays_text(where):
         expect(page.locator(where).first).to_contain_text(HTML)
@@ -78,12 +78,12 @@ def test_html_stays_text_on_every_page(project, model, api, person):
     stays_text(".approval")
     press(page, "Approve")
     api.when(run, "done")
-    for place, where in (
+    for route, where in (
         ("runs", ".what .faint:not(code)"),
         ("start", ".choice"),
         (f"runs/{run}", "[aria-label=Result]"),
     ):
-        page.goto(f"{api.origin}/#/{place}")
+        page.goto(f"{api.origin}/#/{route}")
         stays_text(where)
     for row in page.locator(".step > summary").all():
         row.click()
@@ -95,7 +95,7 @@ def test_html_stays_text_on_every_page(project, model, api, person):
 def test_without_the_token_the_page_shows_nothing_until_it_is_pasted(project, api, person):
     project.run({"name": "payroll", "nodes": {"a": {"value": 1}}})
     page = person(f"{api.origin}/#token=wrong")
-    expect(page.locator("main")).to_contain_text("The last token was refused")
+    expect(page.locator("main")).to_contain_text("The last token was rejected")
     expect(page.locator("main")).not_to_contain_text("payroll")
     page.get_by_label("Link or token").fill(api.link)
     page.keyboard.press("Enter")
@@ -105,7 +105,7 @@ def test_without_the_token_the_page_shows_nothing_until_it_is_pasted(project, ap
     assert api.token not in person().url
 
 
-def test_a_page_of_another_origin_is_refused_even_with_the_token(project, model, api, browser):
+def test_a_page_of_another_origin_is_rejected_even_with_the_token(project, model, api, browser):
     id = project.run(flow({"a": pay("ann")})).pending[0].id
     page = browser.new_page()
     page.route(f"{model.url}/", lambda route: route.fulfill(content_type="text/html", body="<p>Another site"))
@@ -124,25 +124,25 @@ def test_a_page_of_another_origin_is_refused_even_with_the_token(project, model,
 
 def test_two_people_deciding_at_once_give_one_decision(project, api, person):
     run = project.run(flow({"a": pay("ann")})).run
-    pages, held = [at(api, person, "inbox") for _ in range(2)], []
+    pages, held = [open_at(api, person, "inbox") for _ in range(2)], []
     for page in pages:
         page.route("**/api/pending/*", lambda route: held.append(route))
         press(page, "Approve")
     eventually(lambda: pages[1].wait_for_timeout(10) or len(held) == 2)
     for route in held:
         route.continue_()
-    told = [page.locator("#toast p").inner_text() for page in pages]
-    assert sorted("already approved" in text for text in told) == [False, True]
+    toasts = [page.locator("#toast p").inner_text() for page in pages]
+    assert sorted("already approved" in text for text in toasts) == [False, True]
     api.when(run, "done")
     assert (len(project.events("approval.decided")), project.effects) == (1, ["pay ann 1"])
     for page in pages:
-        expect(page.locator("main")).to_contain_text("Nothing waits")
+        expect(page.locator("main")).to_contain_text("Nothing is waiting")
 
 
 def test_a_denial_with_a_note_by_keyboard_alone(project, model, api, person):
     model.says(calls(("pay", {"to": "ann"})), "Sorry.")
     run = project.run(flow(AGENT)).run
-    page = at(api, person, "inbox")
+    page = open_at(api, person, "inbox")
     deny = page.get_by_role("button", name="Deny…")
     deny.wait_for()
     eventually(lambda: page.keyboard.press("Tab") or deny.evaluate("button => button === document.activeElement"))
@@ -155,7 +155,7 @@ def test_a_denial_with_a_note_by_keyboard_alone(project, model, api, person):
 def test_a_call_is_shown_exactly_and_an_edit_changes_nothing_else(project, api, person):
     big, odd = 2**53 + 1, "ann\u202e\u200b\r\nlee"
     run = project.run(flow({"a": pay(odd, big)})).run
-    page = at(api, person, "inbox")
+    page = open_at(api, person, "inbox")
     expect(page.locator(".approval dd")).to_have_text([r'"ann\u202e\u200b\u000d lee"', str(big), "0"])
     press(page, "Edit…")
     page.get_by_label("seconds").fill("0.01")
@@ -167,14 +167,14 @@ def test_a_call_is_shown_exactly_and_an_edit_changes_nothing_else(project, api, 
 def test_a_write_that_an_edit_would_repeat_is_left_standing(project, api, person):
     project.run(flow({"a": pay("ann"), **STOP}), approve="write")
     run = edit(project, flow({"a": pay("bob")})).run
-    page = at(api, person, "inbox")
+    page = open_at(api, person, "inbox")
     press(page, "It has happened already…")
     page.get_by_label("Result").fill("paid before")
     press(page, "Record this result")
     assert (api.when(run, "done")["output"], project.effects) == ("paid before", ["pay ann 1"])
 
 
-def test_questions_are_answered_and_a_write_in_doubt_is_settled(project, api, person):
+def test_questions_are_answered_and_a_write_in_doubt_is_resolved(project, api, person):
     nodes = {
         "size": {"ask": "Size?", "choices": ["1", 2]},
         "who": {"ask": "Who?", "returns": {"name": "string", "adult": "boolean"}},
@@ -182,7 +182,7 @@ def test_questions_are_answered_and_a_write_in_doubt_is_settled(project, api, pe
     }
     tools = {"send": {"command": ["sh", "-c", "kill -9 $$"], "approval": "allow", "params": {"to": "string"}}}
     run = project.run(flow(nodes, tools, output=["{{ size }}", "{{ who }}", "{{ sent }}"])).run
-    page = at(api, person, "inbox")
+    page = open_at(api, person, "inbox")
     size, who = (page.locator(".approval", has_text=question) for question in ("Size?", "Who?"))
     size.get_by_label("Answer").select_option(label="2")
     size.get_by_role("button", name="Answer").click()
@@ -197,7 +197,7 @@ def test_questions_are_answered_and_a_write_in_doubt_is_settled(project, api, pe
 
 def test_what_is_typed_into_a_card_outlasts_changes_to_the_inbox(project, api, person):
     first, _ = project.run(flow({"fan": each("['ann', 'bob']", {"a": pay("{{ item }}")})})).pending
-    page = at(api, person, "inbox")
+    page = open_at(api, person, "inbox")
     page.get_by_role("button", name="Deny…").last.click()
     page.keyboard.type("half a no")
     api.decide(first.id)
@@ -212,7 +212,7 @@ def test_a_loop_shows_its_scores_and_what_changed_and_a_node_narrows_the_timelin
     )
     nodes = {"draft": {"prompt": "Write."}, "judge": {"prompt": "{{ draft }}", "returns": {"score": "number"}}}
     loop = {"max": 3, "best": "judge.score", "nodes": nodes, "output": "{{ draft }}"}
-    page = at(
+    page = open_at(
         api,
         person,
         f"runs/{project.run({'nodes': {'poem': {'loop': loop}}}).run}",
@@ -256,4 +256,4 @@ def test_the_list_is_filtered_and_paged(project, person):
     page.get_by_label("Filter by status").select_option("failed")
     expect(names).to_have_text(["broken"])
     page.get_by_label("Filter by workflow").select_option("fine")
-    expect(page.locator("main")).to_contain_text("No run matches")
+    expect(page.locator("main")).to_contain_text("No runs match")

@@ -1,6 +1,6 @@
-// Chooses the page by the address, and keeps the bar at the top current.
+// Routes the URL to a page, and keeps the top bar up to date.
 
-import { get, keepToken, token } from "./api.js";
+import { get, saveToken, token } from "./api.js";
 import { fill } from "./dom.js";
 import { inboxPage } from "./pages/inbox.js";
 import { lockedPage } from "./pages/locked.js";
@@ -11,14 +11,14 @@ import { poll } from "./poll.js";
 
 const main = document.querySelector("main");
 const badge = document.getElementById("waiting");
-let leaving = new AbortController();
+let pageController = new AbortController();
 let locked = false;
 
 function show(name, page) {
-  leaving.abort();
-  leaving = new AbortController();
+  pageController.abort();
+  pageController = new AbortController();
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
-  fill(main, page(leaving.signal));
+  fill(main, page(pageController.signal));
   main.focus();
   scrollTo(0, 0);
 }
@@ -30,7 +30,7 @@ function lock() {
 
 function route() {
   if (location.hash.startsWith("#token=")) {
-    keepToken(location.hash);
+    saveToken(location.hash);
     history.replaceState(null, "", "#/runs");
   }
   locked = false;
@@ -41,7 +41,7 @@ function route() {
   if (name === "inbox") show(name, inboxPage);
   else if (name === "start") show(name, () => startPage(params));
   else show("runs", (signal) => (id ? runPage(signal, id) : runsPage(signal, params)));
-  poll(leaving.signal, watchPending);
+  poll(pageController.signal, watchPending);
 }
 
 async function watchPending() {

@@ -1,20 +1,20 @@
 import { fill } from "./dom.js";
-import { message } from "./parts.js";
+import { message } from "./components.js";
 
-const troubles = new Map();
+const errors = new Map();
 
 function report(source, error) {
-  if (error && error.status !== 401) troubles.set(source, error.message);
-  else troubles.delete(source);
-  const [first] = troubles.values();
-  const banner = document.getElementById("trouble");
+  if (error && error.status !== 401) errors.set(source, error.message);
+  else errors.delete(source);
+  const [first] = errors.values();
+  const banner = document.getElementById("error-banner");
   banner.hidden = !first;
   fill(banner, first && message(first));
 }
 
 /**
  * Calls `refresh` until `signal` aborts: now, after each action, and after the milliseconds that it returns.
- * A slow answer or a hidden tab makes the wait longer. Returns a function that ends the wait.
+ * A slow response or a hidden tab makes the wait longer. Returns a function that ends the wait.
  */
 export function poll(signal, refresh) {
   let wake = () => {};
@@ -23,7 +23,7 @@ export function poll(signal, refresh) {
     due = true;
     wake();
   };
-  addEventListener("steered", now, { signal });
+  addEventListener("action-sent", now, { signal });
   document.addEventListener("visibilitychange", now, { signal });
   signal.addEventListener("abort", now);
   (async () => {

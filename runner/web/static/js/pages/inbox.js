@@ -1,19 +1,19 @@
 import { get } from "../api.js";
 import { approvalList } from "../approval.js";
 import { h, redraw } from "../dom.js";
-import { button, empty } from "../parts.js";
-import { ago, number } from "../words.js";
+import { button, empty } from "../components.js";
+import { ago, number } from "../format.js";
 
 const PAGE = 20;
 
 function origin(item) {
   const link = h("a", { href: `#/runs/${item.run}` }, item.run);
   const age = h("span");
-  const named = (run) => {
+  const showName = (run) => {
     link.textContent = run.workflow;
     age.textContent = `started ${ago(run.started)} · `;
   };
-  get(`/runs/${item.run}`).then(named, () => {}); // the id will do
+  get(`/runs/${item.run}`).then(showName, () => {}); // on an error, the link keeps showing the id
   return [link, " · ", age];
 }
 
@@ -21,14 +21,14 @@ export function inboxPage(signal) {
   const list = approvalList(origin);
   const rest = h("div.actions");
   let items = [];
-  let most = PAGE;
+  let limit = PAGE;
   const show = (more = 0) => {
-    most += more;
-    list.show(items.slice(0, most));
-    redraw(rest, [items.length, most], () =>
+    limit += more;
+    list.show(items.slice(0, limit));
+    redraw(rest, [items.length, limit], () =>
       items.length
-        ? items.length > most && button(`Show more (${number(items.length - most)} left)`, () => show(PAGE))
-        : empty("Nothing waits for you", "Tool calls to approve, questions and writes in doubt show up here."),
+        ? items.length > limit && button(`Show more (${number(items.length - limit)} left)`, () => show(PAGE))
+        : empty("Nothing is waiting for you", "Tool calls to approve, questions and writes in doubt show up here."),
     );
   };
   const onPending = (event) => {

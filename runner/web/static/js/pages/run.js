@@ -1,7 +1,7 @@
 import { get } from "../api.js";
 import { approvalList } from "../approval.js";
 import { fill, h } from "../dom.js";
-import { empty, message } from "../parts.js";
+import { empty, message } from "../components.js";
 import { poll } from "../poll.js";
 import { graph } from "../run/graph.js";
 import { rounds } from "../run/rounds.js";
@@ -14,11 +14,11 @@ const PAGE = 5000;
 export function runPage(signal, id) {
   const steps = new Steps();
   const approvals = approvalList();
-  const [top, loops, line] = [summary(steps), rounds(steps), timeline(steps, () => picture.select(null))];
-  const picture = graph(steps, line.only);
+  const [top, loops, line] = [summary(steps), rounds(steps), timeline(steps, () => diagram.select(null))];
+  const diagram = graph(steps, line.only);
   const page = h("div.stack");
-  const story = h("div.stack", null, approvals.element, top.outcome, loops.element, line.element);
-  const columns = h("div.columns", null, story, h("div.stack", null, picture.element, top.inputs));
+  const mainColumn = h("div.stack", null, approvals.element, top.outcome, loops.element, line.element);
+  const columns = h("div.columns", null, mainColumn, h("div.stack", null, diagram.element, top.inputs));
 
   poll(signal, async () => {
     let run;
@@ -38,7 +38,7 @@ export function runPage(signal, id) {
     steps.isLive = run.status === "running";
     if (!columns.parentNode) fill(page, top.head, columns);
     approvals.show(run.pending);
-    for (const part of [top, picture, loops, line]) part.show(run);
+    for (const part of [top, diagram, loops, line]) part.show(run);
     return steps.isLive ? 400 : run.status === "done" ? 60000 : 1500;
   });
   return page;

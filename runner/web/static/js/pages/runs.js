@@ -1,15 +1,15 @@
 import { get, query } from "../api.js";
 import { h, redraw } from "../dom.js";
-import { empty, message, pill } from "../parts.js";
+import { empty, message, pill } from "../components.js";
 import { poll } from "../poll.js";
-import { ago, dollars, duration, moment, number, oneLine } from "../words.js";
+import { ago, dateTime, dollars, duration, number, oneLine } from "../format.js";
 
 const PAGE = 50;
 const STATUSES = ["queued", "running", "paused", "done", "failed", "limit", "interrupted"];
 
-function gist(run) {
+function preview(run) {
   const [item] = run.pending;
-  if (item) return item.kind === "ask" ? `Asks: ${oneLine(item.question)}` : `Waits for a decision on ${oneLine(item.tool)}`;
+  if (item) return item.kind === "ask" ? `Asks: ${oneLine(item.question)}` : `Waiting for a decision on ${oneLine(item.tool)}`;
   return run.error ? message(oneLine(run.error)) : oneLine(run.output ?? "");
 }
 
@@ -20,12 +20,12 @@ function row(run) {
     "tr",
     null,
     h("td.status", null, pill(run.status)),
-    h("td.what", null, h("div", null, name, h("code.faint", null, run.run)), h("div.faint", null, gist(run))),
+    h("td.what", null, h("div", null, name, h("code.faint", null, run.run)), h("div.faint", null, preview(run))),
     h("td.figure.wide", null, number(usage.model_calls)),
     h("td.figure.wide", null, number(usage.input_tokens + usage.output_tokens)),
     h("td", { class: `figure cost ${usage.usd === null ? "faint" : ""}` }, dollars(usage.usd)),
     h("td.figure.wide", null, duration(usage.seconds)),
-    h("td.figure.when.faint", { title: moment(run.started) }, ago(run.started)),
+    h("td.figure.when.faint", { title: dateTime(run.started) }, ago(run.started)),
   );
 }
 
@@ -48,14 +48,14 @@ export function runsPage(signal, params) {
     return h("select", { "aria-label": `Filter by ${key}`, onchange }, h("option", { value: "" }, all), options);
   };
   const filters = h("div.filters", null, choose("status", "Any status", STATUSES));
-  get("/workflows").then((names) => filters.append(choose("workflow", "Any workflow", names)), () => {}); // the list says why
+  get("/workflows").then((names) => filters.append(choose("workflow", "Any workflow", names)), () => {}); // the poll below reports the error
 
   const listing = (runs, hasOlder) => [
     runs.length
       ? table(runs)
       : Object.values(filter).some(Boolean)
-        ? empty("No run matches", "Try another filter.")
-        : empty("No run yet", h("a", { href: "#/start" }, "Start a workflow"), ", here or in a terminal."),
+        ? empty("No runs match", "Try another filter.")
+        : empty("No runs yet", h("a", { href: "#/start" }, "Start a workflow"), ", here or in a terminal."),
     h(
       "div.actions",
       null,

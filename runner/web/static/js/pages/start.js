@@ -2,13 +2,13 @@ import { get, post, query } from "../api.js";
 import { budgetFields } from "../budget.js";
 import { fill, h } from "../dom.js";
 import { fields, labelled } from "../fields.js";
-import { callout, empty, form, message, submit } from "../parts.js";
+import { callout, empty, form, message, submit } from "../components.js";
 
 function choice(file) {
   return h(
     "a.card.choice",
     { href: `#/start?${query({ file: file.file })}` },
-    h("strong", null, file.name ?? file.file, file.error && h("span.pill", { "data-state": "failed" }, "has faults")),
+    h("strong", null, file.name ?? file.file, file.error && h("span.pill", { "data-state": "failed" }, "has errors")),
     h("span", null, file.description),
     file.name && h("code.faint", null, file.file),
   );
@@ -19,7 +19,7 @@ function choices(files) {
     h("div.title", null, h("h1", null, "Start a workflow")),
     files.length
       ? h("div.choices", null, files.map(choice))
-      : empty("No workflow in this folder", message("`runner init` lists patterns to start from.")),
+      : empty("No workflows in this folder", message("`runner init` lists patterns to start from.")),
   ];
 }
 
@@ -36,9 +36,9 @@ function startForm(file) {
   const options = h(
     "div.fields",
     null,
-    labelled("Thread", thread, "optional", "Go on from the histories of this thread's last finished run."),
+    labelled("Thread", thread, "optional", "Continue from the histories of this thread's last finished run."),
     budget.element,
-    h("label.check", null, mock, "Mock: make up replies and results, and call no model or tool"),
+    h("label.check", null, mock, "Mock: use placeholder replies and results, and call no model or tool"),
   );
   return form(
     { class: "card" },

@@ -1,11 +1,11 @@
-// The difference between two texts, word by word: their longest common subsequence, and what lies around it.
+// The difference between two texts, word by word: based on their longest common subsequence.
 
-const MOST_CELLS = 4_000_000;
+const MAX_CELLS = 4_000_000;
 
 const words = (text) => text.match(/[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|[\p{L}\p{N}\p{M}]+|\s+|./gsu) ?? [];
 const lines = (text) => text.match(/[^\n]*\n|[^\n]+/g) ?? [];
 
-function aligned(old, now) {
+function align(old, now) {
   const common = Array.from({ length: old.length + 1 }, () => new Uint16Array(now.length + 1));
   for (let i = old.length - 1; i >= 0; i--) {
     for (let j = now.length - 1; j >= 0; j--) {
@@ -25,8 +25,8 @@ function aligned(old, now) {
   return parts;
 }
 
-/** Changes that only a space divides read better as one. */
-function joined(parts) {
+/** Merges changes that are separated only by a space, which are easier to read as one. */
+function mergeAdjacent(parts) {
   const found = [];
   for (const part of parts) {
     const before = found.at(-1);
@@ -38,11 +38,11 @@ function joined(parts) {
   return found;
 }
 
-/** Parts in order, each with text that is `kept`, then `removed` and `added`. Long texts are compared by line. */
+/** Returns parts in order, each with text that is `kept`, then `removed` and `added`. Long texts are compared by line. */
 export function diff(before, after) {
   for (const split of [words, lines]) {
     const [old, now] = [split(before), split(after)];
-    if (old.length * now.length <= MOST_CELLS) return joined(aligned(old, now));
+    if (old.length * now.length <= MAX_CELLS) return mergeAdjacent(align(old, now));
   }
   return [{ kept: "", removed: before, added: after }];
 }

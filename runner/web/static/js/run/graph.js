@@ -1,14 +1,14 @@
-// The workflow's graph, coloured by the state of each node. Choosing a node narrows the timeline to it.
+// The workflow's graph, coloured by the state of each node. Selecting a node filters the timeline to it.
 
-import { picture } from "../api.js";
-import { fill, h, shape } from "../dom.js";
-import { button } from "../parts.js";
-import { worst } from "./steps.js";
+import { getSvg } from "../api.js";
+import { fill, h, svgElement } from "../dom.js";
+import { button } from "../components.js";
+import { combineStates } from "./steps.js";
 
 const MARKS = { running: "●", ok: "✓", failed: "✕", paused: "?", limit: "!", stopped: "■", skipped: "–" };
 
 export function graph(steps, onSelect) {
-  const frame = h("div.picture");
+  const frame = h("div.diagram");
   const nodes = () => frame.querySelectorAll(".node");
   let version = 0;
   let selected = null;
@@ -29,7 +29,7 @@ export function graph(steps, onSelect) {
   function paint() {
     const states = new Map();
     for (const step of steps.byKey.values()) {
-      if (step.type === "node") states.set(step.node, worst([states.get(step.node), steps.stateOf(step)]));
+      if (step.type === "node") states.set(step.node, combineStates([states.get(step.node), steps.stateOf(step)]));
     }
     for (const node of nodes()) {
       const state = states.get(node.dataset.node);
@@ -39,13 +39,13 @@ export function graph(steps, onSelect) {
     }
   }
 
-  function place(svg) {
+  function mount(svg) {
     fill(frame, svg);
     svg.role = "group";
     for (const node of nodes()) {
       node.tabIndex = 0;
       const corner = `translate(${node.firstElementChild.getAttribute("width") - 3} 3)`;
-      node.append(shape("g", { class: "state", transform: corner }, shape("circle", { r: 8 }), shape("text", { y: 4 })));
+      node.append(svgElement("g", { class: "state", transform: corner }, svgElement("circle", { r: 8 }), svgElement("text", { y: 4 })));
     }
     paint();
   }
@@ -53,7 +53,7 @@ export function graph(steps, onSelect) {
   function show(run) {
     if (version !== steps.versions) {
       version = steps.versions;
-      picture(`/runs/${run.run}/graph`).then(place, () => fill(frame, h("p.faint", null, "The recorded workflow cannot be drawn.")));
+      getSvg(`/runs/${run.run}/graph`).then(mount, () => fill(frame, h("p.faint", null, "The recorded workflow cannot be drawn.")));
     }
     paint();
   }

@@ -2,7 +2,7 @@
 
 import { h, redraw } from "../dom.js";
 import { asText, isRecord } from "../json.js";
-import { printable } from "../words.js";
+import { printable } from "../format.js";
 import { verdict } from "./details.js";
 import { diff } from "./diff.js";
 import { last } from "./steps.js";

@@ -1,14 +1,14 @@
 // A run's events as a tree of steps: nodes, rounds, items, model calls and tool calls.
 
 /** `refine[2]/review@2` is a visit of the graph's node `refine/review`. */
-const nodeOf = (path) => path.replace(/\[\d+\]|@\d+|#[^/]*/g, "");
+const graphNode = (path) => path.replace(/\[\d+\]|@\d+|#[^/]*/g, "");
 
 export class Steps {
   count = 0;
   isLive = false;
   start = null;
   end = null;
-  /** How often the workflow's files were recorded. */
+  /** How many times the workflow's files were recorded. */
   versions = 0;
   /** Seconds of work so far. The time between a stop and a resume is left out. */
   clock = 0;
@@ -22,7 +22,7 @@ export class Steps {
     this.#tick(event);
     if (topic === "run") return this.#onRun(event, what);
     if (event.path === undefined) return;
-    const step = topic === "model" ? this.#modelCall(event, position) : "tool" in event ? this.#toolCall(event) : this.#at(event.path);
+    const step = topic === "model" ? this.#modelCall(event, position) : "tool" in event ? this.#toolCall(event) : this.#stepAt(event.path);
     step.events.push(event);
     if (event.event === "node.started") step.kind = event.kind;
     if (event.event === "approval.decided") return;
@@ -36,9 +36,9 @@ export class Steps {
     return this.clock + (this.isLive ? Math.max(0, (Date.now() - this.#lastTime) / 1000) : 0);
   }
 
-  /** A round or an item has the state of what is in it, and nothing runs in a run that has stopped. */
+  /** A round or an item takes its state from its children. In a run that has stopped, no step is running. */
   stateOf(step) {
-    const state = step.state ?? worst(step.children.map((child) => this.stateOf(child)));
+    const state = step.state ?? combineStates(step.children.map((child) => this.stateOf(child)));
     return state === "running" && !this.isLive ? "stopped" : state;
   }
 
@@ -63,39 +63,39 @@ export class Steps {
     for (const step of this.byKey.values()) if (step.state === "running") step.state = "stopped";
   }
 
-  #made(key, parent, fields) {
+  #createStep(key, parent, fields) {
     const step = { key, parent, depth: parent.depth + 1, from: this.clock, to: this.clock, events: [], children: [], ...fields };
     parent.children.push(step);
     this.byKey.set(key, step);
     return step;
   }
 
-  #at(path) {
+  #stepAt(path) {
     if (this.byKey.has(path)) return this.byKey.get(path);
     const cut = Math.max(0, ...["[", "/", "#"].map((mark) => path.lastIndexOf(mark)));
-    const parent = this.#at(path.slice(0, cut));
+    const parent = this.#stepAt(path.slice(0, cut));
     const last = path.slice(cut).replace(/^\//, "");
-    const node = nodeOf(path);
-    if (last.startsWith("#")) return this.#made(path, parent, { type: "tool", label: last, node });
-    if (!last.startsWith("[")) return this.#made(path, parent, { type: "node", label: last.replace("@", ", visit "), node });
+    const node = graphNode(path);
+    if (last.startsWith("#")) return this.#createStep(path, parent, { type: "tool", label: last, node });
+    if (!last.startsWith("[")) return this.#createStep(path, parent, { type: "node", label: last.replace("@", ", visit "), node });
     const type = parent.kind === "loop" ? "round" : "item";
-    return this.#made(path, parent, { type, label: `${type} ${last.slice(1, -1)}`, node });
+    return this.#createStep(path, parent, { type, label: `${type} ${last.slice(1, -1)}`, node });
   }
 
   #toolCall(event) {
-    return Object.assign(this.#at(`${event.path}#${event.call}`), { label: event.tool });
+    return Object.assign(this.#stepAt(`${event.path}#${event.call}`), { label: event.tool });
   }
 
   /** Each attempt is a step. A reply that is reused, or a model that cannot be reached, has no `model.called`. */
   #modelCall(event, position) {
-    const parent = this.#at(event.path);
+    const parent = this.#stepAt(event.path);
     const open = parent.children.at(-1);
     if (event.event !== "model.called" && open?.type === "model" && open.state === "running") return open;
-    return this.#made(` ${position}`, parent, { type: "model", label: event.model, node: parent.node, position });
+    return this.#createStep(` ${position}`, parent, { type: "model", label: event.model, node: parent.node, position });
   }
 }
 
-export const worst = (states) =>
+export const combineStates = (states) =>
   ["running", "paused", "limit", "failed", "stopped", "ok", "skipped"].find((state) => states.includes(state));
 
 export const last = (step, ...kinds) => step.events.findLast((event) => kinds.includes(event.event));

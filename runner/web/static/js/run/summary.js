@@ -1,10 +1,10 @@
-// The top of a run's page: its status, its spend, its controls and how it ended.
+// The top of a run's page: its status, usage, controls and outcome.
 
 import { post } from "../api.js";
 import { budgetFields } from "../budget.js";
 import { h, redraw } from "../dom.js";
-import { callout, form, message, pill, shown, submit } from "../parts.js";
-import { dollars, duration, exactly, moment, number } from "../words.js";
+import { callout, form, message, pill, submit, valueView } from "../components.js";
+import { dateTime, dollars, duration, escapeInvisible, number } from "../format.js";
 
 function figures({ usage }, seconds) {
   const all = {
@@ -21,10 +21,10 @@ function figures({ usage }, seconds) {
 function controls(run) {
   const action = (verb, label, kind) => form(null, () => post(`/runs/${run.run}/${verb}`), submit(label, kind));
   if (run.stoppable) return action("stop", "Stop", "danger");
-  if (run.status === "running") return h("span.faint", null, "Another process runs this. Stop it there.");
-  if (run.status === "queued") return h("span.faint", null, "Waits for a worker.");
-  const canGoOn = ["failed", "interrupted"].includes(run.status) || (run.status === "paused" && !run.pending.length);
-  return canGoOn && action("resume", "Resume");
+  if (run.status === "running") return h("span.faint", null, "Running in another process. Stop it there.");
+  if (run.status === "queued") return h("span.faint", null, "Waiting for a worker.");
+  const canResume = ["failed", "interrupted"].includes(run.status) || (run.status === "paused" && !run.pending.length);
+  return canResume && action("resume", "Resume");
 }
 
 function higherBudget(run, key) {
@@ -33,14 +33,14 @@ function higherBudget(run, key) {
   return form({ class: "card" }, send, budget.element, h("div.actions", null, submit("Resume with this budget")));
 }
 
-const panel = (title, value) => h("section.card", { "aria-label": title }, h("h2", null, title), h("div.scroll", null, shown(value)));
+const panel = (title, value) => h("section.card", { "aria-label": title }, h("h2", null, title), h("div.scroll", null, valueView(value)));
 
-function outcomeOf(run, key) {
-  const doubt = (write) => [h("code", null, exactly(`${write.tool} ${JSON.stringify(write.args)}`)), " at ", h("code", null, write.path)];
+function outcomeView(run, key) {
+  const describeWrite = (write) => [h("code", null, escapeInvisible(`${write.tool} ${JSON.stringify(write.args)}`)), " at ", h("code", null, write.path)];
   return [
     run.notice && callout("paused", message(run.notice)),
     run.error && callout(run.status, message(run.error)),
-    run.unsettled.map((write) => callout("paused", "Take care: ", doubt(write), " may or may not have happened.")),
+    run.unsettled.map((write) => callout("paused", "Warning: ", describeWrite(write), " may or may not have happened.")),
     run.status === "limit" && higherBudget(run, key),
     (run.status === "done" || run.output !== null) && panel(run.status === "done" ? "Result" : "Result so far", run.output),
   ];
@@ -52,12 +52,12 @@ export function summary(steps) {
   const show = (run) => {
     redraw(name, run.status, () => [
       h("div", { role: "status" }, h("h1", null, run.workflow), pill(run.status), run.mock && h("span.tag", null, "mock")),
-      h("p.faint", null, h("code", null, run.run), ` · ${moment(run.started)}`, run.thread && ` · thread ${run.thread}`),
+      h("p.faint", null, h("code", null, run.run), ` · ${dateTime(run.started)}`, run.thread && ` · thread ${run.thread}`),
     ]);
     redraw(actions, [run.status, run.stoppable, run.pending.length], () => controls(run));
     const seconds = steps.isLive ? steps.now : run.usage.seconds;
     redraw(spend, [run.usage, seconds], () => figures(run, seconds));
-    redraw(outcome, [run.status, run.notice, run.error, run.unsettled, steps.end?.time], () => outcomeOf(run, steps.end?.key));
+    redraw(outcome, [run.status, run.notice, run.error, run.unsettled, steps.end?.time], () => outcomeView(run, steps.end?.key));
     redraw(inputs, null, () => Object.keys(steps.start.inputs).length > 0 && panel("Inputs", steps.start.inputs));
   };
   return { head: [h("div.title", null, name, actions), spend], outcome, inputs, show };

@@ -1,9 +1,9 @@
-// Every step as a row with a bar in time, which opens to show what was said and done.
+// Each step is a row with a time bar. A row expands to show its prompts, replies and tool calls.
 
-import { arrange, fill, h, redraw } from "../dom.js";
-import { button, riskBadge } from "../parts.js";
-import { duration, number, oneLine } from "../words.js";
-import { details, gist } from "./details.js";
+import { fill, h, redraw, syncChildren } from "../dom.js";
+import { button, riskBadge } from "../components.js";
+import { duration, number, oneLine } from "../format.js";
+import { details, preview } from "./details.js";
 
 const PAGE = 300;
 
@@ -19,7 +19,7 @@ function row(step, steps) {
     const seconds = (state === "running" ? total : step.to) - step.from;
     const risk = step.events.find((event) => event.risk)?.risk;
     element.dataset.state = mark.ariaLabel = state;
-    redraw(label, step.events.length, () => [h("strong", null, oneLine(step.label)), risk && riskBadge(risk), h("span.faint", null, gist(step))]);
+    redraw(label, step.events.length, () => [h("strong", null, oneLine(step.label)), risk && riskBadge(risk), h("span.faint", null, preview(step))]);
     took.textContent = duration(seconds);
     bar.style.left = `${(100 * step.from) / total}%`;
     bar.style.width = `${(100 * seconds) / total}%`;
@@ -31,22 +31,22 @@ function row(step, steps) {
 export function timeline(steps, onClear) {
   const [list, filter, rest] = [h("div.steps"), h("span.filter"), h("div.actions")];
   const rows = new Map();
-  let most = PAGE;
+  let limit = PAGE;
   let node = null;
 
   function show() {
     const all = [...steps.all()].filter((step) => !node || `${step.node}/`.startsWith(`${node}/`));
-    const visible = all.slice(0, most).map((step) => rows.get(step) ?? rows.set(step, row(step, steps)).get(step));
+    const visible = all.slice(0, limit).map((step) => rows.get(step) ?? rows.set(step, row(step, steps)).get(step));
     const total = Math.max(steps.now, 0.001);
     for (const one of visible) one.update(total);
-    arrange(list, visible.map((one) => one.element));
-    redraw(rest, [all.length, most], () =>
-      all.length ? all.length > most && button(`Show more (${number(all.length - most)} left)`, more) : h("p.faint", null, "Nothing has run here."),
+    syncChildren(list, visible.map((one) => one.element));
+    redraw(rest, [all.length, limit], () =>
+      all.length ? all.length > limit && button(`Show more (${number(all.length - limit)} left)`, more) : h("p.faint", null, "Nothing has run here."),
     );
   }
 
   function more() {
-    most += PAGE;
+    limit += PAGE;
     show();
   }
 

@@ -1,24 +1,22 @@
-// How values, money and time read.
+// Format text, numbers, costs and times for display.
 
 import { asText } from "./json.js";
 
-const spelled = (character) => {
+const escapeCharacter = (character) => {
   const code = character.codePointAt(0).toString(16);
   return code.length > 4 ? `\\u{${code}}` : `\\u${code.padStart(4, "0")}`;
 };
 
-/** With what could reorder the text shown as an escape. */
+/** Escapes control characters, and those that could reorder the text. */
 export const printable = (text) =>
-  text.replace(/[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g, spelled);
+  text.replace(/[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g, escapeCharacter);
 
-/** With every invisible character spelled out: a person is about to approve this. */
-export const exactly = (text) => text.replace(/(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu, spelled);
+/** Escapes every invisible character, for text that a person is about to approve. */
+export const escapeInvisible = (text) => text.replace(/(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu, escapeCharacter);
 
 export const oneLine = (value) => printable((asText(value, 0) ?? "").slice(0, 300).replace(/\s+/g, " ").trim());
 
 export const number = (value) => value.toLocaleString("en-US");
-
-export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 export function dollars(usd) {
   if (usd === null) return "unknown";
@@ -31,7 +29,7 @@ export function duration(seconds) {
   return `${Math.floor(seconds / 60)}m${String(Math.floor(seconds % 60)).padStart(2, "0")}s`;
 }
 
-export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+export const dateTime = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 export function ago(time) {
   const minutes = Math.floor((Date.now() - Date.parse(time)) / 60000);

@@ -1,14 +1,14 @@
-// Small pieces that several pages show.
+// Small components that several pages use.
 
 import { fill, h } from "./dom.js";
 import { asText, isRecord } from "./json.js";
-import { exactly, printable } from "./words.js";
+import { escapeInvisible, printable } from "./format.js";
 
 export const pill = (state) => h("span.pill", { "data-state": state }, state);
 
 export const riskBadge = (risk) => h("span.risk", { "data-risk": risk, title: `Risk: ${risk}` }, risk);
 
-/** One of the runner's own messages, in which backticks mark names and commands. */
+/** Renders one of the runner's own messages, in which backticks mark names and commands. */
 export const message = (text) =>
   printable(text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()))
     .split(/`([^`\n]+)`/)
@@ -20,18 +20,18 @@ export const empty = (title, ...children) => h("div.empty", null, h("strong", nu
 
 export const section = (title, ...children) => h("section.part", null, h("h4", null, title), children);
 
-/** Text as it is, a record as a list of its fields, and all else as JSON. */
-export function shown(value, { exact = false, depth = 0 } = {}) {
-  const clean = exact ? exactly : printable;
+/** Renders text as it is, a record as a list of its fields, and anything else as JSON. */
+export function valueView(value, { exact = false, depth = 0 } = {}) {
+  const clean = exact ? escapeInvisible : printable;
   if (isRecord(value) && Object.keys(value).length && depth === 0) {
-    const field = ([name, item]) => [h("dt", null, clean(name)), h("dd", null, shown(item, { exact, depth: 1 }))];
+    const field = ([name, item]) => [h("dt", null, clean(name)), h("dd", null, valueView(item, { exact, depth: 1 }))];
     return h("dl.record", null, Object.entries(value).map(field));
   }
   const isProse = typeof value === "string" && value !== "" && !exact;
   return isProse ? h("div.text", null, clean(value)) : h("div.text.data", null, clean(dataText(value)));
 }
 
-/** A string keeps its quotes, so that "30" is told from 30, and its lines. */
+/** A string keeps its quotes, so that "30" differs from 30, and keeps its line breaks. */
 const dataText = (value) => (typeof value === "string" ? `"${value}"` : asText(value));
 
 export function toast(text) {
@@ -40,19 +40,19 @@ export function toast(text) {
   setTimeout(() => note.remove(), 7000);
 }
 
-/** A form that is sent once at a time, and that shows why it was refused above its last child. */
+/** A form that ignores submits while one is in flight, and shows an error above its last child. */
 export function form(attributes, send, ...children) {
-  const fault = h("div", { role: "alert" });
-  const element = h("form", attributes, children.slice(0, -1), fault, children.at(-1));
+  const errorArea = h("div", { role: "alert" });
+  const element = h("form", attributes, children.slice(0, -1), errorArea, children.at(-1));
   element.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (element.ariaBusy) return;
     element.ariaBusy = "true";
-    fill(fault);
+    fill(errorArea);
     try {
       await send();
     } catch (error) {
-      fill(fault, callout("failed", message(error.message)));
+      fill(errorArea, callout("failed", message(error.message)));
     }
     element.ariaBusy = null;
   });
