@@ -1,1 +1,1 @@
-"""Workflows as the tools of an MCP server."""
+"""`runner mcp`: serve workflows as the tools of an MCP server."""

@@ -1,25 +1,32 @@
-"""All that an agent can do: start a run with inputs, and ask how one stands. Nothing here decides or resumes."""
+"""Handle tool calls, and build the results that the calling agent reads.
+
+An agent can start a run and ask for a run's result. It cannot approve, deny or resume anything.
+"""
 
 import asyncio
+import json
 import os
+import shlex
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import anyio
+from mcp.types import CallToolResult, TextContent
 
-from runner.errors import InvalidError
-from runner.journal.events import EventJson as Event
-from runner.json_data import Json, abbreviate, replace_surrogates
+from runner.errors import InvalidError, JournalError
+from runner.journal.events import Event, NodeFinished, RunFinished, RunStarted
+from runner.json_data import Json, abbreviate, replace_surrogates, to_json, to_text
 from runner.language.validation import Schema
-from runner.mcp_server.catalog import Served
+from runner.mcp_server.catalog import RESULT_TOOL, ServedWorkflow
 from runner.report.formatting import spend
+from runner.report.pending_items import commands_for, describe, unsettled
 from runner.runtime.lifecycle import start_run
-from runner.runtime.queries import get_run, workflow_path
-from runner.runtime.results import Result
+from runner.runtime.queries import get_run, unresolved_writes, workflow_path
+from runner.runtime.results import ACTIVE_STATUSES, Result
 from runner.runtime.runtime import Callbacks
+from runner.secrets import SECRETS
 
 RESULT_PARAMS = Schema(
     {
@@ -30,50 +37,134 @@ RESULT_PARAMS = Schema(
     }
 )
 
-Progress = Callable[[float, float | None, str | None], Awaitable[None]]
+ReportProgress = Callable[[float, float | None, str | None], Awaitable[None]]
+"""Takes the progress so far, the total, and a message."""
+
+_NON_ERROR_STATUSES = ("done", "paused", *ACTIVE_STATUSES)
+_PHRASE_BY_STATUS = {"paused": "is paused", "limit": "stopped", "interrupted": "was interrupted"}
+
+
+# Calls
 
 
 async def run_workflow(
-    served: Served,
+    served: ServedWorkflow,
     arguments: Mapping[str, Json],
     options: Mapping[str, Any],
-    progress: Progress,
-    tell: Callable[[str], None],
+    report_progress: ReportProgress,
+    notify: Callable[[str], None],
 ) -> Result:
-    """The run has a task of its own. The SDK would cancel each of its awaits, also those that end its processes."""
-    steps: asyncio.Queue[str | None] = asyncio.Queue()
+    """Run a workflow, and report each finished node as progress."""
+    inputs = served.validate_arguments(arguments)
+    updates: asyncio.Queue[str | None] = asyncio.Queue()
 
     def on_event(event: Event) -> None:
-        if event["event"] == "run.started":
-            steps.put_nowait(f"run {event['run']} started")
-        elif event["event"] == "node.finished":
-            steps.put_nowait(replace_surrogates(f"{event['path']}: {event['status']}"))
-        elif event["event"] == "run.finished":
-            tell(f"{served.name}: run {event['run']} {event['status']}: {spend(event['usage'])}")
+        if isinstance(event, RunStarted):
+            updates.put_nowait(f"run {event.run} started")
+        elif isinstance(event, NodeFinished):
+            updates.put_nowait(replace_surrogates(f"{event.path}: {event.status}"))
+        elif isinstance(event, RunFinished):
+            notify(f"{served.name}: run {event.run} {event.status}: {spend(event.usage)}")
 
-    observers = Callbacks([on_event], on_notice=tell)
-    run = asyncio.ensure_future(start_run(served.loaded, served.admitted(arguments), observers, **options))
-    run.add_done_callback(lambda _: steps.put_nowait(None))
+    # The run needs its own task. In this one, the SDK would cancel every `await`, even those that end child processes.
+    callbacks = Callbacks(listeners=[on_event], on_notice=notify)
+    task = asyncio.create_task(start_run(served.loaded, inputs, callbacks, **options))
+    task.add_done_callback(lambda _: updates.put_nowait(None))
     try:
-        numbers = count(1)
-        while step := await steps.get():
-            await progress(next(numbers), None, step)
-        return run.result()
+        progress = 0
+        while update := await updates.get():
+            progress += 1
+            await report_progress(progress, None, update)
+        return task.result()
     finally:
-        if run.cancel():
+        if not task.done():
+            task.cancel()
             with anyio.CancelScope(shield=True):
-                await asyncio.wait([run])
+                await asyncio.wait([task])
 
 
-def result_of_run(arguments: Mapping[str, Json], served: Iterable[Served]) -> Result:
-    """Takes neither `last` nor the start of an id, with which an agent could leaf through other people's runs."""
-    if faults := RESULT_PARAMS.conform(arguments)[1]:
-        raise InvalidError(f"the arguments do not fit: {'; '.join(faults)}")
+def read_run_result(arguments: Mapping[str, Json], workflows: Iterable[ServedWorkflow]) -> Result:
+    """Return the result of a run of a served workflow.
+
+    The full id is required. With `last` or a prefix, an agent could browse other people's runs.
+    """
+    _, errors = RESULT_PARAMS.conform(arguments)
+    if errors:
+        raise InvalidError(f"the arguments do not fit: {'; '.join(errors)}")
     run = arguments["run"]
+    served_paths = {served.path for served in workflows}
     with suppress(InvalidError):
         result = get_run(run).result
-        if result.run == run and Path(os.path.realpath(workflow_path(run))) in {one.path for one in served}:
+        if result.run == run and Path(os.path.realpath(workflow_path(run))) in served_paths:
             return result
     raise InvalidError(
         f"no workflow of this server has a run {abbreviate(run)}; give the whole id, as its call returned it"
     )
+
+
+# Results
+
+
+def build_tool_result(result: Result) -> CallToolResult:
+    """Describe a run both as text and as data, because some clients show the model only one of them."""
+    message = SECRETS.redact(_format_message(result)) or None
+    redacted = {"output": SECRETS.redact(result.output), "error": SECRETS.redact(result.error), "message": message}
+    data = make_encodable(result.to_dict() | redacted)
+    texts = []
+    if message:
+        texts.append(data["message"])
+    if result.status == "done" or result.output is not None:
+        texts.append(to_text(data["output"]))
+    return CallToolResult(
+        content=[TextContent(type="text", text=text) for text in texts],
+        structured_content=data,
+        is_error=result.status not in _NON_ERROR_STATUSES,
+    )
+
+
+def make_encodable(value: Json) -> Json:
+    """Replace lone surrogates, which would make the SDK's writer close the connection."""
+    return json.loads(to_json(value))
+
+
+def _format_message(result: Result) -> str:
+    """Tell the agent why a run is not done, and what must happen next."""
+    if result.status == "done":
+        return ""
+    if result.run is None:
+        return str(result.error)
+    ask_later = f'Call `{RESULT_TOOL}` with {{"run": "{result.run}"}} later to learn how it ended.'
+    if result.status in ACTIVE_STATUSES:
+        return f"Run {result.run} is still going on. {ask_later}"
+
+    headline = f"Run {result.run} {_PHRASE_BY_STATUS.get(result.status, 'failed')}"
+    lines = [f"{headline}: {result.error}" if result.error else f"{headline}."]
+    if result.usage.tool_calls:
+        with suppress(JournalError):  # The run's error already reports this.
+            lines += [unsettled(write) for write in unresolved_writes(result.run)]
+    lines.append("Only a person can go on with it. They open a terminal, and type:")
+    lines += _format_setup_commands()
+    lines += _format_continue_commands(result)
+    lines.append("")
+    lines.append(f"Tell your user. {ask_later} Calling the workflow again would start another run.")
+    return "\n".join(lines)
+
+
+def _format_setup_commands() -> list[str]:
+    """Return the commands that give a terminal this server's folder and variables, which the MCP client chose."""
+    lines = [f"  cd {shlex.quote(str(Path.cwd()))}"]
+    if home := os.environ.get("RUNNER_HOME"):
+        lines.append(f"  export RUNNER_HOME={shlex.quote(home)}")
+    if os.environ.get("RUNNER_JOURNAL"):  # The agent must not see the database's URL.
+        lines.append("  export RUNNER_JOURNAL=...  # as this server has it")
+    return lines
+
+
+def _format_continue_commands(result: Result) -> list[str]:
+    if not result.pending:
+        budget_flag = " --budget KEY=MORE" if result.status == "limit" else ""
+        return [f"  runner resume {result.run}{budget_flag}"]
+    lines = []
+    for item in result.pending:
+        lines += ["", *describe(item), "They answer with one of:", *commands_for(item)]
+    return lines

@@ -10,65 +10,82 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
+from runner import log
 from runner.blocking import run_in_thread
 from runner.errors import InvalidError, JournalError, suggest
-from runner.mcp_server.answers import answer, sendable
-from runner.mcp_server.catalog import RESULT_TOOL, Served
-from runner.mcp_server.handlers import RESULT_PARAMS, result_of_run, run_workflow
+from runner.mcp_server.catalog import RESULT_TOOL, ServedWorkflow
+from runner.mcp_server.handlers import RESULT_PARAMS, build_tool_result, make_encodable, read_run_result, run_workflow
 from runner.runtime.results import Result
 from runner.secrets import SECRETS
 
-_ABOUT_RESULTS = (
+_STDIN_DESCRIPTOR = 0
+_RESULT_TOOL_DESCRIPTION = (
     "Tells how a run of one of this server's workflows stands, with its output once it is done. "
     "Use it for a run that paused, after a person has decided. It changes nothing."
 )
 
 
 async def serve(
-    catalog: Mapping[str, Served], options: Mapping[str, Any], out: IO[str], tell: Callable[[str], None]
+    catalog: Mapping[str, ServedWorkflow], options: Mapping[str, Any], out: IO[str], notify: Callable[[str], None]
 ) -> None:
-    """Until the input ends. `options` are those of each run, and `out` is a copy of standard output."""
+    """Serve until standard input ends. `options` apply to every run, and `out` is a copy of standard output."""
 
     async def list_tools(context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[*map(_tool, catalog.values()), _result_tool()])
+        workflow_tools = [_define_workflow_tool(served) for served in catalog.values()]
+        return types.ListToolsResult(tools=[*workflow_tools, _define_result_tool()])
 
     async def call_tool(context: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
-        if call.name not in (names := [*catalog, RESULT_TOOL]):
+        names = [*catalog, RESULT_TOOL]
+        if call.name not in names:
             raise MCPError(types.INVALID_PARAMS, f"there is no tool `{call.name}`; {suggest(call.name, names)}")
-        arguments, progress = call.arguments or {}, context.session.report_progress
+        arguments = call.arguments or {}
         try:
             if call.name == RESULT_TOOL:
-                return answer(result_of_run(arguments, catalog.values()))
-            return answer(await run_workflow(catalog[call.name], arguments, options, progress, tell))
+                result = await run_in_thread(lambda: read_run_result(arguments, catalog.values()))
+            else:
+                served = catalog[call.name]
+                result = await run_workflow(served, arguments, options, context.session.report_progress, notify)
+            return await run_in_thread(lambda: build_tool_result(result))  # It may read the journal.
         except (InvalidError, JournalError) as error:
-            return answer(Result(None, "invalid", error=str(error)))
+            log.debug("MCP call failed", tool=call.name, exception=error)
+            return build_tool_result(Result(run=None, status="invalid", error=str(error)))
 
     server = Server("runner", version=version("llm-workflow-runner"), on_list_tools=list_tools, on_call_tool=call_tool)
-    async with stdio_server(_Requests(_taken_input()), anyio.wrap_file(out)) as (reading, writing):
-        await server.run(reading, writing, server.create_initialization_options())
+    requests = _CancellableReader(_take_over_stdin())
+    async with stdio_server(requests, anyio.wrap_file(out)) as (read_stream, write_stream):
+        await server.run(read_stream, write_stream, server.create_initialization_options())
 
 
-def _tool(served: Served) -> types.Tool:
-    title, description, fields = sendable(SECRETS.redact([served.title, served.description, served.inputs.fields]))
-    schema = {**served.inputs.json, "properties": fields}
-    return types.Tool(name=served.name, title=title, description=description, input_schema=schema)
+def _define_workflow_tool(served: ServedWorkflow) -> types.Tool:
+    properties = make_encodable(SECRETS.redact(served.inputs.fields))
+    return types.Tool(
+        name=served.name,
+        title=make_encodable(SECRETS.redact(served.title)),
+        description=make_encodable(SECRETS.redact(served.description)),
+        input_schema={**served.inputs.json, "properties": properties},
+    )
 
 
-def _result_tool() -> types.Tool:
-    hints = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
-    schema = dict(RESULT_PARAMS.json)
-    return types.Tool(name=RESULT_TOOL, description=_ABOUT_RESULTS, input_schema=schema, annotations=hints)
+def _define_result_tool() -> types.Tool:
+    return types.Tool(
+        name=RESULT_TOOL,
+        description=_RESULT_TOOL_DESCRIPTION,
+        input_schema=dict(RESULT_PARAMS.json),
+        annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
+    )
 
 
-class _Requests(anyio.AsyncFile[str]):
+class _CancellableReader(anyio.AsyncFile[str]):
+    """AnyIO's own `readline` cannot be cancelled, so a signal would have to wait for the next line."""
+
     async def readline(self) -> str:
-        """AnyIO's own cannot be abandoned, so a signal would have to wait for the next line."""
         return await run_in_thread(self.wrapped.readline)
 
 
-def _taken_input() -> IO[str]:
-    """Standard input, which tools and their children find empty from now on."""
-    own = os.dup(0)
-    os.dup2(empty := os.open(os.devnull, os.O_RDONLY), 0)
+def _take_over_stdin() -> IO[str]:
+    """Return a private copy of standard input, and leave an empty one for tools and their child processes."""
+    private_copy = os.dup(_STDIN_DESCRIPTOR)
+    empty = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(empty, _STDIN_DESCRIPTOR)
     os.close(empty)
-    return os.fdopen(own, encoding="utf-8", errors="replace")
+    return os.fdopen(private_copy, encoding="utf-8", errors="replace")

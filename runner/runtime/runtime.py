@@ -4,20 +4,18 @@ import threading
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from runner.control.budget import BudgetTracker
 from runner.control.interrupts import CancelFlag
 from runner.journal.events import EventJson
-from runner.journal.histories import stored_turns
 from runner.journal.store import Store
 from runner.journal.writer import Listener
 from runner.models.backends import Backends
 from runner.models.gateway import OnToken
 from runner.models.protocol import Backend
-from runner.report.traces import tracing
+from runner.report.traces import create_trace_listener
 from runner.runtime.results import Pending
 from runner.tools.loader import ToolLoader
 from runner.tools.protocol import ToolContext, ToolStub
@@ -96,9 +94,10 @@ class Runtime(AsyncExitStack):
             self.callbacks.on_notice(notice)
 
     def _start_tracing(self) -> None:
-        if traces := tracing(self.store.events, partial(stored_turns, self.store), self.notify):
-            self.listeners.insert(0, _legacy(traces.on_event))
-            self.push_async_callback(traces.close)
+        trace_listener = create_trace_listener(self.store, self.notify)
+        if trace_listener:
+            self.listeners.insert(0, trace_listener.on_event)
+            self.push_async_callback(trace_listener.close)
 
 
 def _legacy(listener: Callable[[EventJson], None]) -> Listener:

@@ -4,16 +4,14 @@ import asyncio
 import json
 import os
 import signal
-import sys
-from contextlib import asynccontextmanager
 
 import pytest
-from mcp import Client, MCPError, StdioServerParameters
-from mcp.client.stdio import stdio_client
+from mcp import MCPError
 
 import runner
 from runner.runtime.queries import get_run, list_runs
 from tests.cli.command import cli
+from tests.mcp_server.served import served
 from tests.project import KEY, said
 
 PNG = b"\x89PNG\r\n\x1a\n"
@@ -39,23 +37,13 @@ nodes: {waited: {tool: wait}}
 """
 
 
-@asynccontextmanager
-async def served(project, *words, **options):
-    command = ["-P", "-m", "runner", "mcp", *words]
-    server = StdioServerParameters(command=sys.executable, args=command, env=dict(os.environ), cwd=project.folder)
-    with (project.folder / "stderr").open("w") as err:
-        async with asyncio.timeout(90), Client(stdio_client(server, err), **options) as client:
-            yield client
-    assert "Traceback" not in (project.folder / "stderr").read_text()
-
-
 def text(result):
     return "\n".join(part.text for part in result.content)
 
 
-async def until(holds):
+async def until(condition):
     async with asyncio.timeout(60):
-        while not holds():
+        while not condition():
             await asyncio.sleep(0.02)
 
 
@@ -101,7 +89,7 @@ def test_workflows_are_typed_tools(project, model, mode):
     assert len(list_runs()) == 3
 
 
-def test_only_a_person_goes_on_with_a_paused_or_stopped_run(project, model):
+def test_only_a_person_continues_a_paused_or_stopped_run(project, model):
     project.write("refund.yaml", REFUND)
     project.write("two.yaml", "nodes: {a: {prompt: one}, b: {prompt: '{{ a }}'}}")
     model.answers(lambda body: "word")
@@ -175,7 +163,7 @@ def test_an_agent_names_only_files_in_the_given_folder(project, model):
     assert "data:image/png" in json.dumps(model.requests)
 
 
-def test_a_tool_that_prints_reads_and_leaks_spoils_nothing(project):
+def test_a_tool_that_prints_reads_and_leaks_does_not_break_the_protocol(project):
     project.write(
         "noisy.py",
         """
@@ -200,13 +188,13 @@ def test_a_tool_that_prints_reads_and_leaks_spoils_nothing(project):
         nodes: {a: {tool: shout, args: {fail: "{{ inputs.fail }}"}}}
         """,
     )
-    strays = []
+    unexpected_messages = []
 
     async def on_message(message):
-        strays.append(message)
+        unexpected_messages.append(message)
 
     async def talk():
-        async with served(project, "noisy.yaml", message_handler=on_message) as client:
+        async with served(project, "noisy.yaml", fork=False, message_handler=on_message) as client:
             done, failed = [await client.call_tool("noisy", {"fail": fail}) for fail in (False, True)]
             assert text(done) == "[secret:OPENAI_API_KEY] read ''"
             assert failed.is_error
@@ -216,11 +204,11 @@ def test_a_tool_that_prints_reads_and_leaks_spoils_nothing(project):
             assert KEY not in repr([done, failed])
 
     asyncio.run(talk())
-    assert strays == []
+    assert unexpected_messages == []
     assert "imported\nprinted [secret:OPENAI_API_KEY]\nnoisy: run " in (project.folder / "stderr").read_text()
 
 
-def test_a_cancelled_call_interrupts_its_run_and_the_server_goes_on(project):
+def test_a_cancelled_call_interrupts_its_run_and_the_server_continues(project):
     project.write("slow.yaml", SLOW)
 
     async def talk():
@@ -260,7 +248,7 @@ def test_the_server_ends_its_runs_when_it_ends(project, ending, code):
 
 
 @pytest.mark.parametrize(
-    ("words", "fault"),
+    ("words", "error"),
     [
         (["a/same.yaml", "b/same.yaml"], "would both be the tool `same`; give one another `name`"),
         (["run_result.yaml"], "the server's own tool"),
@@ -270,10 +258,10 @@ def test_the_server_ends_its_runs_when_it_ends(project, ending, code):
         (["absent.yaml"], "absent.yaml"),
     ],
 )
-def test_what_cannot_be_served_is_refused_at_the_start(project, words, fault):
+def test_what_cannot_be_served_is_rejected_at_the_start(project, words, error):
     for name in ("a/same.yaml", "b/same.yaml", "run_result.yaml"):
         project.write(name, "nodes: {a: {value: 1}}")
     project.write("see.yaml", "{inputs: {photos: 'file[]'}, nodes: {a: {prompt: Look, attach: '{{ inputs.photos }}'}}}")
     ended = cli("mcp", *words)
     assert (ended.code, ended.out) == (2, "")
-    assert fault in ended.err
+    assert error in ended.err

@@ -54,7 +54,7 @@ class Collector(service.TraceServiceServicer):
         return [span for span in self.spans if span.raw.name.startswith(start)]
 
     def outline(self):
-        """Every span, indented under its parent, in whose trace and time it has to lie."""
+        """List every span, indented under its parent. Each must be in its parent's trace and time range."""
         spans = self.spans
 
         def lines(span, depth):

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import textwrap
+from contextlib import ExitStack
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -13,7 +14,7 @@ from opentelemetry.sdk.trace import TracerProvider
 import runner
 from runner.report.traces.spans import RunSpans
 from tests.cli.command import cli
-from tests.mcp_server.test_mcp import served
+from tests.mcp_server.served import served
 from tests.models.providers import Answer
 from tests.project import KEY, calls, said
 from tests.report.collector import attributes, over_grpc, over_http
@@ -38,7 +39,7 @@ def collector(project, monkeypatch):
         monkeypatch.delenv(name)
     with over_http() as collector:
         monkeypatch.setenv(ENDPOINT, collector.url)
-        monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", f"test={project.folder.name}")  # a port may come up again
+        monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", f"test={project.folder.name}")  # a port may be reused
         yield collector
 
 
@@ -74,7 +75,7 @@ def test_the_tree_of_parallel_nodes_retries_and_a_workflow_as_a_tool(project, mo
           polish: {after: [boss, side], loop: {max: 2, best: round, nodes: {draft: {value: x}}}}
     """)
     found = collector.outline()
-    found.remove("    execute_tool absent (failed)")  # at once with the other call
+    found.remove("    execute_tool absent (failed)")  # in parallel with the other call
     assert found == outline("""
         invoke_workflow team
           node boss
@@ -256,18 +257,27 @@ def test_both_protocols_carry_headers_and_more_text_than_one_request_holds(proje
     assert (other.headers["x-team"], other.resource["service.name"]) == ("tea shop", "desk")
 
 
-@pytest.mark.parametrize(("protocol", "listens"), [("grpc", False), ("http/protobuf", False), ("http/protobuf", True)])
-def test_a_dead_collector_costs_one_warning(project, collector, protocol, listens):
-    with socket.socket() as dead:
-        dead.bind(("127.0.0.1", 0))
-        dead.listen() if listens else None
-        env = {ENDPOINT: f"http://127.0.0.1:{dead.getsockname()[1]}", "OTEL_EXPORTER_OTLP_PROTOCOL": protocol}
-        ended = project.cli(
-            "run", project.write("flow.yaml", ONE), "-q", env=env | {"OTEL_EXPORTER_OTLP_TIMEOUT": "900"}
-        )
-    assert (ended.code, ended.out) == (0, "1\n")
-    (line,) = ended.err.splitlines()
-    assert line.startswith("traces may not have reached the collector")
+def test_a_dead_collector_costs_one_warning(project, collector):
+    file = project.write("flow.yaml", ONE)
+    processes = {}
+    with ExitStack() as sockets:
+        # In parallel, because each process waits for the whole flush timeout.
+        for protocol, listens in [("grpc", False), ("http/protobuf", False), ("http/protobuf", True)]:
+            dead = sockets.enter_context(socket.socket())
+            dead.bind(("127.0.0.1", 0))
+            if listens:
+                dead.listen()
+            env = {
+                ENDPOINT: f"http://127.0.0.1:{dead.getsockname()[1]}",
+                "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
+                "OTEL_EXPORTER_OTLP_TIMEOUT": "900",
+            }
+            processes[protocol, listens] = project.start("run", file, "-q", env=env)
+        for case, process in processes.items():
+            ended = project.finish(process)
+            assert (ended.code, ended.out) == (0, "1\n"), case
+            (line,) = ended.err.splitlines()
+            assert line.startswith("traces may not have reached the collector"), case
 
 
 @pytest.mark.parametrize(
@@ -275,12 +285,12 @@ def test_a_dead_collector_costs_one_warning(project, collector, protocol, listen
     [
         ({"OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"}, "use one of `http/protobuf`, `grpc`"),
         ({"OTEL_TRACES_EXPORTER": "zipkin"}, "cannot be `zipkin`"),
-        ({ENDPOINT: "{address}"}, "has to start with `http://`"),
+        ({ENDPOINT: "{address}"}, "must start with `http://`"),
         ({"OTEL_BSP_MAX_QUEUE_SIZE": "-1"}, "max_queue_size"),
         ({"OTEL_EXPORTER_OTLP_HEADERS": "Bearer hunter2"}, "`name=value,name=value`"),
     ],
 )
-def test_a_faulty_variable_is_named_and_stops_no_run(project, collector, monkeypatch, variables, words):
+def test_an_invalid_variable_is_named_and_stops_no_run(project, collector, monkeypatch, variables, words):
     for name, value in variables.items():
         monkeypatch.setenv(name, value.format(address=collector.url.removeprefix("http://")))
     ended = cli("run", project.write("flow.yaml", ONE))

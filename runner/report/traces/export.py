@@ -1,4 +1,4 @@
-"""The way from finished spans to a collector. All runs of a process share it, and its queue is bounded."""
+"""Send finished spans to a collector. All runs of a process share one pipeline, whose queue is bounded."""
 
 import asyncio
 import logging
@@ -8,117 +8,145 @@ from functools import cache
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter, SpanExporter, SpanExportResult
 
 from runner.blocking import run_in_thread
 from runner.errors import InvalidError
 from runner.report.formatting import one_line
-from runner.report.traces.settings import Settings
+from runner.report.traces.settings import TraceSettings
 from runner.secrets import SECRETS
 
-_PATIENCE = 2.0
-"""Seconds to wait for a collector at the end."""
-_PATIENCE_AFTER_FAILURE = 0.1
-_REQUEST_CHARACTERS = 1_000_000
-"""Keeps a request under the 4 MB that a gRPC server takes by default."""
+_FLUSH_TIMEOUT = 2.0
+_FLUSH_TIMEOUT_AFTER_FAILURE = 0.1
+_MAX_REQUEST_CHARACTERS = 1_000_000
+"""Keeps a request under the 4 MB that a gRPC server accepts by default."""
+_MAX_WARNING_LENGTH = 300
+_SDK_LOGGER = logging.getLogger("opentelemetry")
 
 
-class _Complaints(logging.Handler):
-    """Keeps the SDK's last warning, in place of a line or a traceback for each retry."""
+class _SdkLogHandler(logging.Handler):
+    """Keeps the SDK's last warning. Without a handler, the SDK prints a line or a traceback for every retry."""
 
-    last = ""
-    dropped = False
+    last_warning = ""
+    has_dropped_spans = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.dropped |= str(record.msg).startswith("Queue full")
-        if record.name == "opentelemetry.util.re":  # which would quote a key
-            self.last = "the headers have to be written as `name=value,name=value`"
+        if str(record.msg).startswith("Queue full"):
+            self.has_dropped_spans = True
+        if record.name == "opentelemetry.util.re":  # Its message quotes the header, which may contain an API key.
+            self.last_warning = "the headers must be written as `name=value,name=value`"
         else:
-            self.last = one_line(SECRETS.redact(record.getMessage()), 300)
+            self.last_warning = one_line(SECRETS.redact(record.getMessage()), _MAX_WARNING_LENGTH)
 
 
-class _Watched(SpanExporter):
-    def __init__(self, inner: SpanExporter) -> None:
-        self.inner = inner
-        self.works = True
-        self.lost = False
+class _MonitoredExporter(SpanExporter):
+    """Wraps an exporter to split large batches and to record failures."""
+
+    def __init__(self, exporter: SpanExporter) -> None:
+        self._exporter = exporter
+        self.is_healthy = True
+        """Whether the last export succeeded."""
+        self.has_lost_spans = False
+        """Whether any export has failed since the last flush."""
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        self.works = all(self.inner.export(part) is SpanExportResult.SUCCESS for part in _parts(spans))
-        self.lost |= not self.works
-        return SpanExportResult.SUCCESS if self.works else SpanExportResult.FAILURE
+        for batch in _split_by_size(spans):
+            if self._exporter.export(batch) is not SpanExportResult.SUCCESS:
+                self.record_failure()
+                return SpanExportResult.FAILURE
+        self.is_healthy = True
+        return SpanExportResult.SUCCESS
+
+    def record_failure(self) -> None:
+        self.is_healthy = False
+        self.has_lost_spans = True
 
 
-def _parts(spans: Sequence[ReadableSpan]) -> Iterator[Sequence[ReadableSpan]]:
-    start = total = 0
-    for index, span in enumerate(spans):
-        size = sum(len(value) for value in (span.attributes or {}).values() if isinstance(value, str))
-        if total and total + size > _REQUEST_CHARACTERS:
-            yield spans[start:index]
-            start, total = index, 0
-        total += size
-    yield spans[start:]
+def _split_by_size(spans: Sequence[ReadableSpan]) -> Iterator[Sequence[ReadableSpan]]:
+    batch: list[ReadableSpan] = []
+    batch_size = 0
+    for span in spans:
+        attributes = span.attributes or {}
+        size = sum(len(value) for value in attributes.values() if isinstance(value, str))
+        if batch_size and batch_size + size > _MAX_REQUEST_CHARACTERS:
+            yield batch
+            batch = []
+            batch_size = 0
+        batch.append(span)
+        batch_size += size
+    yield batch
 
 
-class Pipeline:
-    """Has a provider of its own, and leaves the global one to the program that may be calling the runner."""
+class ExportPipeline:
+    """Has its own tracer provider, because the global one belongs to the application that calls the runner."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._complaints = _Complaints(logging.WARNING)
-        logging.getLogger("opentelemetry").addHandler(self._complaints)
+    def __init__(self, settings: TraceSettings) -> None:
+        self._sdk_log = _SdkLogHandler(logging.WARNING)
+        _SDK_LOGGER.addHandler(self._sdk_log)
         try:
-            self._provider = TracerProvider(resource=_resource(), shutdown_on_exit=False)
-            self._exporters = [_Watched(_exporter(name)) for name in settings.exporters]
+            self._provider = TracerProvider(resource=_create_resource(), shutdown_on_exit=False)
+            self._exporters = [_MonitoredExporter(_create_exporter(name)) for name in settings.exporters]
             for exporter in self._exporters:
                 self._provider.add_span_processor(BatchSpanProcessor(exporter))
-        except Exception as error:  # the SDK has no one class for a faulty variable
-            logging.getLogger("opentelemetry").removeHandler(self._complaints)
+        except Exception as error:  # The SDK has no single exception class for an invalid variable.
+            _SDK_LOGGER.removeHandler(self._sdk_log)
             if isinstance(error, ImportError):
                 raise
-            raise InvalidError(f"the OTEL_* variables cannot be used: {error}") from None
+            raise InvalidError(f"the OTEL_* variables cannot be used: {error}") from error
         self.tracer = self._provider.get_tracer("runner")
-        self.warning, self._complaints.last = self._complaints.last, ""
-        """About a variable that the SDK passed over."""
+        self.setup_warning = self._sdk_log.last_warning
+        """The SDK's warning about a variable that it ignored, or an empty string."""
+        self._sdk_log.last_warning = ""
 
     async def flush(self) -> str | None:
-        """Sends what is queued, and says why spans may be lost. What takes too long goes on in the background."""
-        works = all(exporter.works for exporter in self._exporters)
+        """Send the queued spans, and return a warning if some may be lost.
+
+        After a timeout, sending continues in the background.
+        """
+        is_healthy = all(exporter.is_healthy for exporter in self._exporters)
         try:
-            async with asyncio.timeout(_PATIENCE if works else _PATIENCE_AFTER_FAILURE):
+            async with asyncio.timeout(_FLUSH_TIMEOUT if is_healthy else _FLUSH_TIMEOUT_AFTER_FAILURE):
                 await run_in_thread(self._provider.force_flush)
         except TimeoutError:
             for exporter in self._exporters:
-                exporter.works, exporter.lost = False, True
-        lost, dropped = any(exporter.lost for exporter in self._exporters), self._complaints.dropped
-        self._complaints.dropped = False
+                exporter.record_failure()
+
+        warning = self._describe_losses()
+        self._sdk_log.has_dropped_spans = False
         for exporter in self._exporters:
-            exporter.lost = False
-        if lost:
-            cause = self._complaints.last or "it does not answer in time"
+            exporter.has_lost_spans = False
+        return warning
+
+    def _describe_losses(self) -> str | None:
+        if any(exporter.has_lost_spans for exporter in self._exporters):
+            cause = self._sdk_log.last_warning or "it did not respond in time"
             return (
                 f"traces may not have reached the collector; check OTEL_EXPORTER_OTLP_ENDPOINT and _PROTOCOL ({cause})"
             )
-        return "spans came faster than the collector took them; raise OTEL_BSP_MAX_QUEUE_SIZE" if dropped else None
+        if self._sdk_log.has_dropped_spans:
+            return "spans were created faster than the collector accepted them; increase OTEL_BSP_MAX_QUEUE_SIZE"
+        return None
 
 
-pipeline_for = cache(Pipeline)
+@cache
+def get_pipeline(settings: TraceSettings) -> ExportPipeline:
+    return ExportPipeline(settings)
 
 
-def _resource() -> Resource:
+def _create_resource() -> Resource:
     resource = Resource.create()
-    named = not str(resource.attributes["service.name"]).startswith("unknown_service")
-    return resource if named else resource.merge(Resource({"service.name": "runner"}))
+    if str(resource.attributes["service.name"]).startswith("unknown_service"):
+        return resource.merge(Resource({"service.name": "runner"}))
+    return resource
 
 
-def _exporter(name: str) -> SpanExporter:
+def _create_exporter(name: str) -> SpanExporter:
     if name == "console":
-        from opentelemetry.sdk.trace.export import ConsoleSpanExporter
-
         return ConsoleSpanExporter(out=sys.stderr)
     if name == "grpc":
-        from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as OverGrpc
+        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as grpc_exporter
 
-        return OverGrpc()
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        return grpc_exporter.OTLPSpanExporter()
+    from opentelemetry.exporter.otlp.proto.http import trace_exporter as http_exporter
 
-    return OTLPSpanExporter()
+    return http_exporter.OTLPSpanExporter()

@@ -1,55 +1,69 @@
-"""Listens to all runs of a workshop, and keeps nothing of one that has stopped."""
+"""The journal listener that traces all runs of one `Runtime`. It keeps nothing of a run that has stopped."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable
 
-from runner.journal.events import EventJson as Event
-from runner.journal.events import parse_event
+from runner import log
+from runner.journal.events import Event, ModelCalled, ModelReplied, RunFinished, RunResumed, RunStarted
+from runner.journal.histories import inherited_messages
+from runner.journal.reader import read_events, read_start
+from runner.journal.store import Store
 from runner.journal.stored_messages import messages_stored_by
 from runner.journal.timestamps import now
 from runner.json_data import Json
-from runner.report.traces.export import pipeline_for
-from runner.report.traces.settings import Settings
+from runner.report.traces.export import get_pipeline
+from runner.report.traces.settings import TraceSettings
 from runner.report.traces.spans import RunSpans
 
-EventsOf = Callable[[str, Sequence[str]], Iterator[Event]]
-"""A run's stored events of the given kinds."""
-TurnsOf = Callable[[str | None], Mapping[str, list[Json]]]
-"""A thread's stored turns after the given run, by history."""
 
-
-class Tracing:
-    def __init__(
-        self, settings: Settings, events_of: EventsOf, turns_of: TurnsOf, notify: Callable[[str], None]
-    ) -> None:
-        self._with_content, self._events_of, self._turns_of = settings.with_content, events_of, turns_of
-        self._notify, self._pipeline = notify, pipeline_for(settings)
-        self._runs: dict[str, RunSpans] = {}
-        if self._pipeline.warning:
-            notify(f"one of the OTEL_* variables is passed over: {self._pipeline.warning}")
+class TraceListener:
+    def __init__(self, settings: TraceSettings, store: Store, notify: Callable[[str], None]) -> None:
+        self._capture_content = settings.capture_content
+        self._store = store
+        self._notify = notify
+        self._pipeline = get_pipeline(settings)
+        self._spans_by_run: dict[str, RunSpans] = {}
+        if self._pipeline.setup_warning:
+            notify(f"one of the OTEL_* variables is ignored: {self._pipeline.setup_warning}")
 
     def on_event(self, event: Event) -> None:
-        run, kind = event["run"], event["event"]
+        """Trace an event. This never raises, because it may be called between a write's intent and its outcome."""
         try:
-            if kind in ("run.started", "run.resumed"):
-                self._runs[run] = self._opened(event)
-            elif spans := self._runs.pop(run, None) if kind == "run.finished" else self._runs.get(run):
-                spans.add(event)
-        except Exception as error:  # a listener stands between a write's intent and its outcome
-            self._notify(f"a trace is incomplete: {error!r} at `{kind}`")
-
-    def _opened(self, opening: Event) -> RunSpans:
-        run, resumed = opening["run"], opening["event"] == "run.resumed"
-        (start,) = self._events_of(run, ["run.started"]) if resumed else [opening]
-        messages = None
-        if self._with_content:
-            turns = (turn for history in self._turns_of(start["continues"]).values() for turn in history)
-            messages = [message for turn in turns for message in turn]
-            for event in self._events_of(run, ["model.called", "model.replied"]) if resumed else ():
-                messages += messages_stored_by(parse_event(event))
-        return RunSpans(self._pipeline.tracer, start, opening, messages)
+            self._trace(event)
+        except Exception as error:
+            log.debug("cannot trace an event", exception=error)
+            self._notify(f"a trace is incomplete: {error!r} at `{event.name}`")
 
     async def close(self) -> None:
-        while self._runs:
-            self._runs.popitem()[1].abandon(now())
-        if fault := await self._pipeline.flush():
-            self._notify(fault)
+        """End the spans that are still open, and send all spans."""
+        while self._spans_by_run:
+            _, spans = self._spans_by_run.popitem()
+            spans.interrupt(now())
+        warning = await self._pipeline.flush()
+        if warning:
+            self._notify(warning)
+
+    def _trace(self, event: Event) -> None:
+        if isinstance(event, RunStarted | RunResumed):
+            self._spans_by_run[event.run] = self._start_trace(event)
+            return
+        spans = self._spans_by_run.get(event.run)
+        if spans is None:
+            return
+        if isinstance(event, RunFinished):
+            del self._spans_by_run[event.run]
+        spans.add(event)
+
+    def _start_trace(self, event: RunStarted | RunResumed) -> RunSpans:
+        start = event if isinstance(event, RunStarted) else read_start(self._store, event.run)
+        messages = None
+        if self._capture_content:
+            messages = inherited_messages(self._store, start.continues)
+            if isinstance(event, RunResumed):
+                messages += self._read_own_messages(event.run)
+        return RunSpans(self._pipeline.tracer, start, event, messages)
+
+    def _read_own_messages(self, run: str) -> list[Json]:
+        messages = []
+        for event in read_events(self._store, run, [ModelCalled, ModelReplied]):
+            messages += messages_stored_by(event)
+        return messages
