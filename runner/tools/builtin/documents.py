@@ -46,7 +46,7 @@ SkipCallback = Callable[[Path, str], None]
 
 
 @dataclass(frozen=True)
-class DocumentPassage:
+class Passage:
     title: str
     source: str
     text: str
@@ -62,7 +62,7 @@ class _DocumentSection:
     text: str
 
 
-def passages_in(folder: Path, on_skip: SkipCallback) -> Iterator[DocumentPassage]:
+def passages_in(folder: Path, on_skip: SkipCallback) -> Iterator[Passage]:
     """Yield all passages in path order. Call `on_skip` with each file that has none, and the reason."""
     for file in _find_documents(folder, on_skip):
         source = _normalize_text(file.relative_to(folder).as_posix())
@@ -93,7 +93,7 @@ def _find_documents(folder: Path, on_skip: SkipCallback) -> Iterator[Path]:
             yield Path(entry)
 
 
-def _read_document(file: Path, source: str) -> Iterator[DocumentPassage]:
+def _read_document(file: Path, source: str) -> Iterator[Passage]:
     if file.stat().st_size > MAX_BYTES:
         raise ValueError(f"it exceeds {LIMIT}")
     suffix = file.suffix.lower()
@@ -102,7 +102,7 @@ def _read_document(file: Path, source: str) -> Iterator[DocumentPassage]:
         title = _normalize_text(section.headings[-1] if section.headings else file.name)
         context = " ".join([source_stem, *section.headings[:-1]])
         for text in _split_text(_normalize_text(section.text)):
-            yield DocumentPassage(title, section.source, text, context)
+            yield Passage(title, section.source, text, context)
 
 
 def _parse_sections(content: bytes, suffix: str, source: str) -> list[_DocumentSection]:
