@@ -7,6 +7,7 @@ send exactly what the first process would have sent.
 import json
 import os
 import re
+import threading
 from collections.abc import Callable, Mapping
 from urllib.parse import quote, unquote
 
@@ -56,6 +57,7 @@ class _MarkerTable:
 class Secrets:
     def __init__(self) -> None:
         self._declared: dict[str, str] = {}
+        self._refresh_lock = threading.Lock()
         self.refresh()
 
     def declare(self, name: str, value: str) -> None:
@@ -69,13 +71,8 @@ class Secrets:
 
     def refresh(self) -> None:
         """Read the environment again."""
-        secrets = dict(self._declared)
-        for name, value in os.environ.items():
-            if _SECRET_NAME.search(name):
-                secrets[name] = value.strip()
-            elif password := url_password(value):
-                secrets[name] = password
-        self._table = _MarkerTable(secrets)  # One assignment, because other threads may be masking.
+        with self._refresh_lock:  # Otherwise a slower thread could replace the table with an older one.
+            self._table = _MarkerTable(self._declared | _find_secrets_in_environment())
 
     def redact(self, value: Json) -> Json:
         """Replace secrets with markers, for display."""
@@ -126,6 +123,16 @@ class Secrets:
             if any(secret != ending and secret.startswith(ending) for secret in table.marker_by_text):
                 return position
         return len(text)
+
+
+def _find_secrets_in_environment() -> dict[str, str]:
+    secrets = {}
+    for name, value in os.environ.items():
+        if _SECRET_NAME.search(name):
+            secrets[name] = value.strip()
+        elif password := url_password(value):
+            secrets[name] = password
+    return secrets
 
 
 def url_password(url: str) -> str:

@@ -30,7 +30,7 @@ def command(folder: Path, port: int) -> None:
     server = Server(folder, port, print_stderr)
 
     async def serve() -> None:
-        root = server.driver.folder.root
+        root = server.manager.folder.root
         print_stderr(f"Serving the workflows in {root} until Ctrl-C. Anyone who has this link can run them:")
         print_text(server.link)
         await server.serve()

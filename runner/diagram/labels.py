@@ -50,7 +50,7 @@ def describe_node(node: AnyNode) -> list[str]:
     if node.if_:
         captions.append(f"if {_format_expression(node.if_)}")
     if node.on_error == "continue":
-        captions.append("goes on after an error")
+        captions.append("continues after an error")
     return captions
 
 

@@ -17,9 +17,7 @@ from runner.plan.conditions import KnownValues
 
 _TOKENS_PER_PRICE_UNIT = 1e6
 _OUTPUT_LENGTH_PARAMS = (*LENGTH_KEYS, "n")
-_INPUT_COST = Unbounded.because(
-    "what is sent to a model may have any size, which only a `usd` or `tokens` budget limits"
-)
+_INPUT_COST = Unbounded.because("the input to a model can be any size, which only a `usd` or `tokens` budget limits")
 
 
 def build_endpoints(

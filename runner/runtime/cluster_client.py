@@ -185,7 +185,7 @@ class _RemoteRun:
             if dispatched.done():
                 dispatched.result()
                 return
-            if self._runtime.watchers:
+            if self._runtime.callbacks.listeners:
                 await self._read_new_events()
             if polls % _POLLS_PER_STATUS_CHECK == 0:
                 status = await store.call(store.status_of, self._run)
@@ -225,5 +225,5 @@ class _RemoteRun:
             self._events_seen += 1
             self._state.replay(unmask_events([stored], strict=False))
             if publish:
-                for listener in self._runtime.watchers:
+                for listener in self._runtime.callbacks.listeners:
                     listener(parse_event(stored))

@@ -9,7 +9,6 @@ from typing import Protocol
 
 from runner.control.budget import BudgetTracker
 from runner.control.interrupts import CancelFlag
-from runner.journal.events import EventJson
 from runner.journal.store import Store
 from runner.journal.writer import Listener
 from runner.models.backends import Backends
@@ -26,12 +25,11 @@ DETACHING = threading.Event()
 
 @dataclass(frozen=True)
 class Callbacks:
-    on_event: Sequence[Callable[[EventJson], None]] = ()
+    listeners: Sequence[Listener] = ()
     on_token: OnToken | None = None
     on_notice: Callable[[str], None] | None = None
     on_pause: Callable[[list[Pending]], Awaitable[None]] | None = None
     """May ask a person to decide. If anything is decided, the run continues with its tools still loaded."""
-    listeners: Sequence[Listener] = ()
 
 
 class TestDouble(Backend, ToolStub, Protocol):
@@ -69,8 +67,7 @@ class Runtime(AsyncExitStack):
         """Covers all runs together. It knows only this process, and wakes waiting calls without polling."""
         self._notices: set[str] = set()
 
-        self.watchers = [*callbacks.listeners, *map(_legacy, callbacks.on_event)]
-        self.listeners = list(self.watchers)
+        self.listeners = list(callbacks.listeners)
         """For the runs that execute in this process: the caller's listeners, and tracing."""
         if test_double is None:
             self._start_tracing()
@@ -98,7 +95,3 @@ class Runtime(AsyncExitStack):
         if trace_listener:
             self.listeners.insert(0, trace_listener.on_event)
             self.push_async_callback(trace_listener.close)
-
-
-def _legacy(listener: Callable[[EventJson], None]) -> Listener:
-    return lambda event: listener(event.to_json())

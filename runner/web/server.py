@@ -67,7 +67,7 @@ class _UvicornServer(uvicorn.Server):
 class Server:
     def __init__(self, folder: Path, port: int, notify: Callable[[str], None]) -> None:
         """Start listening. Raise `InvalidError` if the folder or the port cannot be used."""
-        self.driver = RunManager(ServedFolder(folder), notify)
+        self.manager = RunManager(ServedFolder(folder), notify)
         self._notify = notify
         self._socket = _listen(port)
         self.token = secrets.token_urlsafe(_TOKEN_BYTES)
@@ -77,7 +77,7 @@ class Server:
     async def serve(self) -> None:
         """Serve until cancelled, and then interrupt the runs that this server is executing."""
         config = uvicorn.Config(
-            create_app(self.driver, self.token),
+            create_app(self.manager, self.token),
             ws="none",
             lifespan="off",
             proxy_headers=False,
@@ -90,7 +90,7 @@ class Server:
             await asyncio.shield(serving)
         finally:
             server.should_exit = True
-            for run in await self.driver.close():
+            for run in await self.manager.close():
                 self._notify(f"Interrupted. Continue with: runner resume {run}")
             await serving
 

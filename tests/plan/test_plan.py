@@ -203,7 +203,7 @@ def test_nothing_is_run_called_or_recorded(project, model, command):
         (["-i", "n=many"], "integer"),
         (["-i", "m=1"], "no input `m`"),
         (["--model", "judge=openai/x"], "no model alias `judge`"),
-        (["--budget", "euro=1"], "no kind of budget"),
+        (["--budget", "euro=1"], "not a kind of budget"),
         (["--approve", "critical"], "always ask"),
     ],
 )

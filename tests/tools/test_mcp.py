@@ -1,5 +1,4 @@
 import asyncio
-import multiprocessing
 import socket
 import subprocess
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.fork_server import FORK_SERVER
 from tests.tools.kinds import (
     IN_DOUBT,
     NOT_STARTED,
@@ -26,10 +26,6 @@ from tests.tools.kinds import (
 
 SERVER = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
 STDIO = {"mcp": {"command": SERVER, "env": {"GIVEN": 1}}}
-
-# Importing the SDK takes about a second, so HTTP servers are forked from a process that has already imported it.
-FORK_SERVER = multiprocessing.get_context("forkserver")
-FORK_SERVER.set_forkserver_preload(["mcp.server.mcpserver", "uvicorn", "pytest", "runner.language.loader"])
 
 
 def remote(port, key="sesame"):
