@@ -49,10 +49,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"use one of {format_names(choices)}" if choices else "there is none to choose from"
 
 
-def format_names(names: Iterable[object], most: int = 20) -> str:
+def format_names(names: Iterable[object], limit: int = 20) -> str:
     """Join names in backticks, and count those beyond the limit."""
     quoted = [f"`{name}`" for name in names]
-    text = ", ".join(quoted[:most])
-    if len(quoted) > most:
-        text += f" and {len(quoted) - most} more"
+    text = ", ".join(quoted[:limit])
+    if len(quoted) > limit:
+        text += f" and {len(quoted) - limit} more"
     return text

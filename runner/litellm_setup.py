@@ -24,7 +24,7 @@ _cleanup_tasks: dict[asyncio.AbstractEventLoop, asyncio.Task[None]] = {}
 def load_litellm() -> Any:
     """Import and return the `litellm` module.
 
-    This blocks for seconds, so call it in a thread. Call `close_with_loop` before making a request.
+    This blocks for seconds, so call it in a thread. Call `close_clients_with_loop` before making a request.
     """
     for name, value in _ENVIRONMENT_DEFAULTS.items():
         os.environ.setdefault(name, value)
@@ -37,7 +37,7 @@ def load_litellm() -> Any:
     return litellm
 
 
-def close_with_loop() -> None:
+def close_clients_with_loop() -> None:
     """Arrange for LiteLLM's connections to be closed when the running event loop shuts down.
 
     They cannot be closed sooner, because all runs on a loop share them.
@@ -51,7 +51,7 @@ def close_with_loop() -> None:
 
 
 def get_loop_client() -> object:
-    """Return an HTTP client that belongs to the running event loop. `close_with_loop` closes it."""
+    """Return an HTTP client that belongs to the running event loop. `close_clients_with_loop` closes it."""
     http_handler = import_module("litellm.llms.custom_httpx.http_handler")
     return http_handler.get_async_httpx_client("gemini")
 

@@ -18,7 +18,7 @@ _RETRY_HEADERS = {"retry-after-ms": 1000, "retry-after": 1}
 """Maps each header, in order of precedence, to its units per second."""
 
 
-def new_session(*, keep_alive: bool = True) -> "aiohttp.ClientSession":
+def create_session(*, keep_alive: bool = True) -> "aiohttp.ClientSession":
     """Create a session that stores no cookies. It has no connection limit or timeout, because the gateways set both."""
     import aiohttp
 
@@ -29,7 +29,7 @@ def new_session(*, keep_alive: bool = True) -> "aiohttp.ClientSession":
     )
 
 
-def proxy_for(scheme: str, host: str) -> str | None:
+def find_proxy(scheme: str, host: str) -> str | None:
     """Return the proxy URL that the environment sets for `HOST[:PORT]`, if any.
 
     aiohttp's `trust_env` does the same, but would also read `.netrc`.
@@ -41,7 +41,7 @@ def proxy_for(scheme: str, host: str) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def tls_context() -> ssl.SSLContext | bool:
+def get_tls_context() -> ssl.SSLContext | bool:
     """Return a context that trusts the certificates named in the environment, or True for aiohttp's default.
 
     Raises `ValueError`, with a message for the user, if the certificates cannot be read.
@@ -69,7 +69,7 @@ def _create_tls_context(ca_file: str | None, ca_folder: str | None) -> ssl.SSLCo
     return ssl.create_default_context(cafile=ca_file, capath=ca_folder)
 
 
-def retry_after(headers: Mapping[str, str]) -> float | None:
+def parse_retry_after(headers: Mapping[str, str]) -> float | None:
     """Return the seconds that a response asks the client to wait, or None if it has no valid header for that."""
     headers = {name.lower(): value for name, value in headers.items()}
     for name, units_per_second in _RETRY_HEADERS.items():

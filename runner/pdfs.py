@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _NULL_HANDLER = logging.NullHandler()
 
 
-def pdf_pages(content: bytes) -> list[str]:
+def extract_pdf_pages(content: bytes) -> list[str]:
     """Return the text of each page."""
     with _open_pages(content) as pages:
         return [replace_surrogates(page.extract_text()).replace("\0", "").strip() for page in pages]

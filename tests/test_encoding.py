@@ -10,8 +10,8 @@ from runner import encoding
 from runner.batch.reader_types import RowFileError
 from runner.batch.text_file import resolve_encoding
 from runner.encoding import guess_encoding
-from runner.tools.builtin.documents import passages_in
-from runner.tools.kinds.http_reply import text_of
+from runner.tools.builtin.documents import read_passages
+from runner.tools.kinds.http_reply import decode_body
 
 KOREAN = ["배송이 너무 늦어요", "환불해 주세요", "서울특별시 강남구", "똠방각하 주문 취소", "햏자가 보낸 문의입니다"]
 JAPANESE = ["配送が遅れています", "商品の返金をお願いします", "東京都の天気は晴れです", "①注文をキャンセルしました"]
@@ -94,18 +94,18 @@ def test_sampling_does_not_split_a_character(read, monkeypatch, block_size):
 
 def test_a_byte_order_mark_overrides_the_declared_encoding(read):
     assert read("비".encode("utf-16"), "cp949") == "비"
-    assert text_of("비".encode("utf-8-sig"), "euc-kr") == "비"
+    assert decode_body("비".encode("utf-8-sig"), "euc-kr") == "비"
 
 
 def test_damaged_utf8_is_not_read_as_another_encoding(read):
     text = "\n".join(KOREAN)
     with pytest.raises(RowFileError, match="line 5 is not UTF-8"):
         read(text.encode()[:-1])
-    assert text_of(text.encode()[:-1], None) == text[:-1] + "\ufffd"
+    assert decode_body(text.encode()[:-1], None) == text[:-1] + "\ufffd"
 
 
 def test_a_response_without_a_charset_is_detected():
-    assert text_of(JAPANESE[0].encode("cp932"), None) == JAPANESE[0]
+    assert decode_body(JAPANESE[0].encode("cp932"), None) == JAPANESE[0]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_a_response_without_a_charset_is_detected():
 )
 def test_a_document_is_decoded(tmp_path, markup, text, codec):
     (tmp_path / "page.html").write_bytes(f"{markup}<p>{text}".encode(codec))
-    assert [passage.text for passage in passages_in(tmp_path, lambda *skipped: None)] == [text]
+    assert [passage.text for passage in read_passages(tmp_path, lambda *skipped: None)] == [text]
 
 
 def test_detection_does_not_load_the_whole_file(tmp_path):

@@ -10,8 +10,8 @@ from pathlib import Path
 from runner.batch.reader_types import Cell, SuspectCell, TypedCell
 from runner.json_data import Json, abbreviate
 from runner.language.inputs import is_file
-from runner.language.validation import FILE_FORMAT, Schema, as_written, map_values, non_null_schema, parse_as
-from runner.language.yaml_reader import Float, plain
+from runner.language.validation import FILE_FORMAT, Schema, map_values, non_null_schema, parse_as, yaml_to_json
+from runner.language.yaml_reader import Float, strip_locations
 
 _MAX_ERRORS_PER_CELL = 3
 _MAX_DECIMAL_LENGTH = 300
@@ -49,7 +49,7 @@ def read_extra_cell(cell: Cell) -> Json:
         raise CellError(f"the cell {cell.problem}")
     if isinstance(cell, TypedCell) and cell.text and _FORMATTED_CODE.match(cell.text):
         return cell.text
-    return plain(cell.value)
+    return strip_locations(cell.value)
 
 
 class CellParser:
@@ -113,7 +113,7 @@ class CellParser:
             return self._convert_text(cell.value)
         if isinstance(cell.value, Float):
             self._reject_rounded_integer(cell.value.written)
-        return as_written(cell.value, self._schema.json)
+        return yaml_to_json(cell.value, self._schema.json)
 
     def _convert_text(self, text: str) -> Json:
         if self._type in ("number", "integer"):

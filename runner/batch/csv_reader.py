@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from runner.batch.headers import Headers
+from runner.batch.headers import HeaderMatcher
 from runner.batch.reader_types import Cell, RawRow, ReadOptions, RowFileError, RowReader, SuspectCell, is_blank
 from runner.batch.table_reader import HeaderRow, NumberedRow, TableReader, find_header, validate_header
 from runner.batch.text_file import resolve_encoding
@@ -52,7 +52,7 @@ class _CsvFile:
                     ) from error
 
 
-def open_csv(path: Path, headers: Headers, options: ReadOptions) -> RowReader:
+def open_csv(path: Path, headers: HeaderMatcher, options: ReadOptions) -> RowReader:
     """Return a reader that uses the delimiter which gives the best header."""
     encoding = resolve_encoding(path, options.encoding)
     files = [_CsvFile(path, encoding, delimiter) for delimiter in _list_delimiters(path, encoding, options.delimiter)]
@@ -87,7 +87,7 @@ def _list_delimiters(path: Path, encoding: str, option: str | None) -> list[str]
     return list(_DELIMITERS)
 
 
-def _find_csv_header(file: _CsvFile, headers: Headers, row_number: int | None) -> HeaderRow | None:
+def _find_csv_header(file: _CsvFile, headers: HeaderMatcher, row_number: int | None) -> HeaderRow | None:
     try:
         header = find_header(file.read_rows(), headers, row_number)
         if header is None or not any(text.startswith(' "') for text in header.texts):

@@ -6,16 +6,16 @@ from functools import partial
 from itertools import tee
 from pathlib import Path
 
-from runner.batch.headers import Headers
+from runner.batch.headers import HeaderMatcher
 from runner.batch.result_writer import check_target, write_results
-from runner.batch.rows import InputRow, ReadOptions, Rows, steady_copy
+from runner.batch.rows import InputRow, ReadOptions, Rows, snapshot_file
 from runner.batch.scheduler import Batch, BatchProgress, BatchTask, assign_run_ids, open_batch, with_file_digests
 from runner.errors import InvalidError, format_names
 from runner.journal.reader import read_setup
 from runner.journal.store import default_home, portable_path
 from runner.journal.store_factory import uses_postgres
 from runner.json_data import Json, digest
-from runner.language.checks.safety import first_write
+from runner.language.checks.safety import find_first_write_tool
 from runner.language.loader import LoadedWorkflow
 from runner.language.validation import non_null_schema
 from runner.runtime.inputs import validate_inputs
@@ -44,7 +44,7 @@ class FileBatch:
         check_target(self.target)
         if self.target.resolve() == self.source.resolve():
             raise InvalidError(f"`--out` would overwrite the rows in `{self.source}`; name another file")
-        with steady_copy(self.source) as copy:
+        with snapshot_file(self.source) as copy:
             rows = self._read_rows(copy)
             key = self._key(mock=self.options.mock)
             async with open_batch(key, self.options, progress, notify, budget=budget, concurrency=concurrency) as batch:
@@ -63,9 +63,9 @@ class FileBatch:
         schema = self.loaded.workflow.inputs
         rows = Rows(copy, schema.without(self.common_inputs), self.read_options, self.source)
         rows.check()
-        headers = Headers(schema)
+        headers = HeaderMatcher(schema)
         for column in rows.columns:
-            name = headers.name(column)
+            name = headers.column_name(column)
             if name in self.common_inputs:
                 raise InvalidError(f"`{name}` is both a column of {self.source} and given with `-i`; leave one out")
         return rows
@@ -127,7 +127,7 @@ class FileBatch:
     def _report_changed_inputs(self, names: list[str], notify: Callable[[str], None]) -> None:
         workflow = self.loaded.workflow
         cause = f"the input {format_names(names)} has changed since the last batch for `{self.target}`"
-        write_tool = None if self.options.mock else first_write(workflow.order, workflow)
+        write_tool = None if self.options.mock else find_first_write_tool(workflow.order, workflow)
         if write_tool:
             raise InvalidError(
                 f"{cause}, so its rows could call `{write_tool}` a second time; "

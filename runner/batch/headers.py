@@ -17,7 +17,7 @@ def clean_header(header: str) -> str:
     return unicodedata.normalize("NFC", _INVISIBLE.sub("", header).strip())
 
 
-class Headers:
+class HeaderMatcher:
     """Matches headers to the fields of a schema, ignoring case, spaces, `-` and `_` where that is unambiguous."""
 
     def __init__(self, schema: Schema) -> None:
@@ -29,21 +29,21 @@ class Headers:
             key: name for key, name in zip(keys, self.fields, strict=True) if key and keys.count(key) == 1
         }
 
-    def name(self, header: str) -> str:
+    def column_name(self, header: str) -> str:
         """Return the name of the field that `header` matches, or the cleaned header if it matches none."""
         cleaned = clean_header(header)
         return self._by_exact_name.get(cleaned) or self._by_loose_key.get(_make_loose_key(header)) or cleaned
 
     def count_matches(self, headers: Iterable[str]) -> int:
         """Count the fields that have a column among `headers`."""
-        return len(self.fields.keys() & map(self.name, headers))
+        return len(self.fields.keys() & map(self.column_name, headers))
 
     def find_errors(self, headers: Sequence[str]) -> list[str]:
         """Return an error for each duplicate, missing or misspelled column."""
         columns: dict[str, list[str]] = {}
         for header in headers:
             if cleaned := clean_header(header):
-                columns.setdefault(self.name(header), []).append(cleaned)
+                columns.setdefault(self.column_name(header), []).append(cleaned)
 
         errors = [
             f"the column `{name}` appears {len(spellings)} times ({format_names(spellings, 5)}); "

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TextIO
 
-from runner.batch.headers import Headers
+from runner.batch.headers import HeaderMatcher
 from runner.batch.reader_types import Cell, RawRow, ReadOptions, RowFileError, RowReader, TypedCell
 from runner.batch.text_file import resolve_encoding
 from runner.json_data import Json, abbreviate, check_depth
@@ -22,12 +22,12 @@ _WHITESPACE = re.compile(r"[\s\ufeff]*")
 _FORMAT_HINT = 'write one object for each row, such as {"name": "value"}, either one per line or all in one list'
 
 
-def open_json(path: Path, headers: Headers, options: ReadOptions) -> RowReader:
+def open_json(path: Path, headers: HeaderMatcher, options: ReadOptions) -> RowReader:
     encoding = resolve_encoding(path, options.encoding)
 
     @lru_cache(maxsize=256)  # Most rows have the same keys.
     def match_keys(keys: tuple[str, ...]) -> tuple[list[str], str | None]:
-        names = [headers.name(key) for key in keys]
+        names = [headers.column_name(key) for key in keys]
         error = "; ".join(headers.find_errors(keys))
         return names, error or None
 
@@ -46,7 +46,7 @@ def open_json(path: Path, headers: Headers, options: ReadOptions) -> RowReader:
     return read_rows
 
 
-def _is_list_of_rows(value: Json, headers: Headers) -> bool:
+def _is_list_of_rows(value: Json, headers: HeaderMatcher) -> bool:
     if not isinstance(value, list) or not value:
         return False
     return isinstance(value[0], dict) and headers.count_matches(value[0]) > 0

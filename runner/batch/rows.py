@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from runner.batch.cells import CellError, CellParser, read_extra_cell
 from runner.batch.csv_reader import open_csv
-from runner.batch.headers import Headers
+from runner.batch.headers import HeaderMatcher
 from runner.batch.json_reader import open_json
 from runner.batch.reader_types import Cell, RawRow, ReadOptions, RowFileError, RowReader, TypedCell, is_blank
 from runner.batch.table_reader import has_column_sum, has_totals_label
@@ -22,7 +22,7 @@ from runner.errors import InvalidError, format_names
 from runner.json_data import Json, replace_surrogates
 from runner.language.validation import Schema, non_null_schema
 
-__all__ = ["InputRow", "ReadOptions", "Rows", "steady_copy"]
+__all__ = ["InputRow", "ReadOptions", "Rows", "snapshot_file"]
 
 _MAX_ERRORS = 10
 _MAX_COLUMNS = 16_384
@@ -33,7 +33,7 @@ _LEGACY_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 
 @dataclass(frozen=True)
 class _FileFormat:
-    open: Callable[[Path, Headers, ReadOptions], RowReader]
+    open: Callable[[Path, HeaderMatcher, ReadOptions], RowReader]
     supported_options: tuple[str, ...]
 
 
@@ -78,7 +78,7 @@ class Rows:
         self._schema = schema
         self._options = options
         self._origin = origin or path
-        self._headers = Headers(schema)
+        self._headers = HeaderMatcher(schema)
         folder = self._origin.absolute().parent
         self._parsers = {name: CellParser(field, folder) for name, field in schema.fields.items()}
         self._reader: RowReader | None = None
@@ -181,7 +181,7 @@ class Rows:
 
 
 @contextmanager
-def steady_copy(path: Path) -> Iterator[Path]:
+def snapshot_file(path: Path) -> Iterator[Path]:
     """Yield a temporary copy, so that saving the file during a batch changes nothing.
 
     An unreadable path is yielded as it is, and `Rows` reports what is wrong with it.
@@ -196,7 +196,7 @@ def steady_copy(path: Path) -> Iterator[Path]:
         yield copy
 
 
-def _open_reader(path: Path, headers: Headers, options: ReadOptions) -> RowReader:
+def _open_reader(path: Path, headers: HeaderMatcher, options: ReadOptions) -> RowReader:
     file_format = _identify_format(path)
     for option, value in vars(options).items():
         if value is not None and option not in file_format.supported_options:

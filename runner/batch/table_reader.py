@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from runner.batch.headers import Headers, clean_header
+from runner.batch.headers import HeaderMatcher, clean_header
 from runner.batch.reader_types import Cell, RawRow, RowFileError, TypedCell, is_blank
 from runner.json_data import to_text
 
@@ -37,7 +37,7 @@ class HeaderRow:
         return self.matched_fields, self.filled_cells
 
 
-def find_header(rows: Iterable[NumberedRow], headers: Headers, row_number: int | None) -> HeaderRow | None:
+def find_header(rows: Iterable[NumberedRow], headers: HeaderMatcher, row_number: int | None) -> HeaderRow | None:
     """Return the row with this number, or else the one that names the most input fields, which skips titles."""
     filled_rows = (row for row in rows if _has_content(row))
     if row_number is None:
@@ -50,7 +50,7 @@ def find_header(rows: Iterable[NumberedRow], headers: Headers, row_number: int |
     return None
 
 
-def _find_best_header(rows: Iterable[NumberedRow], headers: Headers) -> HeaderRow | None:
+def _find_best_header(rows: Iterable[NumberedRow], headers: HeaderMatcher) -> HeaderRow | None:
     best: HeaderRow | None = None
     candidates: list[HeaderRow] = []
     for number, cells in islice(rows, _MAX_HEADER_SEARCH_ROWS):
@@ -81,7 +81,7 @@ def _is_alternative_header(candidate: HeaderRow, best: HeaderRow) -> bool:
     return candidate.matched_fields > 0 or (best.matched_fields == 1 and is_directly_above)
 
 
-def _make_header(number: int, cells: list[Cell], headers: Headers) -> HeaderRow:
+def _make_header(number: int, cells: list[Cell], headers: HeaderMatcher) -> HeaderRow:
     texts = [_format_cell(cell) for cell in cells]
     return HeaderRow(number, texts, headers.count_matches(texts))
 
@@ -100,7 +100,7 @@ def _has_content(row: NumberedRow) -> bool:
 
 
 def validate_header(
-    header: HeaderRow | None, headers: Headers, *, row_label: str, row_number: int | None, options_hint: str
+    header: HeaderRow | None, headers: HeaderMatcher, *, row_label: str, row_number: int | None, options_hint: str
 ) -> HeaderRow:
     """Return the header if it is usable, or raise `RowFileError`.
 
@@ -127,10 +127,10 @@ def validate_header(
 class TableReader:
     """Names the cells of the rows below a valid header."""
 
-    def __init__(self, header: HeaderRow, headers: Headers, row_label: str) -> None:
+    def __init__(self, header: HeaderRow, headers: HeaderMatcher, row_label: str) -> None:
         self.header = header
         self._row_label = row_label
-        self._names = [headers.name(text) for text in header.texts]
+        self._names = [headers.column_name(text) for text in header.texts]
         named_columns = [index for index, name in enumerate(self._names) if name]
         self._has_several_columns = len(named_columns) > 1
         self.width = named_columns[-1] + 1 if named_columns else 0

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from runner.batch.headers import Headers
+from runner.batch.headers import HeaderMatcher
 from runner.batch.reader_types import Cell, RawRow, ReadOptions, RowFileError, RowReader, SuspectCell, TypedCell
 from runner.batch.table_reader import HeaderRow, NumberedRow, TableReader, find_header, validate_header
 from runner.errors import format_names, suggest
@@ -33,7 +33,7 @@ _UNCOMPUTED_FORMULA = SuspectCell(
 )
 
 
-def open_xlsx(path: Path, headers: Headers, options: ReadOptions) -> RowReader:
+def open_xlsx(path: Path, headers: HeaderMatcher, options: ReadOptions) -> RowReader:
     """Return a reader for the sheet that `--sheet` names, or for the only visible one that fits the inputs."""
     sheet_headers: dict[str, HeaderRow] = {}
     with _open_workbook(path) as book:
@@ -72,7 +72,7 @@ def _find_sheet_name(option: str, names: list[str]) -> str:
     raise RowFileError(f"`--sheet {option}` matches no sheet; {suggest(option, names)}")
 
 
-def _choose_sheet(sheet_headers: dict[str, HeaderRow], headers: Headers) -> str:
+def _choose_sheet(sheet_headers: dict[str, HeaderRow], headers: HeaderMatcher) -> str:
     """Return the name of the sheet to read, or an empty string if no sheet has a header.
 
     A sheet whose header has errors is still a candidate, because it may be the one that the user means.

@@ -13,7 +13,7 @@ from runner.json_data import Json, to_text
 from runner.language.validation import parse_as
 from runner.report.formatting import format_exact
 from runner.report.log_lines import ProgressPrinter
-from runner.report.pending_items import describe, format_argument_name, label_choices
+from runner.report.pending_items import describe_item, format_argument_name, label_choices
 from runner.runtime.decisions import TypedText, record_decision
 from runner.runtime.results import Pending
 
@@ -69,7 +69,7 @@ async def _prompt_for_decision(item: Pending) -> None:
     edited_args = None
     while True:
         current = item if edited_args is None else replace(item, args=edited_args)
-        print_stderr("\n".join(["", *describe(current)]))
+        print_stderr("\n".join(["", *describe_item(current)]))
         answer = await _read_line(prompt)
         key = _parse_key(answer)
         try:

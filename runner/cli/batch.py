@@ -13,7 +13,7 @@ from runner.cli.batch_support import format_totals, run_with_progress
 from runner.cli.options import batch_options, control_options, input_option, parse_pairs, read_stdin
 from runner.cli.output import json_option, print_masked_json, print_stderr
 from runner.language.loader import load
-from runner.report.formatting import counted, duration
+from runner.report.formatting import format_count, format_duration
 from runner.runtime.inputs import parse_input_options
 from runner.runtime.options import Options
 
@@ -96,7 +96,9 @@ def _overall_status(progress: BatchProgress) -> str:
 
 
 def _print_summary(status: str, progress: BatchProgress, out: Path, *, mock: bool) -> None:
-    totals = f"{counted(progress.total, 'row')}: {format_totals(progress)}, {duration(progress.spend.seconds)}"
+    totals = (
+        f"{format_count(progress.total, 'row')}: {format_totals(progress)}, {format_duration(progress.spend.seconds)}"
+    )
     label = "Mock results" if mock else "Results"
     print_stderr(f"{totals}. {label}: {out}")
     if progress.statuses["paused"]:

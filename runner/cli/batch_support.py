@@ -10,7 +10,7 @@ from runner.cli.log_setup import is_log_enabled
 from runner.cli.output import ERR, print_stderr
 from runner.cli.output_capture import capture_output, print_captured
 from runner.cli.signals import run_until_signal
-from runner.report.formatting import counted, dollars, duration
+from runner.report.formatting import format_cost, format_count, format_duration
 
 T = TypeVar("T")
 BatchWork = Callable[[Callable[[str], None]], Awaitable[T]]
@@ -24,7 +24,7 @@ _BAR_WIDTH = 24
 def format_totals(progress: BatchProgress) -> str:
     statuses = ", ".join(f"{count:,} {status}" for status, count in progress.statuses.most_common())
     usage = progress.spend.usage()
-    return f"{statuses or 'none finished'}; {counted(usage['model_calls'], 'model call')}, {dollars(usage['usd'])}"
+    return f"{statuses or 'none finished'}; {format_count(usage['model_calls'], 'model call')}, {format_cost(usage['usd'])}"
 
 
 def run_with_progress(work: BatchWork[T], progress: BatchProgress, *, quiet: bool) -> T | None:
@@ -84,5 +84,5 @@ def _format_progress(progress: BatchProgress, elapsed: float) -> str:
     newly_finished = finished - progress.already_done
     if newly_finished > 0:
         seconds_left = elapsed / newly_finished * (progress.total - finished)
-        line += f", {duration(seconds_left)} left"
+        line += f", {format_duration(seconds_left)} left"
     return line

@@ -9,10 +9,10 @@ from runner.cli.options import batch_options, control_options
 from runner.cli.output import json_option, print_masked_json, print_stderr, print_text
 from runner.errors import InvalidError
 from runner.evals.evaluation import Evaluation
-from runner.evals.html_report import html
+from runner.evals.html_report import render_html
 from runner.evals.summary import Summary
-from runner.evals.text_report import lines
-from runner.report.formatting import counted
+from runner.evals.text_report import render_lines
+from runner.report.formatting import format_count
 from runner.runtime.options import Options
 
 _NEXT_STEPS = {
@@ -62,7 +62,7 @@ def command(
     outcome = run_with_progress(
         lambda notify: evaluation.run(progress, notify, budget=budget, concurrency=concurrency), progress, quiet=quiet
     )
-    print_stderr(f"{counted(progress.total, 'run')}: {format_totals(progress)}")
+    print_stderr(f"{format_count(progress.total, 'run')}: {format_totals(progress)}")
     if not isinstance(outcome, Summary):
         return _report_unfinished(outcome or "interrupted", progress, as_json=as_json)
     code = _report_summary(outcome, min_score=fail_under or 0, as_json=as_json)
@@ -78,7 +78,7 @@ def _check_html_path(path: Path) -> None:
 
 def _write_html(summary: Summary, path: Path) -> None:
     try:
-        path.write_text(html(summary), encoding="utf-8")
+        path.write_text(render_html(summary), encoding="utf-8")
     except OSError as error:
         raise InvalidError(f"cannot write `{path}`: {error.strerror}") from error
 
@@ -96,7 +96,7 @@ def _report_summary(summary: Summary, *, min_score: float, as_json: bool) -> int
     if as_json:
         print_masked_json({"status": status, **summary.to_json(), "error": error})
     else:
-        print_text("\n".join(lines(summary)))
+        print_text("\n".join(render_lines(summary)))
     if error:
         print_stderr(error)
     return EXIT_CODES[status]

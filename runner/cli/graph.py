@@ -3,11 +3,11 @@ from pathlib import Path
 import click
 
 from runner.cli.output import json_option, print_json, print_text
-from runner.diagram.mermaid import mermaid
-from runner.diagram.svg import svg
+from runner.diagram.mermaid import render_mermaid
+from runner.diagram.svg import render_svg
 from runner.language.loader import load
 
-_RENDERERS = {"mermaid": mermaid, "svg": svg}
+_RENDERERS = {"mermaid": render_mermaid, "svg": render_svg}
 
 
 @click.command()

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from runner.cli.output import ERR, supports_ansi
 from runner.log import LOGGER
-from runner.report.formatting import printable
+from runner.report.formatting import escape_control_characters
 from runner.secrets import SECRETS
 
 _SILENT = logging.CRITICAL + 1
@@ -24,7 +24,7 @@ class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         timestamp = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         entry = {"timestamp": timestamp.replace("+00:00", "Z"), **_read_fields(record)}
-        return printable(str(self._render(None, "", entry)))  # Its escapes are valid JSON.
+        return escape_control_characters(str(self._render(None, "", entry)))  # Its escapes are valid JSON.
 
 
 class _ConsoleFormatter(logging.Formatter):
@@ -39,7 +39,7 @@ class _ConsoleFormatter(logging.Formatter):
         entry = {"timestamp": datetime.fromtimestamp(record.created).time().isoformat(timespec="milliseconds")}
         # Escape each value rather than the rendered line, which has color codes.
         for key, value in _read_fields(record).items():
-            entry[key] = printable(value if isinstance(value, str) else _redacted_repr(value))
+            entry[key] = escape_control_characters(value if isinstance(value, str) else _redacted_repr(value))
         return self._render(None, "", entry)
 
 

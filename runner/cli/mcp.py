@@ -10,7 +10,7 @@ from runner.cli.output import OUT, print_stderr
 from runner.cli.output_capture import capture_output
 from runner.cli.run_support import print_warnings
 from runner.cli.signals import run_until_signal
-from runner.mcp_server.catalog import catalog
+from runner.mcp_server.catalog import load_catalog
 from runner.runtime.options import Options
 
 
@@ -21,7 +21,7 @@ from runner.runtime.options import Options
 def command(files: list[Path], folder: Path | None, **overrides: Any) -> int:
     """An MCP client starts this command. The options apply to every run, and the calling agent cannot change them."""
     Options().with_overrides(**overrides)  # Reject invalid options before serving.
-    tools = catalog(files, folder)
+    tools = load_catalog(files, folder)
     for tool in tools.values():
         print_warnings(tool.loaded, needs_budget=not overrides["budget"])
         message = f"{tool.path} is the tool `{tool.name}`"

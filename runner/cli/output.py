@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from runner.json_data import Json
-from runner.report.formatting import printable
+from runner.report.formatting import escape_control_characters
 from runner.secrets import SECRETS
 
 STDOUT_FD = 1
@@ -70,7 +70,7 @@ def supports_ansi() -> bool:
 def print_text(text: str) -> None:
     text = SECRETS.redact(text)
     if OUT.isatty():
-        text = printable(text)
+        text = escape_control_characters(text)
     if not text.endswith("\n"):
         text += "\n"
     OUT.write(text)
@@ -82,7 +82,7 @@ def print_json(value: Json) -> None:
 
 def print_masked_json(value: Json, *, indent: int | None = 2) -> None:
     """Print data whose secrets are already masked. Masking it again would change a key that equals a weak password."""
-    OUT.write(printable(json.dumps(value, ensure_ascii=False, indent=indent)) + "\n")
+    OUT.write(escape_control_characters(json.dumps(value, ensure_ascii=False, indent=indent)) + "\n")
 
 
 def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
@@ -96,7 +96,7 @@ def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
 
 
 def print_stderr(text: str) -> None:
-    ERR.write(printable(SECRETS.redact(text)) + "\n")
+    ERR.write(escape_control_characters(SECRETS.redact(text)) + "\n")
 
 
 def print_error(message: str) -> None:

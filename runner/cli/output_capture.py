@@ -11,7 +11,7 @@ from select import select
 
 from runner.cli.output import STDERR_FD, STDOUT_FD, print_stderr
 from runner.journal.events import Event, ToolEvent
-from runner.report.formatting import printable
+from runner.report.formatting import escape_control_characters
 from runner.secrets import MaskedStream
 
 _PIPE_CAPACITY = 65536
@@ -73,7 +73,7 @@ class OutputRelay:
         self._partial_line = lines.pop()
         for line in lines:
             visible = line.rstrip("\r").rpartition("\r")[2]  # A progress bar overwrites its line after each `\r`.
-            self._print_line(printable(visible))
+            self._print_line(escape_control_characters(visible))
 
 
 @contextmanager

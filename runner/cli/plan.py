@@ -11,8 +11,8 @@ from runner.json_data import Json
 from runner.language.loader import LoadedWorkflow, load
 from runner.language.validation import Schema
 from runner.models.endpoints import ModelSelection
-from runner.plan.summary import plan_of
-from runner.report.formatting import counted, dollars, duration, one_line
+from runner.plan.summary import build_plan
+from runner.report.formatting import format_cost, format_count, format_duration, one_line
 from runner.runtime.inputs import collect_inputs, validate_inputs
 from runner.runtime.options import Options
 
@@ -39,7 +39,7 @@ def command(file: Path, input_options: list[str], inputs_file: Path | None, as_j
     given = collect_inputs(lenient.workflow, parse_pairs(input_options, "-i rounds=3"), inputs_file, read_stdin)
     inputs = validate_inputs(lenient, given)
     selection = ModelSelection(options.models, options.default_model)
-    plan = plan_of(loaded.workflow, inputs, selection, options.budget, options.approve)
+    plan = build_plan(loaded.workflow, inputs, selection, options.budget, options.approve)
     if as_json:
         print_json(plan)
     else:
@@ -84,9 +84,9 @@ def _format_bound(bounds: Mapping[str, Json], key: str) -> str:
 
 def _format_amount(key: str, amount: float) -> str:
     if key in ("usd", "output_usd"):
-        return dollars(amount)
+        return format_cost(amount)
     if key == "time":
-        return duration(amount)
+        return format_duration(amount)
     return f"{amount:,}"
 
 
@@ -108,7 +108,7 @@ def _describe_tool(tool: Json) -> str:
     risk = tool["risk"]
     if tool["may_rise"]:
         risk += ", or higher if its server says so"
-    calls = "any number of calls" if tool["calls"] is None else f"at most {counted(tool['calls'], 'call')}"
+    calls = "any number of calls" if tool["calls"] is None else f"at most {format_count(tool['calls'], 'call')}"
     return f"{tool['tool']} ({risk}) in {tool['node']}, {calls}: {_describe_gates(tool)}"
 
 

@@ -4,8 +4,8 @@ import click
 
 from runner.cli.output import json_option, print_json, print_text
 from runner.errors import InvalidError
-from runner.language.fields import seconds_of
-from runner.report.formatting import counted
+from runner.language.fields import parse_duration
+from runner.report.formatting import format_count
 from runner.runtime.pruning import prune
 
 
@@ -27,12 +27,12 @@ def command(older_than: str, unfinished: bool, dry_run: bool, as_json: bool) -> 
         print_json({"runs": runs, "dry_run": dry_run})
     else:
         verb = "Would delete" if dry_run else "Deleted"
-        print_text(f"{verb} {counted(len(runs), 'run')} older than {older_than}.")
+        print_text(f"{verb} {format_count(len(runs), 'run')} older than {older_than}.")
 
 
 def _parse_age(age: str) -> float:
     """Return the age in seconds. Reject `30` and `6m`, which may mean days and months: a deletion is permanent."""
     if age.endswith(("d", "h", "s")):
         with suppress(ValueError):
-            return seconds_of(age)
+            return parse_duration(age)
     raise InvalidError(f"`--older-than` takes days, hours or seconds, such as `30d`, `12h` or `0s`, not `{age}`")

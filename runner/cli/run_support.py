@@ -16,12 +16,12 @@ from runner.cli.signals import run_until_signal
 from runner.errors import JournalError
 from runner.journal.events import Event, RunFinished
 from runner.journal.writer import Listener
-from runner.language.checks.safety import NO_BUDGET
+from runner.language.checks.safety import NO_BUDGET_WARNING
 from runner.language.loader import LoadedWorkflow
 from runner.models.gateway import OnToken
-from runner.report.formatting import spend
+from runner.report.formatting import format_usage
 from runner.report.log_lines import ProgressPrinter
-from runner.report.pending_items import commands_for, describe, unsettled
+from runner.report.pending_items import describe_item, describe_write_in_doubt, format_commands
 from runner.runtime.lifecycle import resume_run
 from runner.runtime.queries import failed_by_denial, get_run, run_events, unresolved_writes
 from runner.runtime.results import Result
@@ -53,7 +53,7 @@ class _RunObserver:
 
 def print_warnings(loaded: LoadedWorkflow, *, needs_budget: bool) -> None:
     for warning in loaded.warnings:
-        if needs_budget or warning.message != NO_BUDGET:
+        if needs_budget or warning.message != NO_BUDGET_WARNING:
             print_stderr(f"{warning.location}: warning: {warning.message}")
 
 
@@ -128,7 +128,7 @@ def _print_problems(result: Result) -> None:
     elif result.error:
         print_stderr(f"stopped: {result.error}")
     for item in result.pending:
-        print_stderr("\n".join(["", *describe(item), "Answer with one of:", *commands_for(item), ""]))
+        print_stderr("\n".join(["", *describe_item(item), "Answer with one of:", *format_commands(item), ""]))
     if result.run and result.usage.tool_calls:
         try:
             writes = unresolved_writes(result.run)
@@ -136,7 +136,7 @@ def _print_problems(result: Result) -> None:
             log.debug("cannot read the writes in doubt", exception=error)
             return
         for write in writes:
-            print_stderr(unsettled(write))
+            print_stderr(describe_write_in_doubt(write))
 
 
 def _print_summary(result: Result, display: DisplayOptions, budget_key: str | None) -> None:
@@ -144,7 +144,7 @@ def _print_summary(result: Result, display: DisplayOptions, budget_key: str | No
     if not result.run or (display.quiet and result.status == "done"):
         return
     label = "mock run" if result.mock else "run"
-    print_stderr(f"{label} {result.run} {result.status}: {spend(asdict(result.usage))}")
+    print_stderr(f"{label} {result.run} {result.status}: {format_usage(asdict(result.usage))}")
     resume = f"runner resume {result.run}"
     if result.status == "interrupted":
         print_stderr(f"Continue with: {resume}")

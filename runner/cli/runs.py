@@ -3,7 +3,7 @@ from datetime import datetime
 import click
 
 from runner.cli.output import json_option, print_masked_json, print_stderr, print_table
-from runner.report.formatting import dollars, duration, one_line
+from runner.report.formatting import format_cost, format_duration, one_line
 from runner.runtime.queries import RunSummary, list_runs
 
 _DEFAULT_LIMIT = 20
@@ -44,7 +44,7 @@ def _format_row(run: RunSummary) -> list[str]:
         f"{datetime.fromisoformat(run.started).astimezone():%Y-%m-%d %H:%M}",
         f"{result.status} (mock)" if result.mock else result.status,
         f"{usage.model_calls} + {usage.tool_calls}",
-        "unknown" if usage.usd is None else dollars(usage.usd),
-        duration(usage.seconds),
+        "unknown" if usage.usd is None else format_cost(usage.usd),
+        format_duration(usage.seconds),
         workflow,
     ]

@@ -5,13 +5,13 @@ import click
 from runner.cli.output import json_option, print_json
 from runner.evals.suite import Suite
 from runner.json_data import Json
-from runner.language.editor_schema import schema_of, workflow_schema
+from runner.language.editor_schema import build_editor_schema, build_workflow_schema
 from runner.testing.cases import Cases
 
 SCHEMAS: dict[str, Callable[[], Json]] = {
-    "workflow": workflow_schema,
-    "tests": lambda: schema_of(Cases),
-    "suite": lambda: schema_of(Suite),
+    "workflow": build_workflow_schema,
+    "tests": lambda: build_editor_schema(Cases),
+    "suite": lambda: build_editor_schema(Suite),
 }
 
 

@@ -5,8 +5,8 @@ import click
 from runner.cli.output import OUT, json_option, print_masked_json, print_text
 from runner.journal.events import Event, NodeFinished, NodeStarted, RunStarted
 from runner.json_data import Json, to_text
-from runner.report.formatting import one_line, printable, spend
-from runner.report.pending_items import commands_for, unsettled
+from runner.report.formatting import escape_control_characters, format_usage, one_line
+from runner.report.pending_items import describe_write_in_doubt, format_commands
 from runner.runtime.queries import RunSummary, events, get_run, run_events, unresolved_writes
 
 _MAX_INPUT_WIDTH = 200
@@ -38,7 +38,7 @@ def _print_run(run: str, summary: RunSummary) -> None:
     recorded = list(run_events(run))
     label = "mock run" if result.mock else "run"
     print_text(f"{label} {run} of {one_line(summary.workflow)}: {result.status}")
-    print_text(spend(asdict(result.usage)))
+    print_text(format_usage(asdict(result.usage)))
     start = recorded[0]
     if isinstance(start, RunStarted):
         for name, value in start.inputs.items():
@@ -46,13 +46,13 @@ def _print_run(run: str, summary: RunSummary) -> None:
     print_text("")
     _print_tree(recorded, is_running=result.status == "running")
     if result.error is not None:
-        print_text(f"\nerror:\n{printable(result.error)}")
+        print_text(f"\nerror:\n{escape_control_characters(result.error)}")
     if result.output is not None:
-        print_text(f"\noutput:\n{printable(to_text(result.output))}")
+        print_text(f"\noutput:\n{escape_control_characters(to_text(result.output))}")
     for write in unresolved_writes(run):
-        print_text(f"\n{unsettled(write)}")
+        print_text(f"\n{describe_write_in_doubt(write)}")
     for item in result.pending:
-        print_text("\n".join([f"\n{item.path} is waiting:", *commands_for(item)]))
+        print_text("\n".join([f"\n{item.path} is waiting:", *format_commands(item)]))
 
 
 def _print_tree(recorded: list[Event], *, is_running: bool) -> None:

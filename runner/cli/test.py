@@ -8,7 +8,7 @@ from runner.cli import EXIT_CODES
 from runner.cli.output import json_option, print_json, print_stderr, print_text
 from runner.cli.output_capture import capture_output
 from runner.errors import InvalidError
-from runner.testing.case_runner import Verdict, run_cases
+from runner.testing.case_runner import CaseResult, run_cases
 from runner.testing.cases import find_cases
 
 
@@ -25,7 +25,7 @@ def command(paths: list[Path], record: str | None, as_json: bool) -> int:
     if record:
         _record_run(record, paths[0] if paths else None, as_json=as_json)
         return 0
-    results: list[Verdict] = []
+    results: list[CaseResult] = []
     file_errors: list[str] = []
     with capture_output():
         for file in _find_test_files(paths or [Path()]):
@@ -56,14 +56,14 @@ def _find_test_files(paths: list[Path]) -> list[Path]:
     return [file for path in paths for file in find_cases(path)]
 
 
-def _format_result(result: Verdict) -> str:
+def _format_result(result: CaseResult) -> str:
     if not result.problems:
         return f"  ok      {result.case}"
     problems = "\n" + "\n".join(result.problems)
     return f"  FAILED  {result.case} ({result.file}:{result.line})" + problems.replace("\n", "\n      ")
 
 
-def _report_totals(results: list[Verdict], file_errors: list[str], *, as_json: bool) -> int:
+def _report_totals(results: list[CaseResult], file_errors: list[str], *, as_json: bool) -> int:
     failed = sum(1 for result in results if result.problems)
     passed = len(results) - failed
     if as_json:

@@ -2,7 +2,7 @@ import click
 
 from runner.cli.output import json_option, print_json, print_stderr, print_table, print_text
 from runner.json_data import Json
-from runner.report.formatting import one_line, printable
+from runner.report.formatting import escape_control_characters, one_line
 from runner.runtime.queries import list_threads
 
 _TIME_LENGTH = len("2000-01-01T00:00:00")
@@ -40,4 +40,4 @@ def _format_message(message: Json) -> str:
     text = f"{message['role']}: {message['content'].strip()}"
     for call in message.get("calls", ()):
         text += f" [calls {call['name']} {call['arguments']}]"
-    return printable(text).replace("\n", "\n  ")
+    return escape_control_characters(text).replace("\n", "\n  ")

@@ -25,9 +25,9 @@ def command(folder: Path, port: int) -> None:
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise InvalidError('the web page needs FastAPI and uvicorn: run `pip install ".[ui]"` in a clone of runner')
-    from runner.web.server import Server
+    from runner.web.server import WebServer
 
-    server = Server(folder, port, print_stderr)
+    server = WebServer(folder, port, print_stderr)
 
     async def serve() -> None:
         root = server.manager.folder.root

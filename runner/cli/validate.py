@@ -8,7 +8,7 @@ from runner.errors import InvalidError
 from runner.json_data import Json
 from runner.language.diagnostics import Diagnostic, FileError, Source, SourceLocation
 from runner.language.loader import load
-from runner.report.formatting import counted
+from runner.report.formatting import format_count
 
 
 @click.command()
@@ -31,7 +31,7 @@ def _check_file(file: Path) -> list[Diagnostic]:
     try:
         return load(file).warnings
     except FileError as error:
-        return error.faults
+        return error.diagnostics
     except InvalidError as error:
         return [Diagnostic(SourceLocation(Source(str(file), "")), str(error))]
 
@@ -41,7 +41,7 @@ def _print_diagnostics(file: Path, diagnostics: list[Diagnostic]) -> None:
         print_text(str(diagnostic))
     errors = [diagnostic for diagnostic in diagnostics if not diagnostic.warning]
     if errors:
-        print_text(f"{file} has {counted(len(errors), 'error')}")
+        print_text(f"{file} has {format_count(len(errors), 'error')}")
     else:
         print_text(f"{file} is valid")
 

@@ -5,7 +5,7 @@ from runner.cli.output_capture import capture_output, print_captured
 from runner.cli.signals import run_until_signal
 from runner.cluster import check_cluster
 from runner.errors import InvalidError
-from runner.language.fields import seconds_of
+from runner.language.fields import parse_duration
 
 
 @click.command()
@@ -25,7 +25,7 @@ def command(slots: int, grace: str) -> None:
     from runner.runtime.cluster_worker import run_worker
 
     try:
-        grace_seconds = seconds_of(grace)
+        grace_seconds = parse_duration(grace)
     except ValueError as error:
         raise InvalidError(f"`--grace`: {error}") from error
     with capture_output():

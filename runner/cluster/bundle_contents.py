@@ -13,11 +13,11 @@ from runner.errors import InvalidError
 from runner.json_data import Json
 from runner.language.diagnostics import Source
 from runner.language.loader import LoadedWorkflow
-from runner.language.python_source import files_of_module, imports_in, parsed
+from runner.language.python_source import find_imports, list_module_files, parse_python
 from runner.language.risk import has_side_effects
 from runner.language.tools import SqlTool
 from runner.language.workflow import Workflow
-from runner.language.yaml_reader import plain, read_yaml
+from runner.language.yaml_reader import read_yaml, strip_locations
 from runner.secrets import MIN_SECRET_LENGTH, url_password
 
 _FUNCTION_SUFFIX = re.compile(r"(?<=\w):[\w.]+$")
@@ -34,7 +34,7 @@ def required_files(loaded: LoadedWorkflow, *, mock: bool) -> set[Path]:
     for workflow in loaded.workflow.all_workflows():
         if not mock:
             _reject_sqlite_writes(workflow)
-        data = plain(read_yaml(Source(workflow.path.name, texts[workflow.path]), []))
+        data = strip_locations(read_yaml(Source(workflow.path.name, texts[workflow.path]), []))
         for key, text in _strings_in(data):
             _reject_secret(workflow, key, text)
             to_visit += _files_named_by(key, text, workflow.folder)
@@ -70,17 +70,17 @@ def _files_named_by(key: str, text: str, folder: Path) -> list[Path]:
     if always_names_files or may_name_files:
         files += _files_at(folder, _FUNCTION_SUFFIX.sub("", text))
     if key == "python" and (module := re.match(r"\w+", text)):
-        files += files_of_module(folder, module[0])
+        files += list_module_files(folder, module[0])
     return files
 
 
 def _files_used_by_script(script: Path) -> Iterator[Path]:
     try:
-        tree, lines = parsed(script.read_bytes())
+        tree, lines = parse_python(script.read_bytes())
     except (OSError, SyntaxError, ValueError):
         return
-    for module in imports_in("\n".join(lines)):
-        yield from files_of_module(script.parent, module)
+    for module in find_imports("\n".join(lines)):
+        yield from list_module_files(script.parent, module)
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and _WORD_CHARACTER.search(node.value):
             yield from _files_at(script.parent, node.value)
@@ -121,10 +121,10 @@ def _reject_secret(workflow: Workflow, key: str, text: str) -> None:
 
 
 def _reject_sqlite_writes(workflow: Workflow) -> None:
-    for tool in workflow.tools_of(workflow.walk()).values():
+    for tool in workflow.find_callable_tools(workflow.walk()).values():
         if isinstance(tool, SqlTool) and has_side_effects(tool.risk) and not re.search(r"{{|://", tool.database.text):
             raise InvalidError(
-                f"{tool.at('database')}: each worker would write to its own copy of this SQLite file; "
+                f"{tool.locate('database')}: each worker would write to its own copy of this SQLite file; "
                 "name a server, such as `postgresql://...`"
             )
 

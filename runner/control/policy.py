@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from runner.language.risk import RISKS, Approval, Risk, has_side_effects, strictest
+from runner.language.risk import RISKS, Approval, Risk, has_side_effects, strictest_approval
 from runner.language.tools import Tool
 
 
@@ -14,7 +14,7 @@ class Policy:
     approvals: Mapping[Risk, Approval]
     caller: "Policy | None" = None
 
-    def answer(self, tool: Tool, risk: Risk) -> Approval:
+    def approval_for(self, tool: Tool, risk: Risk) -> Approval:
         if tool.kind == "workflow":  # The tools inside it are checked one by one.
             return tool.approval or "allow"
         if self.approvals.get(risk) == "deny":
@@ -24,11 +24,11 @@ class Policy:
         if tool.writes_internally and inherited == "ask":
             inherited = "allow"
         minimum: Approval = "ask" if risk == "critical" else "allow"
-        return strictest(own, inherited, minimum)
+        return strictest_approval(own, inherited, minimum)
 
-    def needs_order(self, tool: Tool, risk: Risk) -> bool:
+    def is_sequential(self, tool: Tool, risk: Risk) -> bool:
         """Return whether a call can have side effects or wait for a person, so that it must not run in parallel."""
-        return has_side_effects(risk) or tool.ask_if is not None or self.answer(tool, risk) == "ask"
+        return has_side_effects(risk) or tool.ask_if is not None or self.approval_for(tool, risk) == "ask"
 
     def _own_approval(self, risk: Risk) -> Approval:
         default: Approval = "ask" if has_side_effects(risk) else "allow"
@@ -37,7 +37,7 @@ class Policy:
     def _inherited_approval(self, risk: Risk) -> Approval:
         if self.caller is None:
             return "allow"
-        return strictest(self.caller._own_approval(risk), self.caller._inherited_approval(risk))
+        return strictest_approval(self.caller._own_approval(risk), self.caller._inherited_approval(risk))
 
 
 def covered_by_flag(risk: Risk, approve: Risk | None) -> bool:

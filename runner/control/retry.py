@@ -32,7 +32,7 @@ class RetryPolicy:
     max_wait: float = 30
 
     @classmethod
-    def of(cls, spec: Retry | None) -> Self:
+    def from_spec(cls, spec: Retry | None) -> Self:
         return cls(spec.attempts, spec.wait, spec.max_wait) if spec else cls()
 
     def allows_retry(self, attempt: int, retry_after: float | None) -> bool:

@@ -69,7 +69,7 @@ class Diagram:
 
 
 def build_diagram(workflow: Workflow) -> Diagram:
-    return _DiagramBuilder().build_block(workflow, Toolbox.unopened(workflow), path="")
+    return _DiagramBuilder().build_block(workflow, Toolbox.unloaded(workflow), path="")
 
 
 class _DiagramBuilder:
@@ -100,7 +100,7 @@ class _DiagramBuilder:
             inner = self.build_block(node.block, toolbox, path)
         elif isinstance(node, WorkflowNode) and self._node_count <= MAX_EXPANDED_NODES:
             called = node.workflow.workflow
-            inner = self.build_block(called, Toolbox.unopened(called, toolbox.policy), path)
+            inner = self.build_block(called, Toolbox.unloaded(called, toolbox.policy), path)
         captions = tuple(describe_node(node))
         badges = tuple(build_badges(node, toolbox))
         return DiagramShape(node.kind, node.name, path, captions, badges, inner)

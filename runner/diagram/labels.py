@@ -20,7 +20,7 @@ from runner.language.nodes import (
     ValueNode,
     WorkflowNode,
 )
-from runner.language.risk import RISKS, Risk, riskiest
+from runner.language.risk import RISKS, Risk, highest_risk
 from runner.language.templates import Count, Template
 from runner.language.tools import Tool, WorkflowTool
 from runner.language.workflow import Workflow
@@ -69,7 +69,7 @@ def _describe_kind(node: AnyNode) -> list[str]:
                 return [f"for each of {_format_expression(items)}"]
             return [f"for each of a list of {len(items)}"]
         case WorkflowNode():
-            return [f"workflow {node.written()['workflow']}"]
+            return [f"workflow {node.to_raw()['workflow']}"]
         case AskNode():
             return ["asks a person" if node.choices or node.returns else "gate: a person approves"]
         case ToolNode() | ValueNode() | FailNode() | InvalidNode():
@@ -102,14 +102,14 @@ def describe_route(route: Route, earlier_routes: list[Route]) -> str:
 
 def build_badges(node: Node, toolbox: Toolbox) -> Iterator[Badge]:
     """Yield a badge for each risk level of each tool that the node can call, including fallbacks."""
-    for name, tool in toolbox.workflow.tools_of([node]).items():
+    for name, tool in toolbox.workflow.find_callable_tools([node]).items():
         role = [] if name in node.tool_names else ["fallback"]
         if isinstance(tool, WorkflowTool):
             risk = _find_highest_risk(tool.workflow.workflow)
             details = [*role, f"workflow, up to {risk}", *_describe_gates(tool, "safe", toolbox)]
             yield Badge(name, risk, ", ".join(details))
         else:
-            for risk in sorted(tool.risks_of(name), key=RISKS.index):
+            for risk in sorted(tool.get_risks(name), key=RISKS.index):
                 details = [*role, risk, *_describe_gates(tool, risk, toolbox)]
                 yield Badge(name, risk, ", ".join(details))
 
@@ -118,13 +118,13 @@ def _find_highest_risk(workflow: Workflow) -> Risk:
     """Return the highest risk among the tools of a workflow and of the workflows that it calls."""
     risks: list[Risk] = ["safe"]
     for file in workflow.all_workflows():
-        for name, tool in file.tools_of(file.walk()).items():
-            risks.extend(tool.risks_of(name))
-    return riskiest(*risks)
+        for name, tool in file.find_callable_tools(file.walk()).items():
+            risks.extend(tool.get_risks(name))
+    return highest_risk(*risks)
 
 
 def _describe_gates(tool: Tool, risk: Risk, toolbox: Toolbox) -> list[str]:
-    approval = toolbox.policy.answer(tool, risk)
+    approval = toolbox.policy.approval_for(tool, risk)
     if approval == "deny":
         return ["denied"]
     gates = []

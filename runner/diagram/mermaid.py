@@ -17,7 +17,7 @@ _SPECIAL_CHARACTER = re.compile(r"""["#&<>`*\\$%~\[\]|;]|:(?! )|(?<![^\W_])_|_(?
 """Matches a character that Mermaid, Markdown or HTML would treat as syntax."""
 
 
-def mermaid(workflow: Workflow) -> str:
+def render_mermaid(workflow: Workflow) -> str:
     """Return the source of the workflow's flowchart."""
     chart = _Flowchart()
     body = chart.render_block(build_diagram(workflow))

@@ -58,7 +58,7 @@ class _Fragment:
         return self.render_at(slot.x - self.width / 2, slot.y)
 
 
-def svg(workflow: Workflow) -> str:
+def render_svg(workflow: Workflow) -> str:
     """Return the workflow's diagram as an SVG document.
 
     Each node is a `<g class="node" data-node="outer/inner">` whose first child is its `<rect class="box">`.

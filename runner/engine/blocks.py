@@ -119,6 +119,6 @@ class _BlockRun:
         return None
 
     def _can_take(self, route: Route, uses: int) -> bool:
-        if route.max and uses >= route.max.of(self._context.workflow_run.inputs):
+        if route.max and uses >= route.max.evaluate(self._context.workflow_run.inputs):
             return False
-        return route.when is None or route.when.holds(self._frame.scope)
+        return route.when is None or route.when.is_true(self._frame.scope)

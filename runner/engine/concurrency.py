@@ -27,7 +27,7 @@ def must_run_alone(node: Node, toolbox: Toolbox) -> bool:
 def _writes_or_asks(node: Node, toolbox: Toolbox) -> bool:
     if isinstance(node, WorkflowNode):
         return workflow_is_sequential(node.workflow.workflow, toolbox.policy)
-    return node.kind == "ask" or any(toolbox.needs_order(name) for name in node.tool_names)
+    return node.kind == "ask" or any(toolbox.is_sequential(name) for name in node.tool_names)
 
 
 def parallel_group_at(block: Block, index: int, runs_alone: Callable[[Node], bool]) -> Sequence[AnyNode]:

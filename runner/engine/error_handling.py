@@ -89,7 +89,7 @@ def _fingerprint(node: Node, context: Context) -> str:
     metas = context.scope["meta"]
     values_read = [context.data_in_scope(node.reads), {name: metas[name] for name in node.reads if name in metas}]
     aliases = sorted({inner.model for inner in node.walk() if isinstance(inner, PromptNode)})
-    if workflow.files_of(node.walk()):  # A called workflow can inherit the default model.
+    if workflow.find_called_workflows(node.walk()):  # A called workflow can inherit the default model.
         aliases.append("default")
     models = [context.workflow_run.endpoints.definition_of(alias) for alias in aliases]
     return digest(workflow.definition_of([node]), values_read, *models)

@@ -105,7 +105,7 @@ def _failed_checks(node: PromptNode, scope: Scope) -> list[str]:
     errors: list[str] = []
     for check in node.check:
         try:
-            if not check.that.holds(scope):
+            if not check.that.is_true(scope):
                 errors.append(check.else_.render(scope).strip())
         except NodeError:
             if not errors:  # Otherwise, this check may depend on one that has already failed.

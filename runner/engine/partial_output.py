@@ -51,7 +51,7 @@ def _resolve_node(node: Node, partial: PartialResult | None, frame: Frame, missi
         frame.results[node.name] = partial.value
         return True
     try:
-        if node.if_ and not node.if_.holds(frame.scope):
+        if node.if_ and not node.if_.is_true(frame.scope):
             # A chain starts with `NODE` or with `meta.NODE`.
             reads_missing = any(not missing.isdisjoint(chain[:2]) for chain in node.if_.chains)
             return isinstance(node, ValueNode) or not reads_missing

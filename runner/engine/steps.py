@@ -27,7 +27,7 @@ from runner.language.nodes import (
     ValueNode,
     WorkflowNode,
 )
-from runner.language.settings import limits_of
+from runner.language.settings import get_limits
 
 
 class Step:
@@ -37,7 +37,7 @@ class Step:
         self._journal = context.journal
         self._path = _step_path(context.path, node.name, visit)
         call_context = context.call_context.at(self._path, node.name)
-        self._context = context.at(call_context.with_budget(limits_of(node.budget), self._journal.state))
+        self._context = context.at(call_context.with_budget(get_limits(node.budget), self._journal.state))
         self._meta = new_meta("ok")
         self._started_at = time.monotonic()
 
@@ -76,7 +76,7 @@ class Step:
             return await self._run_unless_skipped()
 
     async def _run_unless_skipped(self) -> Json:
-        if self._node.if_ and not self._node.if_.holds(self._context.scope):
+        if self._node.if_ and not self._node.if_.is_true(self._context.scope):
             self._meta["status"] = "skipped"
             return None
         try:

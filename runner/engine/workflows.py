@@ -10,7 +10,7 @@ from runner.engine.context import Context, Execution, WorkflowRun
 from runner.journal.events import RunStarted
 from runner.journal.histories import Histories
 from runner.json_data import Json
-from runner.language.settings import limits_of
+from runner.language.settings import get_limits
 from runner.language.templates import Template
 from runner.language.workflow import Workflow
 from runner.models.endpoints import Endpoints
@@ -37,8 +37,8 @@ async def run_workflow(
 async def run_subworkflow(caller: Context, workflow: Workflow, inputs: Json, call_context: CallContext) -> Json:
     execution = caller.execution
     inputs = execution.mode.check_inputs(workflow, inputs, caller.workflow_run.workflow.folder)
-    endpoints = caller.workflow_run.endpoints.inside(workflow, inputs)
-    call_context = call_context.with_budget(limits_of(workflow.budget), execution.journal.state)
+    endpoints = caller.workflow_run.endpoints.for_subworkflow(workflow, inputs)
+    call_context = call_context.with_budget(get_limits(workflow.budget), execution.journal.state)
     return await run_workflow(execution, endpoints, inputs, call_context, histories={}, caller=caller)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from runner.batch.rows import ReadOptions, Rows, steady_copy
+from runner.batch.rows import ReadOptions, Rows, snapshot_file
 from runner.errors import InvalidError
 from runner.evals.suite import Suite
 from runner.json_data import Json, to_json
@@ -55,7 +55,7 @@ class DataFile:
             column = hidden_names.get(_normalize_name(input_name))
             if column is not None:
                 raise InvalidError(
-                    f"{self.suite.at('hidden')}: the column `{column}` is for scorers, but "
+                    f"{self.suite.locate('hidden')}: the column `{column}` is for scorers, but "
                     f"{workflow.path.name} has an input `{input_name}`; rename one of them"
                 )
 
@@ -81,7 +81,7 @@ def open_data_file(suite: Suite, folder: Path) -> Iterator[DataFile]:
     function = suite.data.python
     if function is None:
         origin = folder / str(suite.data.file)
-        with steady_copy(origin) as copy:
+        with snapshot_file(origin) as copy:
             yield DataFile(suite, copy, origin)
         return
 
@@ -92,7 +92,7 @@ def open_data_file(suite: Suite, folder: Path) -> Iterator[DataFile]:
             lines = [to_json(row) + "\n" for row in generate_rows()]
             path.write_text("".join(lines), "utf-8")
         except (Exception, SystemExit) as error:
-            location = suite.data.at("python")
+            location = suite.data.locate("python")
             raise InvalidError(f"{location}: cannot load the rows: {type(error).__name__}: {error}") from error
         yield DataFile(suite, path, folder / Path(function).name)
 

@@ -16,13 +16,13 @@ from runner.evals.suite import Suite, Variant
 from runner.evals.summary import Summary, summarize
 from runner.evals.trials import Trial
 from runner.json_data import Json
-from runner.language.checks.expressions import variables_of
-from runner.language.inputs import with_paths_from
+from runner.language.checks.expressions import find_required_env_vars
+from runner.language.inputs import resolve_input_paths
 from runner.language.loader import load, load_spec
-from runner.language.settings import limits_of
-from runner.language.validation import as_written
+from runner.language.settings import get_limits
+from runner.language.validation import yaml_to_json
 from runner.language.workflow import Workflow
-from runner.report.formatting import counted
+from runner.report.formatting import format_count
 from runner.runtime.inputs import validate_inputs
 from runner.runtime.options import Limits, Options
 from runner.runtime.request import RunRequest
@@ -53,7 +53,7 @@ class Evaluation:
         with open_data_file(self.suite, self.folder) as data:
             planned = self._plan_trials(data)
         tasks = [trial.task for trial in planned]
-        limits = limits_of(self.suite.budget) | dict(budget or {})
+        limits = get_limits(self.suite.budget) | dict(budget or {})
 
         async with open_batch(
             self.batch_key, self.options, progress, notify, budget=limits, concurrency=concurrency
@@ -100,10 +100,10 @@ class Evaluation:
         options = self.options.with_overrides(variant.model, None, None)
         for name in variant.inputs:
             if name not in workflow.inputs.fields:
-                location = variant.at("inputs", name, key=True)
+                location = variant.locate("inputs", name, key=True)
                 raise InvalidError(f"{location}: there is no input `{name}`; {suggest(name, workflow.inputs.fields)}")
 
-        fixed_inputs = with_paths_from(self.folder, as_written(variant.inputs, workflow.inputs.json), workflow)
+        fixed_inputs = resolve_input_paths(self.folder, yaml_to_json(variant.inputs, workflow.inputs.json), workflow)
         rows = data.read_rows(workflow, fixed_inputs)
         requests = [RunRequest(loaded, validate_inputs(loaded, row.inputs | fixed_inputs), options) for row in rows]
         return requests, [row.hidden for row in rows]
@@ -165,7 +165,7 @@ def _describe_existing_runs(batch: Batch, planned: Sequence[PlannedTrial]) -> st
         "Retried, because a provider did not reply": retried,
         "Resumed where they stopped": resumed,
     }
-    total = counted(len(planned), "run")
+    total = format_count(len(planned), "run")
     lines = [f"{label}: {count:,} of {total}." for label, count in counts.items() if count]
     if not lines:
         return None
@@ -179,6 +179,6 @@ def _read_model_env_vars(workflow: Workflow) -> dict[str, Json]:
     values = {}
     for model in models:
         for template in model.templates():
-            for name in variables_of(template):
+            for name in find_required_env_vars(template):
                 values[name] = SECRETS.redact(os.environ.get(name))
     return values

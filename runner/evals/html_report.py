@@ -12,7 +12,7 @@ from runner.evals import report_format
 from runner.evals.statistics import Estimate
 from runner.evals.summary import Summary
 from runner.json_data import Json, replace_surrogates, to_text
-from runner.report.formatting import counted, printable
+from runner.report.formatting import escape_control_characters, format_count
 from runner.secrets import SECRETS
 
 MAX_EXCERPT_LENGTH = 5000
@@ -41,11 +41,11 @@ class Axis:
         return (value - self.low) / (self.high - self.low)
 
 
-def html(summary: Summary) -> str:
+def render_html(summary: Summary) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_redact
     )
-    environment.filters |= {"excerpt": _format_excerpt, "counted": counted, "item": getitem}
+    environment.filters |= {"excerpt": _format_excerpt, "counted": format_count, "item": getitem}
     source = files("runner.evals").joinpath("report.html.jinja").read_text("utf-8")
     page = environment.from_string(source).render(
         summary=summary,
@@ -55,7 +55,7 @@ def html(summary: Summary) -> str:
         build_amount_axis=_build_amount_axis,
         build_round_axis=_build_round_axis,
     )
-    return printable(replace_surrogates(page))
+    return escape_control_characters(replace_surrogates(page))
 
 
 def _redact(value: object) -> object:

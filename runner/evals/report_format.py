@@ -3,7 +3,7 @@
 from runner.evals.comparison import ScoreComparison
 from runner.evals.statistics import Estimate
 from runner.evals.summary import Summary, VariantSummary
-from runner.report.formatting import counted, dollars, duration
+from runner.report.formatting import format_cost, format_count, format_duration
 
 Table = list[list[str]]
 """The first row is the header."""
@@ -22,13 +22,13 @@ def format_difference(estimate: Estimate) -> str:
 
 
 def format_cost(usd: float | None) -> str:
-    return "unknown" if usd is None else dollars(usd)
+    return "unknown" if usd is None else format_cost(usd)
 
 
 def describe_size(summary: Summary) -> str:
-    rows = counted(summary.rows, "row")
-    repeats = counted(summary.repeats, "repeat")
-    variants = counted(len(summary.variants), "variant")
+    rows = format_count(summary.rows, "row")
+    repeats = format_count(summary.repeats, "repeat")
+    variants = format_count(len(summary.variants), "variant")
     return f"{rows}, {repeats}, {variants}"
 
 
@@ -53,7 +53,7 @@ def list_notes(summary: Summary) -> list[str]:
     for variant in summary.variants:
         for scorer, error_count in variant.scorer_errors.items():
             if error_count:
-                runs = counted(error_count, "run")
+                runs = format_count(error_count, "run")
                 notes.append(f"The scorer {scorer} failed on {runs} of {variant.name}, counted as 0.")
     return notes + summary.notes
 
@@ -89,8 +89,8 @@ def build_costs_table(summary: Summary) -> Table:
             format_cost(variant.total_usd),
             format_cost(variant.mean_usd),
             f"{variant.mean_model_calls:.1f}",
-            duration(variant.median_seconds),
-            duration(variant.p95_seconds),
+            format_duration(variant.median_seconds),
+            format_duration(variant.p95_seconds),
         ]
         for variant in summary.variants
     ]
@@ -105,7 +105,7 @@ def build_rounds_table(variant: VariantSummary, scorer: str) -> Table:
             format_score(round_summary.scores[scorer]),
             format_cost(round_summary.mean_usd),
             f"{round_summary.mean_model_calls:.1f}",
-            counted(round_summary.reached_by, "run"),
+            format_count(round_summary.reached_by, "run"),
         ]
         for round_summary in variant.rounds
     ]

@@ -89,7 +89,7 @@ def _compute_output(workflow: Workflow, loop: LoopNode, state: RunState, loop_re
     variables = {"inputs": state.start.inputs, "run": run_variables(state.start), "meta": metas}
     scope: ChainMap[str, Any] = ChainMap(results, variables)
     for node in workflow.order[loop_position + 1 :]:
-        if node.if_ is not None and not node.if_.holds(scope):
+        if node.if_ is not None and not node.if_.is_true(scope):
             continue
         if not isinstance(node, ValueNode):  # The only other kind after a final loop is `fail`.
             raise NodeError(f"node `{node.name}` would have failed the run")

@@ -65,7 +65,7 @@ def _load_python_scorer(scorer: Scorer, target: str, folder: Path) -> ScoreFunct
         signature.bind(**dict.fromkeys(parameters))  # Raises if it requires any other argument.
     except (Exception, SystemExit) as error:
         raise InvalidError(
-            f"{scorer.at('python')}: cannot use `{target}` ({type(error).__name__}: {error}); "
+            f"{scorer.locate('python')}: cannot use `{target}` ({type(error).__name__}: {error}); "
             "it may take `output`, `inputs` and `row`"
         ) from error
 
@@ -148,7 +148,7 @@ def _check_judge_input_names(scorer: Scorer, judge: Workflow) -> None:
     names_only = Schema({**judge.inputs.json, "properties": any_values, "required": judge.inputs.json["required"]})
     _, errors = names_only.conform(dict.fromkeys(given))
     if errors:
-        raise InvalidError(f"{scorer.at('with')}: the judge's inputs are invalid: {'; '.join(errors)}")
+        raise InvalidError(f"{scorer.locate('with')}: the judge's inputs are invalid: {'; '.join(errors)}")
 
 
 def _read_judge_score(batch: Batch, task: BatchTask) -> Json:

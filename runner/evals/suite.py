@@ -9,7 +9,7 @@ from runner.errors import format_names, suggest
 from runner.language.builtins import SandboxSettings
 from runner.language.diagnostics import Diagnostic
 from runner.language.fields import Arguments, Data, Expression, Label, Names, Seconds, Text
-from runner.language.settings import Budget, Positive
+from runner.language.settings import Budget, PositiveInt
 from runner.language.spec import ParseContext, Spec
 from runner.language.templates import Template
 
@@ -34,12 +34,12 @@ class DataSet(Spec):
     """The same as `--delimiter` of `runner batch`."""
     sheet: Label | None = None
     """The same as `--sheet` of `runner batch`."""
-    header_row: Positive | None = None
+    header_row: PositiveInt | None = None
     """The same as `--header-row` of `runner batch`."""
 
-    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+    def check_rules(self, context: ParseContext) -> Iterator[Diagnostic]:
         if self.has("file") == self.has("python"):
-            yield Diagnostic(self.at(), "`data` must have exactly one of `file` and `python`")
+            yield Diagnostic(self.locate(), "`data` must have exactly one of `file` and `python`")
 
 
 class Variant(Spec):
@@ -82,13 +82,13 @@ class Scorer(Spec):
     model: str | None = None
     """The judge's model."""
 
-    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+    def check_rules(self, context: ParseContext) -> Iterator[Diagnostic]:
         kinds = [kind for kind in _SCORER_KINDS if self.has(kind)]
-        if len(kinds) != 1 and not self.faulty:
-            yield Diagnostic(self.at(), f"a scorer must have exactly one of {format_names(_SCORER_KINDS)}")
+        if len(kinds) != 1 and not self.has_errors:
+            yield Diagnostic(self.locate(), f"a scorer must have exactly one of {format_names(_SCORER_KINDS)}")
         for key, kind in _SCORER_KIND_BY_KEY.items():
             if self.has(key) and not self.has(kind):
-                yield Diagnostic(self.at(key, key=True), f"`{key}` applies only to a `{kind}` scorer; delete it")
+                yield Diagnostic(self.locate(key, key=True), f"`{key}` applies only to a `{kind}` scorer; delete it")
 
 
 class Suite(Spec):
@@ -106,19 +106,19 @@ class Suite(Spec):
     """The variants by name. The first is the baseline."""
     scorers: Annotated[dict[str, Scorer], Field(min_length=1)]
     """The scorers by name, such as `right: output == row.answer`."""
-    repeats: Positive = 1
+    repeats: PositiveInt = 1
     """How many times each variant runs on each row."""
     budget: Budget | None = None
     """Limits on all runs together, including those of judges."""
 
-    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+    def check_rules(self, context: ParseContext) -> Iterator[Diagnostic]:
         for scorer in self.scorers.values():
             for template in scorer.templates():
                 yield from self._check_scorer_template(template)
 
     def _check_scorer_template(self, template: Template) -> Iterator[Diagnostic]:
         for name in template.free_names - set(SCORER_VARIABLES):
-            yield Diagnostic(template.place_of(name, 1), f"unknown name `{name}`; {suggest(name, SCORER_VARIABLES)}")
+            yield Diagnostic(template.locate_word(name, 1), f"unknown name `{name}`; {suggest(name, SCORER_VARIABLES)}")
         for variable, *fields in template.chains:
             if variable != "row" or not fields:
                 continue
@@ -126,4 +126,4 @@ class Suite(Spec):
             if column not in self.hidden:
                 hint = f"list it under `hidden`, or read `inputs.{column}` if the workflow should receive it"
                 message = f"`row` has only the hidden columns; for `{column}`, {hint}"
-                yield Diagnostic(template.place_of(column, 1), message)
+                yield Diagnostic(template.locate_word(column, 1), message)

@@ -13,7 +13,7 @@ MAX_WIDTH = 100
 _COLUMN_GAP = "  "
 
 
-def lines(summary: Summary) -> list[str]:
+def render_lines(summary: Summary) -> list[str]:
     report: list[str] = []
     for section in _render_sections(summary):
         if report and section:

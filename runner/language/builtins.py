@@ -11,7 +11,7 @@ from pydantic import Field
 from runner.json_data import Json
 from runner.language.fields import Names, Text
 from runner.language.risk import Approval, Risk
-from runner.language.settings import Positive
+from runner.language.settings import PositiveInt
 from runner.language.spec import Spec
 from runner.language.tools import Tool
 from runner.language.type_syntax import object_schema
@@ -41,11 +41,11 @@ _TOPIC = {"type": "string", "default": "", "description": "What the lesson is ab
 
 class BuiltinTool(Tool):
     kind = "builtin"
-    about: ClassVar[str]
+    default_description: ClassVar[str]
     """The description that a model sees, unless the workflow sets one."""
-    takes: ClassVar[dict[str, Json]]
+    params_schema: ClassVar[dict[str, Json]]
     """The JSON Schema of the arguments."""
-    gives: ClassVar[dict[str, Json]]
+    result_schema: ClassVar[dict[str, Json]]
     """The JSON Schema of the result."""
     per_run: ClassVar[bool] = False
     """Whether it keeps data between runs. An isolated run, as in an evaluation, then gets an instance of its own."""
@@ -55,11 +55,11 @@ class BuiltinTool(Tool):
 
     @property
     def known_params(self) -> Schema:
-        return self.params or Schema(self.takes)
+        return self.params or Schema(self.params_schema)
 
     @property
     def known_result(self) -> Json:
-        return self.gives
+        return self.result_schema
 
 
 class WebSearchSettings(Spec):
@@ -71,7 +71,7 @@ class WebSearchSettings(Spec):
     """The API key. Defaults to the provider's usual environment variable."""
     base_url: Text | None = None
     """The provider's URL, if it is not the default."""
-    max_results: Positive = 5
+    max_results: PositiveInt = 5
     """The maximum number of results per search."""
     offline: Text | None = None
     """A folder of documents to search instead if no provider is set. The run then shows a notice."""
@@ -80,9 +80,9 @@ class WebSearchSettings(Spec):
 class WebSearch(BuiltinTool):
     """Searches the web through a provider."""
 
-    about = "Search the web. Gives passages with their sources."
-    takes = _object(query=_non_empty_string("What to search for."))
-    gives = _PASSAGES
+    default_description = "Search the web. Gives passages with their sources."
+    params_schema = _object(query=_non_empty_string("What to search for."))
+    result_schema = _PASSAGES
 
     builtin: Literal["web_search"]
     with_: WebSearchSettings = Field(default_factory=WebSearchSettings.model_construct, alias="with")
@@ -100,9 +100,9 @@ class FetchUrlSettings(Spec):
 class FetchUrl(BuiltinTool):
     """Reads a web page as text. By default, only public addresses are allowed."""
 
-    about = "Read a web page as text."
-    takes = _object(url=_non_empty_string("The page's address."))
-    gives = _STRING
+    default_description = "Read a web page as text."
+    params_schema = _object(url=_non_empty_string("The page's address."))
+    result_schema = _STRING
 
     builtin: Literal["fetch_url"]
     with_: FetchUrlSettings = Field(default_factory=FetchUrlSettings.model_construct, alias="with")
@@ -115,16 +115,16 @@ class SearchDocsSettings(Spec):
 
     folder: Text
     """A folder of text, Markdown, HTML and PDF files."""
-    max_results: Positive = 5
+    max_results: PositiveInt = 5
     """The maximum number of passages per search."""
 
 
 class SearchDocs(BuiltinTool):
     """Finds ranked passages in a folder of documents."""
 
-    about = "Search the documents. Gives passages with their sources, best first."
-    takes = _object(query=_non_empty_string("The words to look for."))
-    gives = _PASSAGES
+    default_description = "Search the documents. Gives passages with their sources, best first."
+    params_schema = _object(query=_non_empty_string("The words to look for."))
+    result_schema = _PASSAGES
 
     builtin: Literal["search_docs"]
     with_: SearchDocsSettings = Field(alias="with")
@@ -152,9 +152,9 @@ class SandboxedTool(BuiltinTool):
 class RunPython(SandboxedTool):
     """Runs Python code in a sandbox."""
 
-    about = "Run Python code, with no network and no files. Gives what it prints."
-    takes = _object(code=_non_empty_string("The program."))
-    gives = _object(ok=_BOOLEAN, output=_STRING, error=_OPTIONAL_STRING)
+    default_description = "Run Python code, with no network and no files. Gives what it prints."
+    params_schema = _object(code=_non_empty_string("The program."))
+    result_schema = _object(ok=_BOOLEAN, output=_STRING, error=_OPTIONAL_STRING)
 
     builtin: Literal["run_python"]
 
@@ -162,12 +162,12 @@ class RunPython(SandboxedTool):
 class RunTests(SandboxedTool):
     """Runs tests of Python code in a sandbox."""
 
-    about = "Run tests of Python code. Gives each test's expected and actual value."
-    takes = _object(
+    default_description = "Run tests of Python code. Gives each test's expected and actual value."
+    params_schema = _object(
         code=_non_empty_string("The code under test."),
         tests=_array(_non_empty_string("One test, such as `assert add(1, 2) == 3`.")) | {"minItems": 1},
     )
-    gives = _object(
+    result_schema = _object(
         passed=_BOOLEAN,
         passes=_INTEGER,
         failures=_INTEGER,
@@ -190,7 +190,7 @@ class LessonSettings(Spec):
 
     collection: Text | None = None
     """Tools with the same collection share their lessons. Defaults to the workflow's name."""
-    last: Positive = 3
+    last: PositiveInt = 3
     """How many lessons `recall` returns."""
 
 
@@ -204,9 +204,9 @@ class Lessons(BuiltinTool):
 class Recall(Lessons):
     """Returns the latest lessons that earlier runs saved."""
 
-    about = "Recall the latest lessons from earlier runs, oldest first."
-    takes = _object(topic=_TOPIC)
-    gives = _array(_STRING)
+    default_description = "Recall the latest lessons from earlier runs, oldest first."
+    params_schema = _object(topic=_TOPIC)
+    result_schema = _array(_STRING)
 
     builtin: Literal["recall"]
     risk: Risk = "read"
@@ -215,10 +215,10 @@ class Recall(Lessons):
 class Remember(Lessons):
     """Saves a lesson for later runs."""
 
-    about = "Keep a lesson for later runs."
+    default_description = "Keep a lesson for later runs."
     writes_internally = True
-    takes = _object(lesson=_non_empty_string("What to do differently next time."), topic=_TOPIC)
-    gives = _STRING
+    params_schema = _object(lesson=_non_empty_string("What to do differently next time."), topic=_TOPIC)
+    result_schema = _STRING
 
     builtin: Literal["remember"]
     approval: Approval | None = "allow"

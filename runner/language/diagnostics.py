@@ -102,5 +102,5 @@ class FileError(InvalidError):
     """A file is invalid. Holds all of its diagnostics, and those of the files that it uses."""
 
     def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
-        self.faults = sort_diagnostics(diagnostics)
-        super().__init__("\n".join(str(diagnostic) for diagnostic in self.faults if not diagnostic.warning))
+        self.diagnostics = sort_diagnostics(diagnostics)
+        super().__init__("\n".join(str(diagnostic) for diagnostic in self.diagnostics if not diagnostic.warning))

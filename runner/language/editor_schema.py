@@ -63,7 +63,7 @@ def _resolve_links(schema: Json) -> Json:
     return {key: _resolve_links(item) for key, item in schema.items()}
 
 
-def schema_of(root: type[Spec], *extra_definitions: type[Spec]) -> dict[str, Json]:
+def build_editor_schema(root: type[Spec], *extra_definitions: type[Spec]) -> dict[str, Json]:
     """Return the JSON Schema of a file whose top level is `root`."""
     _, generated = models_json_schema(
         [(spec_type, "validation") for spec_type in (root, *extra_definitions)],
@@ -75,10 +75,10 @@ def schema_of(root: type[Spec], *extra_definitions: type[Spec]) -> dict[str, Jso
     return {"$schema": "http://json-schema.org/draft-07/schema#", **root_schema, "definitions": definitions}
 
 
-def workflow_schema() -> dict[str, Json]:
+def build_workflow_schema() -> dict[str, Json]:
     tool_types = [tool_type for kind, tool_type in TOOL_KINDS.items() if kind != "builtin"]
     tool_types += BUILTINS.values()
-    schema = schema_of(Workflow, *NODE_KINDS.values(), *tool_types)
+    schema = build_editor_schema(Workflow, *NODE_KINDS.values(), *tool_types)
     schema["definitions"] |= {"Node": _any_of(NODE_KINDS.values()), "Tool": _any_of(tool_types), "Type": _type_schema()}
     return schema
 

@@ -11,9 +11,9 @@ from runner.errors import InvalidError
 from runner.json_data import Json, to_text
 from runner.language.diagnostics import FileError
 from runner.language.spec import AlreadyReportedError, ParseContext, describe_value, get_context
-from runner.language.templates import Count, Template, Tree
+from runner.language.templates import Count, DataTemplate, Template
 from runner.language.validation import Schema
-from runner.language.yaml_reader import Float, Map, Str, plain
+from runner.language.yaml_reader import Float, Map, Str, strip_locations
 
 if TYPE_CHECKING:
     from runner.language.workflow import Workflow
@@ -29,7 +29,7 @@ def _compile_template(text: str, context: ParseContext, *, expression: bool = Fa
     try:
         return Template(text, location, expression=expression)
     except FileError as error:
-        context.diagnostics.extend(error.faults)
+        context.diagnostics.extend(error.diagnostics)
         return Template("null", location, expression=True)
 
 
@@ -68,18 +68,18 @@ def _compile_data(raw: Any, context: ParseContext) -> Any:
         return [_compile_data(item, context) for item in raw]
     if isinstance(raw, str):
         return _compile_template(raw, context)
-    return plain(raw)
+    return strip_locations(raw)
 
 
-def _parse_data(raw: Any, info: ValidationInfo) -> Tree:
-    return Tree(_compile_data(raw, get_context(info)))
+def _parse_data(raw: Any, info: ValidationInfo) -> DataTemplate:
+    return DataTemplate(_compile_data(raw, get_context(info)))
 
 
-def _parse_reply(raw: Any, info: ValidationInfo) -> Tree:
+def _parse_reply(raw: Any, info: ValidationInfo) -> DataTemplate:
     return _parse_data(raw.written if isinstance(raw, Float) else raw, info)
 
 
-def _parse_arguments(raw: Any, info: ValidationInfo) -> Tree:
+def _parse_arguments(raw: Any, info: ValidationInfo) -> DataTemplate:
     tree = _parse_data(raw, info)
     is_expression = isinstance(tree.root, Template) and tree.root.is_expression
     if not isinstance(tree.root, dict) and not is_expression:
@@ -87,10 +87,10 @@ def _parse_arguments(raw: Any, info: ValidationInfo) -> Tree:
     return tree
 
 
-def _parse_items(raw: Any, info: ValidationInfo) -> Tree:
+def _parse_items(raw: Any, info: ValidationInfo) -> DataTemplate:
     if isinstance(raw, list):
         return _parse_data(raw, info)
-    return Tree(_parse_expression(raw, info))
+    return DataTemplate(_parse_expression(raw, info))
 
 
 def _parse_count(raw: Any, info: ValidationInfo) -> Count:
@@ -101,14 +101,14 @@ def _parse_count(raw: Any, info: ValidationInfo) -> Count:
     raise ValueError(f'expected a whole number of at least 1, or "{{{{ inputs.NAME }}}}", not {describe_value(raw)}')
 
 
-def seconds_of(raw: Any) -> float:
+def parse_duration(raw: Any) -> float:
     """Convert a number of seconds, or a duration such as `2m`, to seconds. Raises `ValueError`."""
     if type(raw) is int or isinstance(raw, float):
         if 0 <= raw < _MAX_SECONDS and math.isfinite(raw):
             return float(raw)
     elif isinstance(raw, str) and (match := re.fullmatch(_DURATION, raw)):
         amount, unit = match.groups()
-        return seconds_of(float(amount) * _SECONDS_PER_UNIT[unit])
+        return parse_duration(float(amount) * _SECONDS_PER_UNIT[unit])
     raise ValueError(
         f"expected seconds, or a duration such as `250ms`, `30s`, `2m`, `1h` or `7d`, not {describe_value(raw)}"
     )
@@ -166,16 +166,16 @@ Text = Annotated[Template, *_parsed_by(parse_text, _SCALAR_SCHEMA)]
 """A template."""
 Expression = Annotated[Template, *_parsed_by(_parse_expression, _SCALAR_SCHEMA)]
 """One expression, with or without braces."""
-Data = Annotated[Tree, *_parsed_by(_parse_data, {})]
+Data = Annotated[DataTemplate, *_parsed_by(_parse_data, {})]
 """Any data, with templates at any depth."""
-ExampleReply = Annotated[Tree, *_parsed_by(_parse_reply, {})]
+ExampleReply = Annotated[DataTemplate, *_parsed_by(_parse_reply, {})]
 """Like `Data`, but a bare decimal keeps its spelling."""
-Arguments = Annotated[Tree, *_parsed_by(_parse_arguments, {"type": ["object", "string"]})]
+Arguments = Annotated[DataTemplate, *_parsed_by(_parse_arguments, {"type": ["object", "string"]})]
 """A mapping with templates, or an expression that evaluates to a mapping."""
-Items = Annotated[Tree, *_parsed_by(_parse_items, {"type": ["array", "string"]})]
+Items = Annotated[DataTemplate, *_parsed_by(_parse_items, {"type": ["array", "string"]})]
 """A list with templates, or an expression that evaluates to a list."""
 CountField = Annotated[Count, *_parsed_by(_parse_count, _COUNT_SCHEMA)]
-Seconds = Annotated[float, *_parsed_by(seconds_of, {"type": ["number", "string"], "pattern": f"^{_DURATION}$"})]
+Seconds = Annotated[float, *_parsed_by(parse_duration, {"type": ["number", "string"], "pattern": f"^{_DURATION}$"})]
 Fields = Annotated[Schema, *_parsed_by(_parse_fields, TYPES_BY_NAME_SCHEMA)]
 """A mapping of field names to types."""
 Returns = Annotated[Schema, *_parsed_by(_parse_returns, {"anyOf": [{"type": "string"}, TYPES_BY_NAME_SCHEMA]})]

@@ -8,7 +8,7 @@ from runner.errors import NodeError
 from runner.json_data import Json
 from runner.language.diagnostics import Diagnostic, FileError, Source, SourceLocation
 from runner.language.paste_errors import find_special_space, has_special_spaces
-from runner.language.validation import FILE_FORMAT, as_written, map_values
+from runner.language.validation import FILE_FORMAT, map_values, yaml_to_json
 from runner.language.workflow import Workflow
 from runner.language.yaml_reader import read_yaml
 
@@ -24,10 +24,12 @@ _MEDIA_TYPES_BY_PREFIX = {
 
 def check_inputs(workflow: Workflow, given: Json, base: Path) -> dict[str, Json]:
     """Validate the inputs, and return them with defaults and with absolute file paths. Raises `NodeError`."""
-    inputs, errors = workflow.inputs.conform(with_paths_from(base, given, workflow))
+    inputs, errors = workflow.inputs.conform(resolve_input_paths(base, given, workflow))
     if errors:
         raise NodeError(f"the inputs do not fit: {'; '.join(errors)}")
-    return dict(with_paths_from(workflow.folder, inputs, workflow))  # Paths in defaults are relative to the workflow.
+    return dict(
+        resolve_input_paths(workflow.folder, inputs, workflow)
+    )  # Paths in defaults are relative to the workflow.
 
 
 def parse_inputs_yaml(source: Source, workflow: Workflow, overrides: Mapping[str, Json]) -> Json:
@@ -38,7 +40,7 @@ def parse_inputs_yaml(source: Source, workflow: Workflow, overrides: Mapping[str
 
     def parse(source: Source) -> Json:
         diagnostics: list[Diagnostic] = []
-        inputs = as_written(read_yaml(source, diagnostics), workflow.inputs.json)
+        inputs = yaml_to_json(read_yaml(source, diagnostics), workflow.inputs.json)
         if diagnostics:
             raise FileError(diagnostics)
         return inputs
@@ -47,7 +49,7 @@ def parse_inputs_yaml(source: Source, workflow: Workflow, overrides: Mapping[str
         try:
             inputs = parse(source)
         except FileError as error:
-            return [diagnostic.message for diagnostic in error.faults]
+            return [diagnostic.message for diagnostic in error.diagnostics]
         if isinstance(inputs, dict):
             inputs |= overrides
         _, messages = workflow.inputs.conform(inputs)
@@ -60,7 +62,7 @@ def parse_inputs_yaml(source: Source, workflow: Workflow, overrides: Mapping[str
     return parse(source)
 
 
-def with_paths_from(base: Path, inputs: Json, workflow: Workflow) -> Json:
+def resolve_input_paths(base: Path, inputs: Json, workflow: Workflow) -> Json:
     """Resolve the path of each `file` input against `base`."""
 
     def resolve(value: Json, schema: Mapping[str, Json]) -> Json:
@@ -69,7 +71,7 @@ def with_paths_from(base: Path, inputs: Json, workflow: Workflow) -> Json:
     return map_values(inputs, workflow.inputs.json, resolve)
 
 
-def files_in(workflow: Workflow, inputs: Json) -> list[str]:
+def list_input_files(workflow: Workflow, inputs: Json) -> list[str]:
     """Return the path of each `file` input, at any depth."""
     paths = []
 

@@ -4,43 +4,43 @@ from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
 # The rewriter adds these two filters. Their names contain a space, so no template can call them.
-INSERT = "the insert"
+INSERT_FILTER = "the insert"
 """Converts the value of a `{{ ... }}` to text, and escapes it."""
-TURNS = "the turns"
+COUNT_ITERATIONS_FILTER = "the turns"
 """Counts the iterations of a `for` loop against the limit."""
 
-DEFAULT = ("default", "d")
+DEFAULT_FILTERS = ("default", "d")
 """The names of Jinja's `default` filter."""
 
 Chain = tuple[str | int, ...]
 """A variable and the fields that are read from it: `a.b[0]` is `("a", "b", 0)`."""
 
 
-def chain_of(node: nodes.Node | None) -> Chain:
+def to_chain(node: nodes.Node | None) -> Chain:
     """Return the chain that `node` reads, or an empty tuple if it is any other expression."""
     if isinstance(node, nodes.Name):
         return (node.name,)
-    if isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Const) and (parent := chain_of(node.node)):
+    if isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Const) and (parent := to_chain(node.node)):
         return (*parent, node.arg.value)
     return ()
 
 
-def guarded_by(node: nodes.Node | None) -> list[Chain]:
+def find_guarded_chains(node: nodes.Node | None) -> list[Chain]:
     """Return the chains that are allowed to be undefined when `node` is followed by `| default` or `is defined`."""
-    if chain := chain_of(node):
+    if chain := to_chain(node):
         return [chain]
     if isinstance(node, nodes.Getitem) and not isinstance(node.arg, nodes.Slice):
-        return guarded_by(node.node)
-    if isinstance(node, nodes.Filter) and node.name in DEFAULT and node.args:
-        return guarded_by(node.args[0])
+        return find_guarded_chains(node.node)
+    if isinstance(node, nodes.Filter) and node.name in DEFAULT_FILTERS and node.args:
+        return find_guarded_chains(node.args[0])
     return []
 
 
-def chains_in(node: nodes.Node) -> set[Chain]:
+def find_chains(node: nodes.Node) -> set[Chain]:
     """Return the chains anywhere in `node`, each at its full length."""
-    if chain := chain_of(node):
+    if chain := to_chain(node):
         return {chain}
-    return {chain for child in node.iter_child_nodes() for chain in chains_in(child)}
+    return {chain for child in node.iter_child_nodes() for chain in find_chains(child)}
 
 
 def find_fields_read(node: nodes.Node | None, variable: str) -> set[str]:
@@ -58,14 +58,14 @@ def find_fields_read(node: nodes.Node | None, variable: str) -> set[str]:
             return fields
 
 
-def operands_of(node: nodes.Node | None) -> list[str]:
+def find_boolean_operands(node: nodes.Node | None) -> list[str]:
     """Return the variables that a condition uses directly as booleans, such as both in `a and not b`."""
     if isinstance(node, nodes.Not | nodes.And | nodes.Or):
-        return [name for child in node.iter_child_nodes() for name in operands_of(child)]
+        return [name for child in node.iter_child_nodes() for name in find_boolean_operands(child)]
     return [node.name] if isinstance(node, nodes.Name) else []
 
 
-def names_in(node: nodes.Node) -> frozenset[str]:
+def find_names(node: nodes.Node) -> frozenset[str]:
     """Return the variables that `node` reads."""
     candidates = (node, *node.find_all(nodes.Name))
     return frozenset(name.name for name in candidates if isinstance(name, nodes.Name) and name.ctx == "load")
@@ -102,7 +102,7 @@ class TemplateRewriter(NodeTransformer):
         self.generic_visit(node)
         for index, part in enumerate(node.nodes):
             if not isinstance(part, nodes.TemplateData):
-                node.nodes[index] = _apply_filter(part, INSERT, nodes.Const(tuple(names_in(part))))
+                node.nodes[index] = _apply_filter(part, INSERT_FILTER, nodes.Const(tuple(find_names(part))))
         return node
 
     def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
@@ -117,7 +117,7 @@ class TemplateRewriter(NodeTransformer):
 
     def visit_For(self, node: nodes.For) -> nodes.Node:
         self.generic_visit(node)
-        node.iter = _apply_filter(node.iter, TURNS)
+        node.iter = _apply_filter(node.iter, COUNT_ITERATIONS_FILTER)
         return node
 
 

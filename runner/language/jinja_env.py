@@ -11,7 +11,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from runner.errors import suggest
 from runner.json_data import abbreviate
 from runner.language.filters import build_filters, check_result_size, holding, prepare_format_args
-from runner.language.jinja_ast import INSERT, TURNS
+from runner.language.jinja_ast import COUNT_ITERATIONS_FILTER, INSERT_FILTER
 from runner.language.template_output import MOCK_TEXT, check_size, to_output_text
 
 MAX_ITERATIONS = 1_000_000
@@ -117,7 +117,10 @@ class _WorkflowEnvironment(ImmutableSandboxedEnvironment):
 
 def _build_environment() -> _WorkflowEnvironment:
     environment = _WorkflowEnvironment(undefined=_UndefinedValue, keep_trailing_newline=True, optimized=False)
-    environment.filters = build_filters(environment.filters) | {INSERT: _insert_value, TURNS: _count_loop_items}
+    environment.filters = build_filters(environment.filters) | {
+        INSERT_FILTER: _insert_value,
+        COUNT_ITERATIONS_FILTER: _count_loop_items,
+    }
     environment.tests |= {"null": environment.tests["none"], "holding": holding}
     environment.globals |= {"zip": lambda *lists: list(zip(*lists, strict=False))}
     del environment.globals["lipsum"]  # It is random, and a resumed run must render the same text as before.

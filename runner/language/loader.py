@@ -106,7 +106,7 @@ class _FileLoader:
         try:
             raw = read_yaml(source, yaml_errors)
         except FileError as error:
-            self.diagnostics += yaml_errors + error.faults
+            self.diagnostics += yaml_errors + error.diagnostics
             return None
         self.diagnostics += yaml_errors
         spec = self._parse_and_check(spec_type, raw, source, path)
@@ -133,7 +133,7 @@ class _FileLoader:
         try:
             raw = read_yaml(source, loader.diagnostics)
         except FileError as error:
-            return [diagnostic.message for diagnostic in error.faults]
+            return [diagnostic.message for diagnostic in error.diagnostics]
         loader._parse_and_check(spec_type, raw, source, path)
         return [error.message for error in loader._list_errors_in(source)]
 

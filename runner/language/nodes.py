@@ -275,10 +275,10 @@ class AskNode(Node):
     returns: Returns | None = None
     """The type of the answer."""
 
-    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+    def check_rules(self, context: ParseContext) -> Iterator[Diagnostic]:
         if self.choices and self.returns:
             yield Diagnostic(
-                self.at("returns", key=True), "an `ask` cannot have both `choices` and `returns`; delete one"
+                self.locate("returns", key=True), "an `ask` cannot have both `choices` and `returns`; delete one"
             )
 
 

@@ -26,7 +26,7 @@ _ANY_NAME = "*"
 
 
 @lru_cache(maxsize=32)
-def parsed(content: bytes) -> tuple[ast.Module, list[str]]:
+def parse_python(content: bytes) -> tuple[ast.Module, list[str]]:
     """Return the syntax tree and the lines of a Python file."""
     return ast.parse(content), decode_source(content).split("\n")
 
@@ -50,7 +50,7 @@ def read_signature(target: str, folder: Path) -> StaticSignature:
         return StaticSignature()
     try:
         content = (folder / file).read_bytes()
-        module, _lines = parsed(content)
+        module, _lines = parse_python(content)
     except OSError as error:
         raise ValueError(f"there is no file `{file}` relative to this file's folder") from error
     except SyntaxError as error:
@@ -113,7 +113,7 @@ def extract_code(name: str, content: bytes) -> str:
 
     Editing any of this changes the tool. Editing another function in the same file does not.
     """
-    module, lines = parsed(content)
+    module, lines = parse_python(content)
     needed_names = {name.partition(".")[0], _ANY_NAME}
     remaining = list(module.body)
     code_lines: list[str] = []
@@ -151,7 +151,7 @@ def _assigned_names(node: ast.AST) -> Iterator[str]:
                 yield from _assigned_names(child)
 
 
-def imports_in(code: str) -> set[str]:
+def find_imports(code: str) -> set[str]:
     """Return the top-level modules that `code` imports. Parsing a large package takes seconds, so this uses a regex."""
     names: set[str] = set()
     for from_module, import_list in _IMPORT.findall(code):
@@ -159,7 +159,7 @@ def imports_in(code: str) -> set[str]:
     return names
 
 
-def files_of_module(folder: Path, name: str) -> list[Path]:
+def list_module_files(folder: Path, name: str) -> list[Path]:
     """Return the file of the module `name` in `folder`, or all Python files of the package with that name."""
     files = [folder / f"{name}.py"]
     for parent, subfolders, file_names in os.walk(folder / name):
@@ -171,7 +171,7 @@ def files_of_module(folder: Path, name: str) -> list[Path]:
 def fingerprint_local_modules(folder: Path, code: str) -> dict[str, str]:
     """Return a fingerprint of each module in `folder` that `code` imports, directly or indirectly."""
     fingerprints = {}
-    queue = deque(sorted(imports_in(code)))
+    queue = deque(sorted(find_imports(code)))
     while queue:
         name = queue.popleft()
         if name not in fingerprints and (module := _read_local_module(folder, name)):
@@ -189,9 +189,9 @@ class _LocalModule(NamedTuple):
 def _read_local_module(folder: Path, name: str) -> _LocalModule | None:
     """Read a module only once, because a process keeps using the version that it first imported."""
     texts = []
-    for path in files_of_module(folder, name):
+    for path in list_module_files(folder, name):
         with suppress(OSError):
             texts.append(path.read_text("utf-8-sig", "replace"))
     if not texts:
         return None
-    return _LocalModule(digest(texts), sorted(imports_in("\n".join(texts))))
+    return _LocalModule(digest(texts), sorted(find_imports("\n".join(texts))))

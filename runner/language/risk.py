@@ -13,9 +13,9 @@ def has_side_effects(risk: Risk) -> bool:
     return risk not in ("safe", "read")
 
 
-def riskiest(*risks: Risk) -> Risk:
+def highest_risk(*risks: Risk) -> Risk:
     return max(risks, key=RISKS.index)
 
 
-def strictest(*approvals: Approval) -> Approval:
+def strictest_approval(*approvals: Approval) -> Approval:
     return max(approvals, key=APPROVALS.index)

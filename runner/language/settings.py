@@ -7,7 +7,7 @@ from pydantic import Field
 from runner.language.fields import Arguments, Names, Seconds, Text
 from runner.language.spec import Spec
 
-Positive = Annotated[int, Field(ge=1)]
+PositiveInt = Annotated[int, Field(ge=1)]
 NonNegativeInt = Annotated[int, Field(ge=0)]
 NonNegativeFloat = Annotated[float, Field(ge=0)]
 
@@ -33,14 +33,14 @@ class Budget(Spec):
         return {key: value for key, value in values.items() if value is not None}
 
 
-def limits_of(budget: Budget | None) -> dict[str, float]:
+def get_limits(budget: Budget | None) -> dict[str, float]:
     return budget.limits if budget else {}
 
 
 class Retry(Spec):
     """How a failed request is retried."""
 
-    attempts: Positive = 3
+    attempts: PositiveInt = 3
     """The total number of attempts, including the first."""
     wait: Seconds = 1.0
     """The delay before the first retry. It doubles each time, with jitter."""
@@ -72,7 +72,7 @@ class ModelSpec(Spec):
     """The API key, such as `{{ env.MY_KEY }}`. Defaults to the provider's usual environment variable."""
     temperature: NonNegativeFloat | None = None
     """The sampling temperature. Higher values make replies vary more."""
-    max_tokens: Positive | None = None
+    max_tokens: PositiveInt | None = None
     """The maximum length of a reply, in tokens."""
     params: Arguments | None = None
     """Extra parameters, passed to the provider unchanged. A null removes that key from the request."""
@@ -82,7 +82,7 @@ class ModelSpec(Spec):
     """How a failed request is retried."""
     fallback: Names = Field(default_factory=list)
     """Model aliases to try, in order, if this model returns no reply."""
-    concurrency: Positive | None = None
+    concurrency: PositiveInt | None = None
     """The maximum number of concurrent requests."""
     rpm: Annotated[float, Field(gt=0)] | None = None
     """The maximum number of requests per minute."""

@@ -15,9 +15,9 @@ from runner.errors import closest_match, format_names, suggest
 from runner.json_data import Json, abbreviate
 from runner.language.diagnostics import Diagnostic, Source, SourceLocation
 from runner.language.field_docs import read_field_docs
-from runner.language.templates import Template, templates_in
+from runner.language.templates import Template, find_templates
 from runner.language.type_syntax import TypeParser
-from runner.language.yaml_reader import Map, Str, locate, plain
+from runner.language.yaml_reader import Map, Str, locate, strip_locations
 
 if TYPE_CHECKING:
     from runner.language.workflow import Workflow
@@ -93,7 +93,7 @@ class Spec(BaseModel):
                 raise AlreadyReportedError from None  # Only control flow: the cause was reported above.
             spec._has_errors = True
         spec._raw = mapping
-        context.diagnostics.extend(spec.check_itself(context))
+        context.diagnostics.extend(spec.check_rules(context))
         return spec
 
     @classmethod
@@ -144,12 +144,12 @@ class Spec(BaseModel):
     def hint_for_unknown_key(cls, key: str) -> str:
         return suggest(key, cls.known_keys())
 
-    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+    def check_rules(self, context: ParseContext) -> Iterator[Diagnostic]:
         """Check the rules that involve several of this spec's keys. Called once, after parsing."""
         yield from ()
 
     @property
-    def faulty(self) -> bool:
+    def has_errors(self) -> bool:
         """Whether invalid keys were dropped. If so, checks must not conclude anything from a missing key."""
         return self._has_errors
 
@@ -157,11 +157,11 @@ class Spec(BaseModel):
         """Return whether the file sets `key`, even to an invalid value."""
         return key in self._raw
 
-    def written(self, *, without: tuple[str, ...] = ()) -> Json:
+    def to_raw(self, *, without: tuple[str, ...] = ()) -> Json:
         """Return the mapping as the file has it. Fingerprints are computed from this, so it must not change."""
-        return {key: plain(value) for key, value in self._raw.items() if key not in without}
+        return {key: strip_locations(value) for key, value in self._raw.items() if key not in without}
 
-    def at(self, *path: str | int, key: bool = False) -> SourceLocation:
+    def locate(self, *path: str | int, key: bool = False) -> SourceLocation:
         """Return the location of the value (or the key) at `path`, or else that of its nearest container."""
         return locate(self._raw, path, self._raw.location, key=key)
 
@@ -174,7 +174,7 @@ class Spec(BaseModel):
                 if isinstance(item, Spec):
                     yield from item.templates()
                 else:
-                    yield from templates_in(item)
+                    yield from find_templates(item)
 
 
 SpecT = TypeVar("SpecT", bound=Spec)
@@ -233,4 +233,4 @@ def get_context(info: ValidationInfo) -> ParseContext:
 
 def describe_value(raw: Any) -> str:
     """Format a value for an error message."""
-    return "nothing" if raw is None else abbreviate(plain(raw))
+    return "nothing" if raw is None else abbreviate(strip_locations(raw))

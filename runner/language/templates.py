@@ -10,7 +10,7 @@ from jinja2.parser import Parser
 from runner.errors import NodeError, suggest
 from runner.json_data import Json, abbreviate, replace_surrogates, to_text
 from runner.language.diagnostics import Diagnostic, FileError, SourceLocation
-from runner.language.jinja_ast import Chain, TemplateRewriter, chain_of, chains_in, names_in
+from runner.language.jinja_ast import Chain, TemplateRewriter, find_chains, find_names, to_chain
 from runner.language.jinja_env import ENVIRONMENT, Escape, RenderState
 from runner.language.template_output import MOCK_TEXT, check_size, contains_mock_text, to_json_data
 
@@ -60,8 +60,8 @@ class Template:
             self._check_supported(parsed)
             tree = TemplateRewriter().visit(parsed)
             self.tree = tree
-            self.names = names_in(tree)
-            self.chains = chains_in(tree)
+            self.names = find_names(tree)
+            self.chains = find_chains(tree)
             self.functions = _find_called_functions(tree)
             if isinstance(tree, nodes.Expr):  # Rendering would turn the value into text, so assign it instead.
                 tree = nodes.Template([nodes.Assign(nodes.Name(_RESULT_VARIABLE, "store"), tree, lineno=1)])
@@ -96,7 +96,7 @@ class Template:
                 if node.name not in known:
                     hint = suggest(node.name, sorted(name for name in known if name.isidentifier()))
                     message = f"unknown {type(node).__name__.lower()} `{node.name}`; {hint}"
-                    raise FileError([Diagnostic(self.place_of(node.name, node.lineno), message)])
+                    raise FileError([Diagnostic(self.locate_word(node.name, node.lineno), message)])
 
     def _line_offset(self, line_number: int | None) -> int:
         """Convert a line number in the template to an offset from the line where its YAML value starts."""
@@ -105,7 +105,7 @@ class Template:
             return offset + 1  # The text of a block scalar starts on the next line.
         return offset
 
-    def place_of(self, word: str, line_number: int | None, unless_before: str = _NEVER_MATCHES) -> SourceLocation:
+    def locate_word(self, word: str, line_number: int | None, unless_before: str = _NEVER_MATCHES) -> SourceLocation:
         """Return the location of `word` in the file, searching from the template's line `line_number`."""
         return self.location.find_word(word, self._line_offset(line_number), unless_before)
 
@@ -136,7 +136,7 @@ class Template:
         text = replace_surrogates(to_text(self.value(scope, escape)))
         return escape(text, self.names) if escape and self.is_expression else text
 
-    def holds(self, scope: Scope) -> bool:
+    def is_true(self, scope: Scope) -> bool:
         """Evaluate the template as a condition. Text is an error, because even "false" would count as true."""
         value = self.value(scope)
         if isinstance(value, str) and value != MOCK_TEXT:
@@ -169,12 +169,12 @@ def _is_white_space(node: nodes.Node) -> bool:
 
 
 def _find_called_functions(tree: nodes.Node) -> dict[str, Any]:
-    callees = {chain_of(node.node) for node in (tree, *tree.find_all(nodes.Call)) if isinstance(node, nodes.Call)}
+    callees = {to_chain(node.node) for node in (tree, *tree.find_all(nodes.Call)) if isinstance(node, nodes.Call)}
     return {name: function for name, function in ENVIRONMENT.globals.items() if (name,) in callees}
 
 
 @dataclass(frozen=True)
-class Tree:
+class DataTemplate:
     """Data with templates at any depth."""
 
     root: Any
@@ -198,7 +198,7 @@ class Count:
 
     root: int | Template
 
-    def of(self, inputs: Mapping[str, Json]) -> int:
+    def evaluate(self, inputs: Mapping[str, Json]) -> int:
         """Return the number for these inputs. Raises `NodeError`."""
         if isinstance(self.root, int):
             return self.root
@@ -208,15 +208,15 @@ class Count:
         return count
 
 
-def templates_in(value: Any) -> Iterator[Template]:
+def find_templates(value: Any) -> Iterator[Template]:
     """Yield the templates in a field's value, at any depth."""
     if isinstance(value, Template):
         yield value
-    elif isinstance(value, Tree | Count):
-        yield from templates_in(value.root)
+    elif isinstance(value, DataTemplate | Count):
+        yield from find_templates(value.root)
     elif isinstance(value, dict):
         for item in value.values():
-            yield from templates_in(item)
+            yield from find_templates(item)
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from templates_in(item)
+            yield from find_templates(item)

@@ -13,7 +13,7 @@ from runner.language.fields import Arguments, Data, Expression, Fields, Label, N
 from runner.language.jinja_ast import Chain, find_fields_read
 from runner.language.python_source import StaticSignature, extract_code, fingerprint_local_modules, read_signature
 from runner.language.risk import Approval, Risk, has_side_effects
-from runner.language.settings import Positive, Retry
+from runner.language.settings import PositiveInt, Retry
 from runner.language.spec import ParseContext, Spec
 from runner.language.templates import Template
 from runner.language.validation import Schema
@@ -63,22 +63,22 @@ class Tool(Spec):
     """How a failed call is retried."""
     fallback: str | None = None
     """Another tool with the same params, called when this one fails."""
-    max_repeats: Positive = 2
+    max_repeats: PositiveInt = 2
     """How many times in a row an agent may make the same call."""
-    max_output: Positive = 20_000
+    max_output: PositiveInt = 20_000
     """The maximum number of characters of the result that a model sees."""
 
     @cached_property
     def definition(self) -> str:
         """A fingerprint of what a call does. Editing a timeout or an approval rule does not change it."""
-        return digest(self.written(without=_POLICY_KEYS))
+        return digest(self.to_raw(without=_POLICY_KEYS))
 
     @property
     def known_params(self) -> Schema | None:
         """The schema of the arguments, if it is known without running anything."""
         if self.params:
             return self.params
-        is_valid = bool(self.kind) and not self.faulty
+        is_valid = bool(self.kind) and not self.has_errors
         return NO_PARAMS if is_valid else None
 
     @property
@@ -101,14 +101,14 @@ class Tool(Spec):
         """`("inputs", NAME)` for each input that a call reads, and `("inputs",)` if it may read any."""
         return {chain[:2] for template in self._call_templates for chain in template.chains if chain[0] == "inputs"}
 
-    def inputs_read(self, inputs: dict[str, Json]) -> dict[str, Json]:
+    def select_inputs_read(self, inputs: dict[str, Json]) -> dict[str, Json]:
         """Return the workflow inputs that affect a call other than through its arguments, such as those in a URL."""
         if ("inputs",) in self._input_chains:
             return dict(inputs)
         return {name: value for name, value in inputs.items() if ("inputs", name) in self._input_chains}
 
     @cached_property
-    def variables_read(self) -> list[str]:
+    def env_vars_read(self) -> list[str]:
         """The environment variables that affect a call."""
         return sorted({name for template in self._call_templates for name in find_fields_read(template.tree, "env")})
 
@@ -119,22 +119,24 @@ class Tool(Spec):
         """
         return {}
 
-    def risks_of(self, name: str) -> set[Risk]:
+    def get_risks(self, name: str) -> set[Risk]:
         """Return the risk levels of the calls that `TOOL` or `TOOL.PART` refers to."""
         return {self.risk}
 
-    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
-        risks = self.risks_of("")
+    def check_rules(self, context: ParseContext) -> Iterator[Diagnostic]:
+        risks = self.get_risks("")
         if "critical" in risks and self.approval == "allow":
-            yield Diagnostic(self.at("approval"), "a `critical` tool always asks a person; delete `approval: allow`")
+            yield Diagnostic(
+                self.locate("approval"), "a `critical` tool always asks a person; delete `approval: allow`"
+            )
         has_retries = self.retry is not None and self.retry.attempts > 1
         if has_retries and not self.idempotent and all(has_side_effects(risk) for risk in risks):
             message = (
                 "a write is retried only if it certainly did not start; if it is safe to repeat, add `idempotent: true`"
             )
-            yield Diagnostic(self.at("retry", key=True), message, warning=True)
+            yield Diagnostic(self.locate("retry", key=True), message, warning=True)
         if self.bind and not isinstance(self.bind.root, dict):
-            yield Diagnostic(self.at("bind"), "`bind` must name each argument, as in `{customer: ...}`")
+            yield Diagnostic(self.locate("bind"), "`bind` must name each argument, as in `{customer: ...}`")
 
 
 class PythonTool(Tool):
@@ -158,7 +160,7 @@ class PythonTool(Tool):
 
     @cached_property
     def definition(self) -> str:
-        return digest(self.written(without=_POLICY_KEYS), self._code)
+        return digest(self.to_raw(without=_POLICY_KEYS), self._code)
 
     def modules(self) -> dict[str, str]:
         file = self.python.rpartition(":")[0]
@@ -169,13 +171,13 @@ class PythonTool(Tool):
     def known_params(self) -> Schema | None:
         return self.params or self._signature.params
 
-    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
-        yield from super().check_itself(context)
+    def check_rules(self, context: ParseContext) -> Iterator[Diagnostic]:
+        yield from super().check_rules(context)
         self._folder = context.path.parent
         try:
             self._signature = read_signature(self.python, self._folder)
         except ValueError as error:
-            yield Diagnostic(self.at("python"), str(error))
+            yield Diagnostic(self.locate("python"), str(error))
 
 
 _Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"]
@@ -206,12 +208,12 @@ class HttpRequest(Spec):
     body: Text | None = None
     """A body, sent unchanged."""
 
-    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+    def check_rules(self, context: ParseContext) -> Iterator[Diagnostic]:
         body_keys = [key for key in ("json", "form", "body") if self.has(key)]
         if len(body_keys) > 1:
             first, second = body_keys[:2]
             message = f"a request can have only one body; delete `{first}` or `{second}`"
-            yield Diagnostic(self.at(second, key=True), message)
+            yield Diagnostic(self.locate(second, key=True), message)
 
 
 class HttpTool(Tool):
@@ -259,11 +261,11 @@ class SqlTool(Tool):
     database: Text
     """The path of an SQLite file, or a URL such as `postgresql://...`."""
 
-    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
-        yield from super().check_itself(context)
+    def check_rules(self, context: ParseContext) -> Iterator[Diagnostic]:
+        yield from super().check_rules(context)
         if "{{ " in self.sql or "{{args" in self.sql:
             message = "`sql` is not a template, which prevents SQL injection; write each argument as `:NAME`"
-            yield Diagnostic(self.at("sql"), message)
+            yield Diagnostic(self.locate("sql"), message)
 
 
 class McpServer(Spec):
@@ -278,9 +280,9 @@ class McpServer(Spec):
     headers: Arguments | None = None
     """Headers to send to that URL."""
 
-    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+    def check_rules(self, context: ParseContext) -> Iterator[Diagnostic]:
         if self.has("command") == self.has("url"):
-            yield Diagnostic(self.at(), "an MCP server must have exactly one of `command` and `url`")
+            yield Diagnostic(self.locate(), "an MCP server must have exactly one of `command` and `url`")
 
 
 class McpTool(Tool):
@@ -299,7 +301,7 @@ class McpTool(Tool):
     def known_params(self) -> Schema | None:
         return self.params
 
-    def risks_of(self, name: str) -> set[Risk]:
+    def get_risks(self, name: str) -> set[Risk]:
         if "." in name:
             server_tools = [name.partition(".")[2]]
         elif self.only:
@@ -319,18 +321,18 @@ class WorkflowTool(Tool):
 
     @cached_property
     def definition(self) -> str:
-        return digest(self.written(without=_POLICY_KEYS), self.workflow.workflow.definition)
+        return digest(self.to_raw(without=_POLICY_KEYS), self.workflow.workflow.definition)
 
     @property
     def known_params(self) -> Schema | None:
         return self.params or self.workflow.workflow.inputs
 
-    def risks_of(self, name: str) -> set[Risk]:
+    def get_risks(self, name: str) -> set[Risk]:
         return {"safe"}
 
-    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
-        yield from super().check_itself(context)
+    def check_rules(self, context: ParseContext) -> Iterator[Diagnostic]:
+        yield from super().check_rules(context)
         for key in ("risk", "idempotent", "retry"):
             if self.has(key):
                 message = f"`{key}` has no effect here, because the tools inside the workflow use their own; delete it"
-                yield Diagnostic(self.at(key, key=True), message, warning=True)
+                yield Diagnostic(self.locate(key, key=True), message, warning=True)

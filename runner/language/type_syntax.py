@@ -6,8 +6,8 @@ from typing import Any
 from runner.errors import closest_match, suggest
 from runner.json_data import Json
 from runner.language.diagnostics import Diagnostic, SourceLocation
-from runner.language.validation import FILE_FORMAT, Schema, as_written, find_schema_error
-from runner.language.yaml_reader import Map, Seq, plain
+from runner.language.validation import FILE_FORMAT, Schema, find_schema_error, yaml_to_json
+from runner.language.yaml_reader import Map, Seq, strip_locations
 
 MAX_TYPE_SIZE = 10_000
 """The number of parts in one type, with the named types in it expanded."""
@@ -202,13 +202,13 @@ class TypeParser:
             return self._parse_options(value)
         if keyword in _TYPE_MAPPING_KEYWORDS and isinstance(value, Map):
             return {name: self._parse_type(item, value.locations[name]) for name, item in value.items()}
-        return plain(value)
+        return strip_locations(value)
 
     def _apply_default(self, schema: dict[str, Json], raw: Map) -> dict[str, Json]:
         if schema["default"] is None:  # This marks a field as optional, so null is also a valid value.
             annotations: dict[str, Json] = {key: schema.pop(key) for key in ("default", "description") if key in schema}
             return {"anyOf": [schema, {"type": "null"}], **annotations}
-        default, errors = Schema(schema).conform(as_written(raw["default"], schema))
+        default, errors = Schema(schema).conform(yaml_to_json(raw["default"], schema))
         if errors:
             self._reject(raw.locations["default"], f"the default does not match its type: {errors[0]}")
         return schema | {"default": default}

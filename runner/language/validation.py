@@ -10,7 +10,7 @@ from typing import Any
 
 from runner.errors import suggest
 from runner.json_data import Json, abbreviate, from_json, replace_surrogates, to_text
-from runner.language.yaml_reader import Float, plain
+from runner.language.yaml_reader import Float, strip_locations
 
 FILE_FORMAT = "file-path"
 
@@ -76,7 +76,7 @@ def map_values(value: Any, schema: Json, transform: Callable[[Any, Mapping[str, 
     return value
 
 
-def as_written(value: Any, schema: Json) -> Json:
+def yaml_to_json(value: Any, schema: Json) -> Json:
     """Convert YAML data to JSON. Where the schema expects a string, an unquoted `1.10` becomes "1.10"."""
 
     def restore_spelling(value: Any, schema: Mapping[str, Json]) -> Any:
@@ -84,7 +84,7 @@ def as_written(value: Any, schema: Json) -> Json:
             return value
         return value.written if isinstance(value, Float) else to_text(value)
 
-    return plain(map_values(value, schema, restore_spelling))
+    return strip_locations(map_values(value, schema, restore_spelling))
 
 
 class Schema:

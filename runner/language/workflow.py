@@ -38,7 +38,7 @@ def _parse_shared_prompt(raw: Any, info: ValidationInfo) -> Template:
         source = context.read_source(raw["file"])
         return Template(source.text, SourceLocation(source, last_line=len(source.lines) - 1))
     except FileError as error:
-        context.diagnostics.extend(error.faults)
+        context.diagnostics.extend(error.diagnostics)
     except InvalidError as error:
         context.report(raw.locations["file"], str(error))
     return Template("", raw.location)
@@ -76,11 +76,11 @@ class Workflow(Block):
 
     _path: Path = PrivateAttr()
 
-    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+    def check_rules(self, context: ParseContext) -> Iterator[Diagnostic]:
         self._path = context.path
         if self.approvals.get("critical") == "allow":
             yield Diagnostic(
-                self.at("approvals", "critical"), "`critical` tools always ask a person; use `ask` or `deny`"
+                self.locate("approvals", "critical"), "`critical` tools always ask a person; use `ask` or `deny`"
             )
 
     @property
@@ -108,7 +108,7 @@ class Workflow(Block):
         """Return the tool that `NAME` or `NAME.PART` refers to."""
         return self.tools.get(name.partition(".")[0])
 
-    def tools_of(self, nodes: Iterable[Node]) -> dict[str, Tool]:
+    def find_callable_tools(self, nodes: Iterable[Node]) -> dict[str, Tool]:
         """Return the tools of this file that `nodes` can call, including fallbacks."""
         tools: dict[str, Tool] = {}
 
@@ -122,11 +122,11 @@ class Workflow(Block):
                 add_with_fallbacks(tool_name)
         return tools
 
-    def files_of(self, nodes: Iterable[Node]) -> list["Workflow"]:
+    def find_called_workflows(self, nodes: Iterable[Node]) -> list["Workflow"]:
         """Return the other workflows that `nodes` run directly, as a node or as a tool."""
         nodes = list(nodes)
         workflows_by_id = {}
-        for spec in (*nodes, *self.tools_of(nodes).values()):
+        for spec in (*nodes, *self.find_callable_tools(nodes).values()):
             if isinstance(spec, WorkflowNode | WorkflowTool):
                 workflow = spec.workflow.workflow
                 workflows_by_id[id(workflow)] = workflow
@@ -135,23 +135,23 @@ class Workflow(Block):
     @cached_property
     def definition(self) -> str:
         """A fingerprint of this file and of everything that it uses. Journals store it, so it must not change."""
-        return digest(self.written(), self.definition_of(self.order))
+        return digest(self.to_raw(), self.definition_of(self.order))
 
     def definition_of(self, nodes: Iterable[Node]) -> str:
         """Return a fingerprint of `nodes`, and of the tools, prompts and workflows that they can use."""
         all_nodes = [nested for node in nodes for nested in node.walk()]
         return digest(
-            [node.written() for node in all_nodes],
-            [[tool.written(), tool.definition] for tool in self.tools_of(all_nodes).values()],
+            [node.to_raw() for node in all_nodes],
+            [[tool.to_raw(), tool.definition] for tool in self.find_callable_tools(all_nodes).values()],
             [prompt.text for prompt in self.prompts.values()],
-            [workflow.definition for workflow in self.files_of(all_nodes)],
+            [workflow.definition for workflow in self.find_called_workflows(all_nodes)],
         )
 
     def modules(self) -> list[dict[str, str]]:
         """Return `Tool.modules` for each tool that a run can call, including those of other workflows."""
         modules = []
         for workflow in self.all_workflows():
-            for tool in workflow.tools_of(workflow.walk()).values():
+            for tool in workflow.find_callable_tools(workflow.walk()).values():
                 modules.append(tool.modules())
         return modules
 
@@ -163,5 +163,5 @@ class Workflow(Block):
             workflow = queue.popleft()
             if id(workflow) not in workflows_by_id:
                 workflows_by_id[id(workflow)] = workflow
-                queue.extend(workflow.files_of(workflow.walk()))
+                queue.extend(workflow.find_called_workflows(workflow.walk()))
         return list(workflows_by_id.values())

@@ -64,12 +64,12 @@ class Map(dict[str, Any]):
         self.locations[key] = value_location
 
 
-def plain(value: Any) -> Json:
+def strip_locations(value: Any) -> Json:
     """Return the same data in built-in types, without locations."""
     if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): strip_locations(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [plain(item) for item in value]
+        return [strip_locations(item) for item in value]
     if isinstance(value, Str):
         return str(value)
     if isinstance(value, Float):
@@ -101,10 +101,10 @@ def read_text(path: Path, name: str, max_bytes: int = MAX_BYTES) -> str:
         raise InvalidError(f"cannot read `{name}`: {getattr(error, 'strerror', None) or error}") from error
     if len(content) > max_bytes:
         raise InvalidError(f"`{name}` is larger than the limit of {max_bytes // 1_000_000} MB")
-    return decoded(content, name)
+    return decode_file(content, name)
 
 
-def decoded(content: bytes, name: str) -> str:
+def decode_file(content: bytes, name: str) -> str:
     """Decode a text file, or raise `FileError` at the first line that is not valid text."""
     try:
         text = decode_text(content)
@@ -271,7 +271,7 @@ class _DocumentBuilder:
             if isinstance(key_event, yaml.MappingEndEvent):
                 break
             key_data = self._read_value(key_event, depth)
-            key = key_event.value if isinstance(key_event, yaml.ScalarEvent) else plain(key_data)
+            key = key_event.value if isinstance(key_event, yaml.ScalarEvent) else strip_locations(key_data)
             key_location = self._locate(key_event)
             value_event = next(self.events)
             value = self._read_value(value_event, depth)

@@ -70,7 +70,7 @@ class ServedWorkflow:
             raise InvalidError(f"the input `{name}` of {workflow.path} takes a file; {hint}")
 
 
-def catalog(files: Sequence[Path], files_folder: Path | None) -> dict[str, ServedWorkflow]:
+def load_catalog(files: Sequence[Path], files_folder: Path | None) -> dict[str, ServedWorkflow]:
     """Load workflows and return them by tool name. Raise `InvalidError` if one cannot be served."""
     if files_folder:
         if not files_folder.is_dir():

@@ -20,8 +20,8 @@ from runner.journal.events import Event, NodeFinished, RunFinished, RunStarted
 from runner.json_data import Json, abbreviate, replace_surrogates, to_json, to_text
 from runner.language.validation import Schema
 from runner.mcp_server.catalog import RESULT_TOOL, ServedWorkflow
-from runner.report.formatting import spend
-from runner.report.pending_items import commands_for, describe, unsettled
+from runner.report.formatting import format_usage
+from runner.report.pending_items import describe_item, describe_write_in_doubt, format_commands
 from runner.runtime.lifecycle import start_run
 from runner.runtime.queries import get_run, unresolved_writes, workflow_path
 from runner.runtime.results import ACTIVE_STATUSES, Result
@@ -64,7 +64,7 @@ async def run_workflow(
         elif isinstance(event, NodeFinished):
             updates.put_nowait(replace_surrogates(f"{event.path}: {event.status}"))
         elif isinstance(event, RunFinished):
-            notify(f"{served.name}: run {event.run} {event.status}: {spend(event.usage)}")
+            notify(f"{served.name}: run {event.run} {event.status}: {format_usage(event.usage)}")
 
     # The run needs its own task. In this one, the SDK would cancel every `await`, even those that end child processes.
     callbacks = Callbacks(listeners=[on_event], on_notice=notify)
@@ -141,7 +141,7 @@ def _format_message(result: Result) -> str:
     lines = [f"{headline}: {result.error}" if result.error else f"{headline}."]
     if result.usage.tool_calls:
         with suppress(JournalError):  # The run's error already reports this.
-            lines += [unsettled(write) for write in unresolved_writes(result.run)]
+            lines += [describe_write_in_doubt(write) for write in unresolved_writes(result.run)]
     lines.append("Only a person can go on with it. They open a terminal, and type:")
     lines += _format_setup_commands()
     lines += _format_continue_commands(result)
@@ -166,5 +166,5 @@ def _format_continue_commands(result: Result) -> list[str]:
         return [f"  runner resume {result.run}{budget_flag}"]
     lines = []
     for item in result.pending:
-        lines += ["", *describe(item), "They answer with one of:", *commands_for(item)]
+        lines += ["", *describe_item(item), "They answer with one of:", *format_commands(item)]
     return lines

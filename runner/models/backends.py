@@ -22,7 +22,7 @@ class Backends:
         self._rate_limiters: dict[object, RateLimiter] = {}
         self._prepare_lock = asyncio.Lock()
 
-    async def ready(self, endpoint: Endpoint) -> Backend:
+    async def prepare(self, endpoint: Endpoint) -> Backend:
         """Return the endpoint's backend, prepared for its model.
 
         Raise `ModelError` if the model cannot be used, for example because its API key is missing.
@@ -46,7 +46,7 @@ class Backends:
     def has_local(self) -> bool:
         return "local" in self._backends
 
-    def pace(self, endpoint: Endpoint) -> RateLimiter:
+    def rate_limiter(self, endpoint: Endpoint) -> RateLimiter:
         """Return the rate limiter that all endpoints with this model, URL and limits share."""
         spec = endpoint.spec
         # The embedded model generates one reply at a time, and waiting inside it would count toward the timeout.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from runner.json_data import Json, from_json, replace_surrogates, to_text
 from runner.models.protocol import ModelError
-from runner.net import retry_after
+from runner.net import parse_retry_after
 
 _CONTEXT_OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context length|exceeds? the context window"  # OpenAI, vLLM
@@ -45,7 +45,7 @@ class ModelServer:
             return _context_overflow_error(cause)
         message = f"{cause}; {self._suggest_fix(status, body, sent_response_format)}"
         if is_transient_status(status):
-            return ModelError(message, transient=True, retry_after=retry_after(headers))
+            return ModelError(message, transient=True, retry_after=parse_retry_after(headers))
         return ModelError(message)
 
     def unreachable_error(self, reason: str) -> ModelError:

@@ -87,7 +87,7 @@ def apply_params(body: Mapping[str, Json], model: Model) -> dict[str, Json]:
     merged = {**body, **model.params}
     request_limit = min((body[key] for key in LENGTH_KEYS if key in body), default=None)
     if request_limit:
-        for key, limit in model.lengths.items():
+        for key, limit in model.length_limits.items():
             merged[key] = min(limit, request_limit)
     return {key: value for key, value in merged.items() if value is not None}
 

@@ -14,7 +14,7 @@ from runner.models.protocol import ModelError
 
 def resolve_proxy(url: SplitResult) -> SplitResult | None:
     """Return the proxy that the environment sets for `url`, if any. Raises `ModelError` if it is not a valid URL."""
-    proxy = net.proxy_for(url.scheme, credentials.get_host(url))
+    proxy = net.find_proxy(url.scheme, credentials.get_host(url))
     if not proxy:
         return None
     return credentials.parse_url(proxy, f"{url.scheme.upper()}_PROXY or ALL_PROXY")
@@ -26,7 +26,7 @@ def resolve_tls(url: SplitResult, proxy: SplitResult | None) -> ssl.SSLContext |
     if not uses_tls:
         return True
     try:
-        return net.tls_context()
+        return net.get_tls_context()
     except ValueError as error:
         raise ModelError(str(error)) from error
 

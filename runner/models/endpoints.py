@@ -13,7 +13,7 @@ from runner.json_data import Json, digest
 from runner.language.settings import ModelSpec
 from runner.language.templates import Template
 from runner.language.workflow import Workflow
-from runner.models.prices import listed_price, output_limit, stated_price
+from runner.models.prices import build_price, look_up_output_limit, look_up_price
 from runner.models.protocol import Model, Price
 from runner.secrets import SECRETS
 
@@ -37,7 +37,7 @@ class ModelSelection:
     default: str | None
     mock: bool = False
 
-    def check_against(self, workflow: Workflow) -> None:
+    def validate_aliases(self, workflow: Workflow) -> None:
         """Raise `InvalidError` if an override is for an alias that neither the workflow nor those it calls define."""
         aliases = {"default"}
         for member in workflow.all_workflows():
@@ -70,29 +70,29 @@ class Endpoint:
             return self.spec.via
         if provider == "openai":
             return "direct"
-        from runner.models.openai_compatible import goes_direct
+        from runner.models.openai_compatible import supports_direct_backend
 
-        return "direct" if goes_direct(self.model) else "litellm"
+        return "direct" if supports_direct_backend(self.model) else "litellm"
 
     @cached_property
     def price(self) -> Price | None:
         if declared := self.declared_price:
-            return stated_price(self.model.name, declared.input, declared.output, declared.cached)
+            return build_price(self.model.name, declared.input, declared.output, declared.cached)
         if self.backend in ("local", MOCK):
             return Price(0, 0)
-        return listed_price(self.model.name)
+        return look_up_price(self.model.name)
 
     @cached_property
-    def usual_length(self) -> int:
+    def default_max_tokens(self) -> int:
         """The `max_tokens` to use under a `usd` or `tokens` budget, if the workflow sets none."""
-        max_tokens = DEFAULT_MAX_TOKENS + self.model.thinking
-        if model_limit := output_limit(self.model.name):
+        max_tokens = DEFAULT_MAX_TOKENS + self.model.thinking_budget
+        if model_limit := look_up_output_limit(self.model.name):
             return min(max_tokens, model_limit)
         return max_tokens
 
     @cached_property
     def retry(self) -> RetryPolicy:
-        return RetryPolicy.of(self.spec.retry)
+        return RetryPolicy.from_spec(self.spec.retry)
 
     @cached_property
     def settings(self) -> str:
@@ -104,23 +104,23 @@ class Endpoints:
     """The endpoints of one workflow. A called workflow that sets no `default` model uses its caller's."""
 
     def __init__(
-        self, workflow: Workflow, inputs: Json, choice: ModelSelection, caller: "Endpoints | None" = None
+        self, workflow: Workflow, inputs: Json, selection: ModelSelection, caller: "Endpoints | None" = None
     ) -> None:
         self.workflow = workflow
-        self.choice = choice
+        self.selection = selection
         self.caller = caller
         self._scope = {"inputs": inputs, "env": os.environ}
         self._chains: dict[str, list[Endpoint]] = {}
 
-    def inside(self, workflow: Workflow, inputs: Json) -> "Endpoints":
+    def for_subworkflow(self, workflow: Workflow, inputs: Json) -> "Endpoints":
         """Return the endpoints of a workflow that this one calls."""
-        return Endpoints(workflow, inputs, self.choice, self)
+        return Endpoints(workflow, inputs, self.selection, self)
 
     def chain(self, alias: str) -> list[Endpoint]:
         """Return the endpoint for `alias`, followed by its fallbacks."""
         if alias not in self.workflow.models and self.caller:
             return self.caller.chain(alias)
-        if self.choice.mock:
+        if self.selection.mock:
             return [Endpoint(alias, Model(MOCK), _EMPTY_SPEC, None)]
         if alias not in self._chains:
             self._chains[alias] = [self._build_endpoint(member) for member in self.workflow.model_chain(alias)]
@@ -134,8 +134,8 @@ class Endpoints:
         models = self.workflow.models
         definition: list[Json] = []
         for member in self.workflow.model_chain(alias):
-            source = models[member].written() if member in models else None
-            definition.append([source, self.choice.get_override(member)])
+            source = models[member].to_raw() if member in models else None
+            definition.append([source, self.selection.get_override(member)])
         if self.caller:
             definition += self.caller.definition_of("default")
         return definition
@@ -157,7 +157,7 @@ class Endpoints:
                 base_url = inherited.model.base_url
                 api_key = api_key or inherited.model.api_key
 
-        override = self.choice.get_override(alias)
+        override = self.selection.get_override(alias)
         name = override or self._resolve_name(declared_name)
         if override and declared_name and override != declared_name:
             # The declared price belongs to the declared model, and the URL and API key belong to its provider.
@@ -172,8 +172,8 @@ class Endpoints:
     def _resolve_name(self, declared_name: str | None) -> str:
         if declared_name:
             return resolve_local_model(declared_name, self.workflow.folder)
-        if self.choice.default:
-            return self.choice.default
+        if self.selection.default:
+            return self.selection.default
         raise NodeError(_NO_MODEL_MESSAGE)
 
     def _render(self, template: Template | None) -> str | None:

@@ -22,7 +22,7 @@ from runner.messages import Message, ToolCall
 from runner.models.backends import Backends
 from runner.models.endpoints import Endpoint
 from runner.models.protocol import Backend, ModelError, Reply, Request, Tokens
-from runner.models.token_estimate import message_tokens, request_tokens
+from runner.models.token_estimate import estimate_message_tokens, estimate_request_tokens
 from runner.secrets import MaskedStream
 
 OnToken = Callable[[str, str], None]
@@ -165,7 +165,7 @@ class _EndpointAttempts:
 
     async def run(self) -> ModelReplied:
         try:
-            backend = await self._gateway.backends.ready(self._endpoint)
+            backend = await self._gateway.backends.prepare(self._endpoint)
         except ModelError as error:
             await self._journal.write(ModelFailed(**self._event_fields(), error=str(error)))
             raise
@@ -184,8 +184,8 @@ class _EndpointAttempts:
         context = self._call.context
         request = self._call.request_without_turns(self._turns_left_out)
         estimate = self._estimate(request)
-        rate_limiter = self._gateway.backends.pace(self._endpoint)
-        async with rate_limiter.turn(), reserve(context.budgets, estimate) as reservation:
+        rate_limiter = self._gateway.backends.rate_limiter(self._endpoint)
+        async with rate_limiter.acquire(), reserve(context.budgets, estimate) as reservation:
             context.cancel_flag.raise_if_set()
             max_tokens = reservation.output_tokens or None
             request = replace(request, max_tokens=max_tokens, path=context.path, step=self._call.step)
@@ -217,19 +217,19 @@ class _EndpointAttempts:
         price = endpoint.price
         if price is None and any("usd" in budget.limits for budget in budgets):
             raise NodeError(missing_price_message(endpoint))
-        if key := endpoint.model.unbounding:
+        if key := endpoint.model.unbounded_param:
             raise NodeError(
                 f"a `usd` or `tokens` budget cannot be enforced with this `{key}` in the `params` of the model "
                 f"`{endpoint.alias}`; delete it, or budget `model_calls` instead"
             )
-        input_tokens = request_tokens(request)
-        limit_in_params = max(endpoint.model.lengths.values(), default=0)
+        input_tokens = estimate_request_tokens(request)
+        limit_in_params = max(endpoint.model.length_limits.values(), default=0)
         return CallEstimate(
             input_tokens=input_tokens,
-            output_tokens=endpoint.spec.max_tokens or limit_in_params or endpoint.usual_length,
+            output_tokens=endpoint.spec.max_tokens or limit_in_params or endpoint.default_max_tokens,
             input_usd=input_tokens * price.max_input_rate / _TOKENS_PER_PRICE_UNIT if price else 0,
             usd_per_output_token=price.output / _TOKENS_PER_PRICE_UNIT if price else 0,
-            thinking_tokens=endpoint.model.thinking,
+            thinking_tokens=endpoint.model.thinking_budget,
         )
 
     async def _send(self, backend: Backend, request: Request) -> Reply:
@@ -295,13 +295,13 @@ class _EndpointAttempts:
         return event
 
     def _bill(self, request: Request, reply: Reply) -> _BillingFields:
-        tokens = reply.tokens or Tokens(request_tokens(request), message_tokens(reply.message))
+        tokens = reply.tokens or Tokens(estimate_request_tokens(request), estimate_message_tokens(reply.message))
         price = self._endpoint.price
         return {
             "input_tokens": tokens.input,
             "output_tokens": tokens.output,
             "cached_tokens": tokens.cached,
-            "usd": price.of(tokens) if price else None,
+            "usd": price.cost(tokens) if price else None,
             "estimated": reply.tokens is None,
         }
 

@@ -10,7 +10,7 @@ from urllib.parse import SplitResult
 from runner.blocking import run_in_thread
 from runner.errors import closest_match
 from runner.json_data import Json
-from runner.litellm_setup import close_with_loop, get_loop_client, load_litellm
+from runner.litellm_setup import close_clients_with_loop, get_loop_client, load_litellm
 from runner.models import credentials
 from runner.models.chat_errors import ModelServer
 from runner.models.chat_replies import ReplyBuilder
@@ -55,7 +55,7 @@ class LiteLLMBackend:
 
     async def send(self, model: Model, request: Request, on_text: OnText | None) -> Reply:
         config = await self._get_config(model)
-        close_with_loop()
+        close_clients_with_loop()
         arguments = config.arguments | build_arguments(
             model, request, provider_id=config.provider_id, stream=bool(on_text)
         )
@@ -71,7 +71,7 @@ class LiteLLMBackend:
         return merge_thinking_blocks(builder.build())
 
     async def close(self) -> None:
-        """Do nothing, because the connections belong to the event loop. See `close_with_loop`."""
+        """Do nothing, because the connections belong to the event loop. See `close_clients_with_loop`."""
 
     async def _get_config(self, model: Model) -> _LiteLLMConfig:
         key = (model.name, model.base_url, model.api_key)

@@ -21,7 +21,7 @@ from runner.models.chat_format import apply_params, build_request_body
 from runner.models.chat_replies import ReplyBuilder
 from runner.models.connection import convert_connection_error, resolve_proxy, resolve_tls
 from runner.models.protocol import Model, OnText, Reply, Request
-from runner.net import new_session
+from runner.net import create_session
 
 _EVENT_STREAM_PREFIXES = ("data:", "error:", "event:", "id:", "retry:", ":")
 """How the first line of a stream of server-sent events may start."""
@@ -120,7 +120,7 @@ class DirectBackend:
 
     def _get_session(self) -> aiohttp.ClientSession:
         if self._session is None:
-            self._session = new_session()
+            self._session = create_session()
         return self._session
 
 

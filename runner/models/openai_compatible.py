@@ -128,7 +128,7 @@ def _is_plain_entry(entry: Mapping[str, Json]) -> bool:
     )
 
 
-def goes_direct(model: Model) -> bool:
+def supports_direct_backend(model: Model) -> bool:
     """Return whether the direct backend can send this model the same requests as LiteLLM would."""
     prefix, _, bare_name = model.name.partition("/")
     if not bare_name or prefix not in load_providers():

@@ -18,7 +18,7 @@ _CLAUDE_CACHE_WRITE_FACTOR = 1.25
 """The price of writing a token to Claude's cache, relative to the price of an input token."""
 
 
-def listed_price(name: str) -> Price | None:
+def look_up_price(name: str) -> Price | None:
     """Return the model's price from the table, or None if it is unknown."""
     entry = _find_model_entry(name)
     input_rate = _read_rate(entry, "input_cost_per_token")
@@ -32,16 +32,16 @@ def listed_price(name: str) -> Price | None:
         return None
     if cache_write_rate:
         return Price(input_rate, output_rate, cache_read_rate, cache_write_rate)
-    return stated_price(name, input_rate, output_rate, cache_read_rate)
+    return build_price(name, input_rate, output_rate, cache_read_rate)
 
 
-def stated_price(name: str, input_rate: float, output_rate: float, cache_read_rate: float | None) -> Price:
+def build_price(name: str, input_rate: float, output_rate: float, cache_read_rate: float | None) -> Price:
     """Build a price from rates that do not cover cache writes. Claude models get their usual surcharge for those."""
     cache_write_rate = input_rate * _CLAUDE_CACHE_WRITE_FACTOR if "claude" in name else None
     return Price(input_rate, output_rate, cache_read_rate, cache_write_rate)
 
 
-def output_limit(name: str) -> int | None:
+def look_up_output_limit(name: str) -> int | None:
     """Return the maximum number of tokens in one reply of the model, or None if it is unknown."""
     limit = _find_model_entry(name).get("max_output_tokens")
     if isinstance(limit, int | float) and limit > 0:

@@ -28,12 +28,12 @@ class Model:
     """Extra request fields, which override the backend's own. A null removes that field from the request."""
 
     @property
-    def lengths(self) -> dict[str, int]:
+    def length_limits(self) -> dict[str, int]:
         """The entries of `params` that limit the length of a reply."""
         return {key: self.params[key] for key in LENGTH_KEYS if type(self.params.get(key)) is int}
 
     @property
-    def thinking(self) -> int:
+    def thinking_budget(self) -> int:
         """The number of tokens that `params` reserves for thinking. `max_tokens` must exceed it."""
         match self.params.get("thinking"):
             case {"budget_tokens": int(tokens)}:
@@ -42,9 +42,9 @@ class Model:
                 return 0
 
     @property
-    def unbounding(self) -> str | None:
+    def unbounded_param(self) -> str | None:
         """The key in `params` that leaves the amount of output unlimited, if there is one."""
-        limits = self.lengths
+        limits = self.length_limits
         for key in LENGTH_KEYS:
             if key not in self.params or key in limits:
                 continue
@@ -120,7 +120,7 @@ class Price:
         """The highest rate for input. A budget must assume it, because only the reply says how the input was billed."""
         return max(self.input, self.cached or 0, self.written or 0)
 
-    def of(self, tokens: Tokens) -> float:
+    def cost(self, tokens: Tokens) -> float:
         """Return the cost of `tokens` in US dollars."""
         read_rate = self.input if self.cached is None else self.cached
         write_rate = self.written or self.input

@@ -15,7 +15,7 @@ class RateLimiter:
         self._next_start = 0.0
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
+    async def acquire(self) -> AsyncIterator[None]:
         """Wait until a request may start, and hold a concurrency slot while it runs.
 
         Requests are spaced evenly, because providers also enforce a per-minute limit over shorter periods.

@@ -35,7 +35,7 @@ def is_plain_text(schema: Schema) -> bool:
     return schema.json.keys() <= {"type", "description"} and schema.json.get("type") == "string"
 
 
-def schema_instruction(schema: Schema) -> str:
+def build_schema_instruction(schema: Schema) -> str:
     return f"Give your answer as JSON that fits this JSON Schema, with nothing around it:\n{to_json(schema.json)}"
 
 

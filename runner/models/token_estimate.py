@@ -21,15 +21,15 @@ _WORD_BYTES = (string.ascii_letters + " ").encode()
 _ASCII_BYTES = bytes(range(128))
 
 
-def request_tokens(request: Request) -> int:
+def estimate_request_tokens(request: Request) -> int:
     """Estimate the input tokens of a request."""
-    total = sum(message_tokens(message) for message in request.messages)
+    total = sum(estimate_message_tokens(message) for message in request.messages)
     for tool in request.tools:
         total += _estimate_text_tokens(tool.name + tool.description + to_json(tool.parameters))
     return total
 
 
-def message_tokens(message: Message) -> int:
+def estimate_message_tokens(message: Message) -> int:
     """Estimate the tokens of a message, including its tool calls and attachments."""
     total = _TOKENS_PER_MESSAGE + _estimate_text_tokens(message.content)
     for call in message.calls:

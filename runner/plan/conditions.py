@@ -7,9 +7,9 @@ from jinja2 import nodes
 
 from runner.errors import NodeError
 from runner.json_data import Json
-from runner.language.jinja_ast import Chain, chain_of
+from runner.language.jinja_ast import Chain, to_chain
 from runner.language.jinja_env import ENVIRONMENT
-from runner.language.templates import Template, Tree, templates_in
+from runner.language.templates import DataTemplate, Template, find_templates
 
 
 class UnknownValueError(Exception):
@@ -35,7 +35,7 @@ class KnownValues:
 
     def can_evaluate(self, data: Json) -> bool:
         """Return whether the templates in `data` read only known values and built-in functions."""
-        for template in templates_in(data):
+        for template in find_templates(data):
             for chain in template.chains:
                 is_function = len(chain) == 1 and chain[0] in template.functions
                 if not self.has(chain) and not is_function:
@@ -47,7 +47,7 @@ class KnownValues:
         if not self.can_evaluate(data):
             raise UnknownValueError
         try:
-            return Tree(data).value(self.scope)
+            return DataTemplate(data).value(self.scope)
         except NodeError as error:
             raise UnknownValueError from error
 
@@ -61,14 +61,14 @@ class KnownValues:
         if not self.can_evaluate(condition):
             return self._evaluate_partially(condition.tree) if allow_partial else None
         try:
-            return condition.holds(self.scope)
+            return condition.is_true(self.scope)
         except NodeError:
             return None
 
     def evaluate_expression(self, expression: nodes.Node | None) -> Json:
         """Return the value of a literal, a reference, a sum or a comparison, or raise `UnknownValueError`."""
         try:
-            chain = chain_of(expression)
+            chain = to_chain(expression)
             if chain and self.has(chain):
                 return follow_path(self.scope, chain)
             match expression:

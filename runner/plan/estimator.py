@@ -24,8 +24,8 @@ from runner.language.nodes import (
     WorkflowNode,
 )
 from runner.language.risk import Risk
-from runner.language.settings import limits_of
-from runner.language.templates import Template, Tree
+from runner.language.settings import get_limits
+from runner.language.templates import DataTemplate, Template
 from runner.language.tools import McpTool, WorkflowTool
 from runner.language.workflow import Workflow
 from runner.models.endpoints import Endpoints
@@ -53,9 +53,9 @@ MAX_DISTINGUISHED_ROUNDS = 1000
 
 
 class CautiousToolbox(Toolbox):
-    def needs_order(self, name: str) -> bool:
+    def is_sequential(self, name: str) -> bool:
         """Treat MCP tools as sequential, because a server may raise their risk so that they cannot run in parallel."""
-        return isinstance(self.workflow.tool(name), McpTool) or super().needs_order(name)
+        return isinstance(self.workflow.tool(name), McpTool) or super().is_sequential(name)
 
 
 @dataclass(frozen=True, order=True)
@@ -139,7 +139,7 @@ class Estimator:
             raise InvalidError(
                 f"this workflow and the files that it calls have over {MAX_NODES:,} nodes; plan those files one by one"
             )
-        limits = limits_of(node.budget)
+        limits = get_limits(node.budget)
         first_price_index = len(self._token_prices)
         cost = self._estimate_by_kind(node, context.with_budget(limits))
         cost = self.apply_budget(cost, limits, first_price_index)
@@ -151,13 +151,13 @@ class Estimator:
             case PromptNode():
                 return self._estimate_prompt(node, context)
             case ToolNode():
-                return self._estimate_tool_call(node.tool, node.args or Tree({}), context)
+                return self._estimate_tool_call(node.tool, node.args or DataTemplate({}), context)
             case LoopNode():
                 return self._estimate_loop(node, context)
             case ForEachNode():
                 return self._estimate_for_each(node, context)
             case WorkflowNode():
-                return self._estimate_workflow(node.workflow.workflow, node.with_ or Tree({}), {}, context)
+                return self._estimate_workflow(node.workflow.workflow, node.with_ or DataTemplate({}), {}, context)
             case ValueNode() | AskNode() | FailNode() | InvalidNode():
                 return CostBounds()  # These call no model and no tool.
             case _:
@@ -180,13 +180,13 @@ class Estimator:
             calls = Unbounded.because(
                 f"one reply of `{node.name}` may contain any number of tool calls, which only a budget limits"
             )
-        if any(context.toolbox.needs_order(name) for name in node.tools):
+        if any(context.toolbox.is_sequential(name) for name in node.tools):
             sequential_calls = calls
         else:  # The calls of one step run in parallel, and the last step makes none.
             sequential_calls = min_bound(calls, add(steps, -1))
         return (worst_call * calls).with_longest_chain(multiply(worst_call.get(LONGEST_CHAIN), sequential_calls))
 
-    def _estimate_tool_call(self, name: str, args: Tree | None, context: EstimateContext) -> CostBounds:
+    def _estimate_tool_call(self, name: str, args: DataTemplate | None, context: EstimateContext) -> CostBounds:
         """Bound one tool call and its fallbacks. `args` is None if the workflow file does not determine them."""
         workflow = context.toolbox.workflow
         policy = context.toolbox.policy
@@ -195,13 +195,13 @@ class Estimator:
         cost = CostBounds()
         for entry in find_write_tools(context.row.path, name, tool, policy, self._approve, context.passed_gates):
             cost += CostBounds.of(entry, tool_calls=1 if can_run(tool, entry.risk, policy) else 0)
-        if not any(can_run(tool, risk, policy) for risk in tool.risks_of(name)):
+        if not any(can_run(tool, risk, policy) for risk in tool.get_risks(name)):
             return cost
 
         cost += CostBounds.of(tool_calls=1)
         if isinstance(tool, WorkflowTool):
             # The tool's own `params` may change the arguments, and a person may edit them at an approval.
-            if tool.params or policy.needs_order(tool, "safe"):
+            if tool.params or policy.is_sequential(tool, "safe"):
                 args = None
             tool_context = context.enter(list(workflow.tools).index(name), name, "tool")
             cost += self._estimate_workflow(tool.workflow.workflow, args, tool.bound, tool_context)
@@ -210,18 +210,18 @@ class Estimator:
         return cost
 
     def _estimate_workflow(
-        self, workflow: Workflow, args: Tree | None, bound_args: Mapping[str, object], context: EstimateContext
+        self, workflow: Workflow, args: DataTemplate | None, bound_args: Mapping[str, object], context: EstimateContext
     ) -> CostBounds:
         """Bound one call of another workflow. `bound_args` are those that a tool's `bind` sets."""
         if args and isinstance(args.root, dict):
             sizes = context.sizes.enter_workflow(workflow, {**args.root, **bound_args}, is_complete=True)
         else:
             sizes = context.sizes.enter_workflow(workflow, bound_args, is_complete=False)
-        endpoints = build_endpoints(workflow, sizes.known.inputs, context.endpoints.choice, context.endpoints)
-        toolbox = CautiousToolbox.unopened(workflow, context.toolbox.policy)
+        endpoints = build_endpoints(workflow, sizes.known.inputs, context.endpoints.selection, context.endpoints)
+        toolbox = CautiousToolbox.unloaded(workflow, context.toolbox.policy)
         inner_context = replace(context, sizes=sizes, endpoints=endpoints, toolbox=toolbox, round=None)
 
-        limits = limits_of(workflow.budget)
+        limits = get_limits(workflow.budget)
         first_price_index = len(self._token_prices)
         cost = self.estimate_block(workflow, inner_context.with_budget(limits)).worst
         return self.apply_budget(cost, limits, first_price_index)

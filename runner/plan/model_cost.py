@@ -7,10 +7,10 @@ from dataclasses import replace
 from runner.errors import NodeError
 from runner.json_data import Json
 from runner.language.settings import ModelSpec
-from runner.language.templates import Template, Tree
+from runner.language.templates import DataTemplate, Template
 from runner.language.workflow import Workflow
 from runner.models.endpoints import Endpoint, Endpoints, ModelSelection
-from runner.models.prices import output_limit
+from runner.models.prices import look_up_output_limit
 from runner.models.protocol import LENGTH_KEYS
 from runner.plan.bounds import Bound, CostBounds, Unbounded, add, multiply
 from runner.plan.conditions import KnownValues
@@ -68,10 +68,10 @@ def _can_render(name: Template, known: KnownValues) -> bool:
     return all(known.has(chain) for chain in name.chains if chain[0] == "inputs")
 
 
-def _keep_length_params(params: Tree) -> Tree:
+def _keep_length_params(params: DataTemplate) -> DataTemplate:
     """Keep only the keys that can change the length of the output. A template could produce any of them."""
     keys = params.root if isinstance(params.root, dict) else _OUTPUT_LENGTH_PARAMS
-    return Tree({key: None for key in keys if key in _OUTPUT_LENGTH_PARAMS})
+    return DataTemplate({key: None for key in keys if key in _OUTPUT_LENGTH_PARAMS})
 
 
 def _estimate_request(endpoint: Endpoint, has_token_budget: bool) -> CostBounds:
@@ -95,8 +95,8 @@ def _bound_output_tokens(endpoint: Endpoint, has_token_budget: bool) -> Bound:
     if endpoint.spec.max_tokens:
         return endpoint.spec.max_tokens
     if has_token_budget:
-        return endpoint.usual_length
-    if limit := output_limit(endpoint.model.name):
+        return endpoint.default_max_tokens
+    if limit := look_up_output_limit(endpoint.model.name):
         return limit
     return Unbounded.because(
         f"the output limit of {endpoint.model.name} is unknown; give the model `{endpoint.alias}` a `max_tokens`"

@@ -10,8 +10,8 @@ from jinja2 import nodes
 
 from runner.errors import InvalidError, NodeError
 from runner.json_data import Json
-from runner.language.inputs import with_paths_from
-from runner.language.jinja_ast import DEFAULT, Chain
+from runner.language.inputs import resolve_input_paths
+from runner.language.jinja_ast import DEFAULT_FILTERS, Chain
 from runner.language.nodes import (
     AnyNode,
     AskNode,
@@ -69,20 +69,20 @@ class SizeEstimator:
             except UnknownValueError:
                 bounds[name, "maximum"] = self._bound_data(data, (), "maximum")
                 bounds[name, "maxItems"] = self._bound_data(data, (), "maxItems")
-        with_defaults, _ = called.inputs.conform(with_paths_from(self.workflow.folder, values, called))
+        with_defaults, _ = called.inputs.conform(resolve_input_paths(self.workflow.folder, values, called))
         certain = {
             name: value
             for name, value in with_defaults.items()
             if name in values or (is_complete and name not in arguments)
         }
-        return SizeEstimator.create(called, with_paths_from(called.folder, certain, called), bounds)
+        return SizeEstimator.create(called, resolve_input_paths(called.folder, certain, called), bounds)
 
     def resolve_count(self, count: Count) -> int | None:
         """Return a count's exact value, or None if it depends on an unknown input."""
         if not self.known.can_evaluate(count):
             return None
         try:
-            return count.of(self.known.inputs)
+            return count.evaluate(self.known.inputs)
         except NodeError as error:
             if self.caller_bounds is None:
                 raise InvalidError(str(error)) from error
@@ -128,7 +128,7 @@ class SizeEstimator:
                 return self._bound_name(expression.name, path, measure)
             case nodes.Getitem(node=owner, arg=nodes.Const(value=step)):
                 return self._bound_expression(owner, (step, *path), measure)
-            case nodes.Filter(name=name, node=operand, args=[default, *_]) if name in DEFAULT:
+            case nodes.Filter(name=name, node=operand, args=[default, *_]) if name in DEFAULT_FILTERS:
                 return self._bound_either(operand, default, path, measure)
             case nodes.CondExpr():
                 return self._bound_either(expression.expr1, expression.expr2, path, measure)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from runner.json_data import Json
 from runner.language.risk import RISKS, Risk
-from runner.language.settings import limits_of
+from runner.language.settings import get_limits
 from runner.language.workflow import Workflow
 from runner.models.endpoints import ModelSelection
 from runner.plan.bounds import LONGEST_CHAIN, SPEND_METRICS, TOTAL, Bound, CostBounds, Unbounded
@@ -46,7 +46,7 @@ class _BudgetUse:
         return False if self.is_complete else None
 
 
-def plan_of(
+def build_plan(
     workflow: Workflow,
     inputs: Mapping[str, Json],
     choice: ModelSelection,
@@ -57,10 +57,10 @@ def plan_of(
 
     `inputs` are validated and include their defaults, but some may be missing. `budget` overrides the file's limits.
     """
-    choice.check_against(workflow)
-    limits = {**limits_of(workflow.budget), **budget}
+    choice.validate_aliases(workflow)
+    limits = {**get_limits(workflow.budget), **budget}
     endpoints = build_endpoints(workflow, inputs, choice, caller=None)
-    context = EstimateContext(SizeEstimator.create(workflow, inputs), endpoints, CautiousToolbox.unopened(workflow))
+    context = EstimateContext(SizeEstimator.create(workflow, inputs), endpoints, CautiousToolbox.unloaded(workflow))
 
     estimator = Estimator(approve)
     other_limits = {key: limit for key, limit in limits.items() if key != "tool_calls"}

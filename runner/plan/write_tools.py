@@ -31,12 +31,12 @@ def find_write_tools(
     """Yield an entry for each tool behind `name` that has, or may turn out to have, side effects."""
     ask_if = tool.ask_if.text.strip() if tool.ask_if else None
     only_if = tool.only_if.text.strip() if tool.only_if else None
-    risks = {full_name: risk for full_name in _expand_name(name, tool) for risk in tool.risks_of(full_name)}
+    risks = {full_name: risk for full_name in _expand_name(name, tool) for risk in tool.get_risks(full_name)}
     for full_name, risk in risks.items():
         may_rise = len(_list_possible_risks(tool, risk)) > 1
         if not has_side_effects(risk) and not may_rise:
             continue
-        approval = policy.answer(tool, risk)
+        approval = policy.approval_for(tool, risk)
         if approval == "ask" and covered_by_flag(risk, approve):
             approval = "allow"
         yield Gated(node_path, full_name, risk, approval, ask_if, only_if, passed_gates, may_rise)
@@ -44,7 +44,7 @@ def find_write_tools(
 
 def can_run(tool: Tool, risk: Risk, policy: Policy) -> bool:
     """Return whether the policy can allow a call, at the declared risk or at one that a server raises it to."""
-    return any(policy.answer(tool, possible) != "deny" for possible in _list_possible_risks(tool, risk))
+    return any(policy.approval_for(tool, possible) != "deny" for possible in _list_possible_risks(tool, risk))
 
 
 def _list_possible_risks(tool: Tool, declared: Risk) -> tuple[Risk, ...]:

@@ -12,7 +12,7 @@ _SCAN_FACTOR = 4
 """`one_line` reads only this many times its width, so that a huge value is not split into words."""
 
 
-def printable(text: str) -> str:
+def escape_control_characters(text: str) -> str:
     """Escape the characters that could move the cursor or reorder the text."""
     return _CONTROL_CHARACTER.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
@@ -27,19 +27,19 @@ def one_line(value: Json, width: int | None = DEFAULT_WIDTH) -> str:
     text = to_text(value)
     if width is not None:
         text = text[: width * _SCAN_FACTOR]
-    text = printable(" ".join(text.split()))
+    text = escape_control_characters(" ".join(text.split()))
     if width is None or len(text) <= width:
         return text
     return text[: width - 1] + "…"
 
 
-def counted(number: int, noun: str) -> str:
+def format_count(number: int, noun: str) -> str:
     """Format a count with its noun, such as `1 row` or `1,200 rows`."""
     suffix = "" if number == 1 else "s"
     return f"{number:,} {noun}{suffix}"
 
 
-def dollars(usd: float | None) -> str:
+def format_cost(usd: float | None) -> str:
     if usd is None:
         return "cost unknown"
     if usd == 0:
@@ -51,20 +51,20 @@ def dollars(usd: float | None) -> str:
     return f"${usd:.6f}"
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.1f}s"
     return f"{seconds // 60:.0f}m{int(seconds % 60):02}s"
 
 
-def spend(usage: Mapping[str, Json]) -> str:
+def format_usage(usage: Mapping[str, Json]) -> str:
     """Format a run's calls, tokens, cost and time."""
-    parts = [counted(usage["model_calls"], "model call")]
+    parts = [format_count(usage["model_calls"], "model call")]
     if usage["tool_calls"]:
-        parts.append(counted(usage["tool_calls"], "tool call"))
+        parts.append(format_count(usage["tool_calls"], "tool call"))
     parts.append(f"{usage['input_tokens']:,} + {usage['output_tokens']:,} tokens")
-    parts.append(dollars(usage["usd"]))
-    parts.append(duration(usage["seconds"]))
+    parts.append(format_cost(usage["usd"]))
+    parts.append(format_duration(usage["seconds"]))
     return ", ".join(parts)
 
 

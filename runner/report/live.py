@@ -12,7 +12,7 @@ from rich.text import Text
 
 from runner.journal.events import Event
 from runner.journal.run_state import RunState
-from runner.report.formatting import spend
+from runner.report.formatting import format_usage
 from runner.report.log_lines import ProgressPrinter
 from runner.report.tree import RunTree
 
@@ -82,7 +82,7 @@ class LiveTree(ProgressPrinter):
     def _render_frame(self) -> Group:
         usage = self._state.usage()
         usage["seconds"] += time.monotonic() - self._last_event_at
-        status = spend(usage) if self._state.start_event else "starting…"
+        status = format_usage(usage) if self._state.start_event else "starting…"
         footer = Text(status, "dim", no_wrap=True, overflow="ellipsis")
         max_lines = max(1, self._console.height - _RESERVED_LINES)
         return Group(*self._render_tree()[-max_lines:], footer)

@@ -25,7 +25,15 @@ from runner.journal.events import (
     ToolFailed,
     ToolReturned,
 )
-from runner.report.formatting import DEFAULT_WIDTH, dollars, duration, format_call, join_parts, one_line, spend
+from runner.report.formatting import (
+    DEFAULT_WIDTH,
+    format_call,
+    format_cost,
+    format_duration,
+    format_usage,
+    join_parts,
+    one_line,
+)
 from runner.secrets import SECRETS
 
 Width = int | None
@@ -81,7 +89,7 @@ def _describe_event(event: Event, width: Width) -> str:  # noqa: C901 (one case 
         case RunResumed():
             return _describe_resume(event)
         case RunFinished():
-            return f"{event.status}: {spend(event.usage)}"
+            return f"{event.status}: {format_usage(event.usage)}"
         case NodeStarted():
             return event.kind
         case NodeFinished():
@@ -119,7 +127,7 @@ def _describe_resume(event: RunResumed) -> str:
 
 
 def _describe_node_outcome(event: NodeFinished, width: Width) -> str:
-    text = join_parts(event.status, duration(event.seconds), describe_stop(event))
+    text = join_parts(event.status, format_duration(event.seconds), describe_stop(event))
     if event.error is not None:
         text += f": {one_line(event.error, width)}"
     return text
@@ -150,7 +158,7 @@ def _describe_reply(event: ModelReplied, width: Width) -> str:
     if event.reused:
         cost = f"reused from {event.reused}"
     else:
-        cost = f"{event.input_tokens} + {event.output_tokens} tokens, {dollars(event.usd)}, {duration(event.seconds)}"
+        cost = f"{event.input_tokens} + {event.output_tokens} tokens, {format_cost(event.usd)}, {format_duration(event.seconds)}"
     text = f"{event.model} ({cost}): {one_line(event.reply, width)}"
     for call in event.calls or ():
         text += f" [calls {one_line(call['name'])}]"

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from runner.journal.events import ToolEvent
 from runner.json_data import Json, to_text
-from runner.report.formatting import format_call, format_exact, one_line, printable
+from runner.report.formatting import escape_control_characters, format_call, format_exact, one_line
 
 _DENY_HINT = "--note TEXT says why"
 
@@ -55,14 +55,14 @@ def format_argument_name(name: str) -> str:
     return format_exact(name)[1:-1]
 
 
-def describe(item: PendingItem) -> list[str]:
+def describe_item(item: PendingItem) -> list[str]:
     """Return the lines that a person reads before deciding."""
     return _describe_question(item) if item.kind == "ask" else _describe_call(item)
 
 
 def _describe_question(item: PendingItem) -> list[str]:
     lines = [f"{item.path} asks:"]
-    lines += [f"  {line}" for line in printable(item.question or "").split("\n")]
+    lines += [f"  {line}" for line in escape_control_characters(item.question or "").split("\n")]
     lines += [f"  {label}) {one_line(choice, None)}" for label, choice in label_choices(item.choices).items()]
     return lines
 
@@ -85,13 +85,13 @@ def _describe_call(item: PendingItem) -> list[str]:
     return lines
 
 
-def unsettled(write: ToolEvent) -> str:
+def describe_write_in_doubt(write: ToolEvent) -> str:
     """Return the warning about a write in doubt that no pending request asks about."""
     call = format_call(write.tool, write.args)
     return f"Take care: {call} at {write.path} of run {write.run} may or may not have happened."
 
 
-def commands_for(item: PendingItem) -> list[str]:
+def format_commands(item: PendingItem) -> list[str]:
     """Return one line for each command that decides the item, with its meaning as a shell comment."""
     meanings = _explain_commands(item)
     width = max(map(len, meanings))

@@ -29,7 +29,7 @@ from runner.journal.events import (
 )
 from runner.journal.paths import ROOT_PATH, enclosing_paths
 from runner.json_data import Json, to_text
-from runner.report.formatting import duration, format_call, join_parts, one_line, printable
+from runner.report.formatting import escape_control_characters, format_call, format_duration, join_parts, one_line
 from runner.report.log_lines import describe_decision, describe_round, describe_stop, describe_tool_outcome
 
 _ICONS = {
@@ -152,7 +152,7 @@ class RunTree:
         row.status = event.status
         row.result = or_none(event.result)
         row.streamed_text = ""
-        elapsed = duration(event.seconds) if event.seconds >= _MIN_SHOWN_SECONDS else None
+        elapsed = format_duration(event.seconds) if event.seconds >= _MIN_SHOWN_SECONDS else None
         row.details = join_parts(elapsed, describe_stop(event))
         if event.error is not None and not row.children and not row.ends_with_error:
             row.add_note(self._format(event.error), _ERROR_STYLE)
@@ -251,7 +251,7 @@ class RunTree:
 
     def _render_result(self, row: TreeRow, indent: str, width: int) -> Iterator[Text]:
         if self._full and row.kind not in ("", "call", "tool"):
-            for line in printable(to_text(row.result)).strip().split("\n"):
+            for line in escape_control_characters(to_text(row.result)).strip().split("\n"):
                 yield Text(indent + line)
         elif row.kind == "prompt":
             yield Text(indent + one_line(row.result, width), "dim")

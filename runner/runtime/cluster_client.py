@@ -20,7 +20,7 @@ from runner.journal.run_state import RunState
 from runner.journal.store import portable_path
 from runner.journal.timestamps import now
 from runner.journal.writer import finish_event
-from runner.language.inputs import files_in
+from runner.language.inputs import list_input_files
 from runner.language.loader import LoadedWorkflow, load
 from runner.runtime.options import Options
 from runner.runtime.request import RunRequest
@@ -114,7 +114,7 @@ class ClusterClient:
         bundles = Bundles(workflow=self._workflow_bundle(request).upload(store, run))
         if with_inputs:
             bundles["origin"] = portable_path(workflow.path, store.home)
-            paths = files_in(workflow, request.inputs)
+            paths = list_input_files(workflow, request.inputs)
             bundles["inputs"] = {path: bundle_file(Path(path)).upload(store, run) for path in paths}
         return bundles
 

@@ -11,12 +11,19 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from runner.errors import InvalidError, NodeError, suggest
 from runner.json_data import Json, from_json, replace_surrogates, to_json
 from runner.language.diagnostics import Source
-from runner.language.inputs import check_inputs, files_in, is_file, parse_inputs_yaml, read_attachment, with_paths_from
+from runner.language.inputs import (
+    check_inputs,
+    is_file,
+    list_input_files,
+    parse_inputs_yaml,
+    read_attachment,
+    resolve_input_paths,
+)
 from runner.language.loader import LoadedWorkflow
 from runner.language.template_output import MAX_RENDERED
 from runner.language.validation import FILE_FORMAT, map_values, non_null_schema, parse_as
 from runner.language.workflow import Workflow
-from runner.language.yaml_reader import decoded, read_text
+from runner.language.yaml_reader import decode_file, read_text
 
 ReadStdin = Callable[[], bytes]
 
@@ -29,7 +36,7 @@ def validate_inputs(loaded: LoadedWorkflow, inputs: Mapping[str, object]) -> Jso
         checked = check_inputs(loaded.workflow, to_jsonable_python(dict(inputs)), Path.cwd())
         for name, value in checked.items():
             _check_finite(name, value)
-        for path in files_in(loaded.workflow, checked):
+        for path in list_input_files(loaded.workflow, checked):
             read_attachment(Path(path))
     except (NodeError, PydanticSerializationError, UnicodeError) as error:
         raise InvalidError(str(error)) from error
@@ -91,7 +98,7 @@ def _expand_reference(name: str, text: str, read_stdin: ReadStdin) -> str:
     if target.startswith("@"):
         return target
     if target == "-":
-        return decoded(read_stdin(), "standard input")
+        return decode_file(read_stdin(), "standard input")
     path = Path(os.path.expanduser(target))
     if not os.access(path, os.F_OK):
         raise InvalidError(f"the input `{name}`: there is no file `{target}`; a text that starts with @ is `@{text}`")
@@ -109,7 +116,7 @@ def _read_inputs_file(workflow: Workflow, file: Path, overrides: Mapping[str, Js
         inputs = parse_inputs_yaml(Source(str(file), text), workflow, overrides)
     if not isinstance(inputs, dict):
         raise InvalidError(f"{file}:1:1: an inputs file maps names to values, such as `topic: rain`")
-    return dict(with_paths_from(file.parent.absolute(), inputs, workflow))
+    return dict(resolve_input_paths(file.parent.absolute(), inputs, workflow))
 
 
 def _reject_duplicate_keys(pairs: list[tuple[str, Json]]) -> None:

@@ -9,7 +9,7 @@ from typing import Self
 
 from runner.errors import InvalidError, suggest
 from runner.json_data import Json
-from runner.language.fields import seconds_of
+from runner.language.fields import parse_duration
 from runner.language.risk import RISKS, Risk
 from runner.language.settings import Budget
 from runner.models.endpoints import EVERY_ALIAS, default_model, model_from_env, resolve_local_model
@@ -76,7 +76,7 @@ def _parse_limit(key: str, value: float | str) -> float:
     if key not in Budget.model_fields:
         raise InvalidError(f"`{key}` is not a kind of budget; {suggest(key, Budget.model_fields)}")
     try:
-        amount = seconds_of(value) if key == "time" else float(value)
+        amount = parse_duration(value) if key == "time" else float(value)
     except (ValueError, TypeError, OverflowError) as error:
         cause = str(error) if key == "time" else f"`{value}` is not a number"
         raise InvalidError(f"the budget `{key}`: {cause}") from error

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from runner.errors import InvalidError, NodeError, format_names
 from runner.json_data import Json
-from runner.language.checks.expressions import variables_of
+from runner.language.checks.expressions import find_required_env_vars
 from runner.language.nodes import Block, Node, PromptNode
 from runner.language.spec import Spec
 from runner.language.templates import Count
@@ -22,12 +22,12 @@ async def check_before_run(
 ) -> None:
     """Raise `InvalidError` if the run cannot work. With `backends`, each prompt must also have a usable model."""
     workflow = endpoints.workflow
-    endpoints.choice.check_against(workflow)
-    if not endpoints.choice.mock:
+    endpoints.selection.validate_aliases(workflow)
+    if not endpoints.selection.mock:
         _check_environment(workflow)
     try:
         for count in _counts(workflow):
-            count.of(inputs)
+            count.evaluate(inputs)
         chains = list(_model_chains(workflow, endpoints, needs_price="usd" in limits))
     except NodeError as error:
         raise InvalidError(str(error)) from error
@@ -42,7 +42,7 @@ def _check_environment(workflow: Workflow) -> None:
     for file in workflow.all_workflows():
         for spec in _used_tools_and_models(file):
             for template in spec.templates():
-                variables.update(variables_of(template))
+                variables.update(find_required_env_vars(template))
     unset = sorted(variables - os.environ.keys())
     if unset:
         pronoun = "it" if len(unset) == 1 else "them"
@@ -53,7 +53,7 @@ def _used_tools_and_models(workflow: Workflow) -> list[Spec]:
     nodes = list(workflow.walk())
     aliases = {alias for node in nodes if isinstance(node, PromptNode) for alias in workflow.model_chain(node.model)}
     models = [model for alias, model in workflow.models.items() if alias in aliases]
-    return [*workflow.tools_of(nodes).values(), *models]
+    return [*workflow.find_callable_tools(nodes).values(), *models]
 
 
 def _counts(workflow: Workflow) -> Iterator[Count]:
@@ -70,7 +70,7 @@ async def _load_local_tools(workflow: Workflow, inputs: Json, loader: ToolLoader
     """Load the Python tools and the built-ins. A called workflow's built-ins wait, because its inputs are not known."""
     scope = {"inputs": inputs, "env": dict(os.environ)}
     for file in workflow.all_workflows():
-        for name, spec in file.tools_of(file.walk()).items():
+        for name, spec in file.find_callable_tools(file.walk()).items():
             if spec.kind == "python" or (spec.kind == "builtin" and file is workflow):
                 await loader.load(name, spec, file, scope)
 
@@ -79,7 +79,7 @@ async def _check_any_ready(chain: list[Endpoint], backends: Backends) -> None:
     errors = []
     for endpoint in chain:
         try:
-            await backends.ready(endpoint)
+            await backends.prepare(endpoint)
             return
         except ModelError as error:
             errors.append(error)
@@ -98,9 +98,9 @@ def _model_chains(block: Block, endpoints: Endpoints, *, needs_price: bool) -> I
             yield chain
         if node.block:
             yield from _model_chains(node.block, endpoints, needs_price=node_needs_price)
-        for called in endpoints.workflow.files_of([node]):
+        for called in endpoints.workflow.find_called_workflows([node]):
             called_needs_price = node_needs_price or _has_usd_budget(called)
-            yield from _model_chains(called, endpoints.inside(called, {}), needs_price=called_needs_price)
+            yield from _model_chains(called, endpoints.for_subworkflow(called, {}), needs_price=called_needs_price)
 
 
 def _has_usd_budget(owner: Node | Workflow) -> bool:

@@ -7,7 +7,7 @@ from runner.journal.run_state import RunState
 from runner.journal.store import Store, portable_path
 from runner.json_data import Json
 from runner.language.loader import LoadedWorkflow
-from runner.language.settings import limits_of
+from runner.language.settings import get_limits
 from runner.models.endpoints import Endpoints, ModelSelection
 from runner.runtime.options import Options
 from runner.runtime.preflight import check_before_run
@@ -24,7 +24,7 @@ class RunRequest:
 
     @property
     def limits(self) -> dict[str, float]:
-        return limits_of(self.loaded.workflow.budget) | self.options.budget
+        return get_limits(self.loaded.workflow.budget) | self.options.budget
 
     def endpoints(self, runtime: Runtime) -> Endpoints:
         selection = ModelSelection(self.options.models, self.options.default_model, mock=not runtime.has_real_models)

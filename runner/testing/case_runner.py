@@ -14,9 +14,9 @@ from runner.engine.context import new_meta
 from runner.errors import InvalidError, NodeError, suggest
 from runner.journal.events import Event, NodeFinished, ToolCalled, ToolFailed, ToolReturned
 from runner.json_data import Json, abbreviate
-from runner.language.inputs import with_paths_from
+from runner.language.inputs import resolve_input_paths
 from runner.language.loader import LoadedWorkflow, load
-from runner.language.validation import as_written
+from runner.language.validation import yaml_to_json
 from runner.runtime.lifecycle import start_run
 from runner.runtime.results import Result
 from runner.runtime.runtime import Callbacks
@@ -27,7 +27,7 @@ _MAX_QUOTE_LENGTH = 400
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CaseResult:
     """The result of one case. The fields are those of `runner test --json`."""
 
     file: str
@@ -53,7 +53,7 @@ class _ObservedRun:
     """By node: the text of each request."""
 
 
-def run_cases(file: Path) -> Iterator[Verdict]:
+def run_cases(file: Path) -> Iterator[CaseResult]:
     """Yield the result of each case. Raise `InvalidError` if the file or its workflow is invalid."""
     workflow_path, cases = load_cases(file)
     loaded = load(workflow_path)
@@ -64,8 +64,8 @@ def run_cases(file: Path) -> Iterator[Verdict]:
                 home = cleanup.enter_context(TemporaryDirectory())
             with patch.dict(os.environ, {"RUNNER_SEARCH": "", **case.env, "RUNNER_HOME": home}):
                 problems = asyncio.run(_run_case(loaded, case, file.parent.absolute()))
-            line = cases.at("cases", name, key=True).line + 1
-            yield Verdict(str(file), line, name, problems)
+            line = cases.locate("cases", name, key=True).line + 1
+            yield CaseResult(str(file), line, name, problems)
 
 
 async def _run_case(loaded: LoadedWorkflow, case: Case, folder: Path) -> list[str]:
@@ -73,7 +73,7 @@ async def _run_case(loaded: LoadedWorkflow, case: Case, folder: Path) -> list[st
     workflow = loaded.workflow
     backend = ScriptedBackend(case)
     events: list[Event] = []
-    inputs = with_paths_from(folder, as_written(case.inputs, workflow.inputs.json), workflow)
+    inputs = resolve_input_paths(folder, yaml_to_json(case.inputs, workflow.inputs.json), workflow)
     callbacks = Callbacks(listeners=[events.append], on_pause=backend.decide)
     budget = case.budget.limits if case.budget else None
     try:
@@ -190,7 +190,7 @@ def _check_conditions(expect: Expectation, run: _ObservedRun) -> Iterator[str]:
     }
     for condition in expect.that:
         try:
-            if not condition.holds(scope):
+            if not condition.is_true(scope):
                 yield f"this does not hold: {condition.text}"
         except NodeError as error:
             yield str(error)

@@ -15,7 +15,7 @@ from runner.language.loader import load_spec
 from runner.language.risk import Risk
 from runner.language.settings import Budget
 from runner.language.spec import ParseContext, Spec
-from runner.language.yaml_reader import Float, Map, Seq, plain
+from runner.language.yaml_reader import Float, Map, Seq, strip_locations
 
 FILE_NAME = "tests.yaml"
 _DEFAULT_WORKFLOW_NAME = "workflow.yaml"
@@ -28,7 +28,7 @@ def _parse_call(raw: Any) -> Any:
     """Return `{TOOL: ARGUMENTS}`. A name alone is a call with no arguments."""
     if isinstance(raw, str):
         return {str(raw): {}}
-    call = plain(raw)
+    call = strip_locations(raw)
     if isinstance(call, dict) and len(call) == 1:
         (arguments,) = call.values()
         if isinstance(arguments, dict):
@@ -62,18 +62,18 @@ def _restore_reply_spellings(raw: Any) -> Any:
 
 def _parse_reply(raw: Any) -> Any:
     """Normalize the forms `{fails: ...}` and `{calls: ..., reason: ...}`. Any other reply is plain data."""
-    reply = plain(raw)
+    reply = strip_locations(raw)
     if isinstance(raw, Map) and set(raw) in ({"fails"}, {"calls", "reason"}):
         for key, value in raw.items():
             if value is not None:
-                reply[key] = plain(_restore_spelling(value, raw.locations[key]))
+                reply[key] = strip_locations(_restore_spelling(value, raw.locations[key]))
     if isinstance(reply, dict) and set(reply) in ({"calls"}, {"calls", "reason"}):
         calls = raw["calls"] if isinstance(raw["calls"], list) else [raw["calls"]]
         reply["calls"] = [_parse_call(call) for call in calls]
     return reply
 
 
-PlainData = Annotated[Any, AfterValidator(plain)]
+PlainData = Annotated[Any, AfterValidator(strip_locations)]
 NamedCall = Annotated[dict[str, Any], BeforeValidator(_parse_call, json_schema_input_type=str | dict[str, Any])]
 ScriptedReply = Annotated[Any, AfterValidator(_parse_reply)]
 ScriptedReplies = Annotated[
@@ -161,9 +161,11 @@ class Cases(Spec):
     cases: dict[str, Case]
     """The cases, each under a name that says what it tests."""
 
-    def check_itself(self, context: ParseContext) -> Iterator[Diagnostic]:
+    def check_rules(self, context: ParseContext) -> Iterator[Diagnostic]:
         if not self.cases:
-            yield Diagnostic(self.at("cases"), "there are no cases; add one, or record one with `runner test --record`")
+            yield Diagnostic(
+                self.locate("cases"), "there are no cases; add one, or record one with `runner test --record`"
+            )
 
 
 def load_cases(file: Path) -> tuple[Path, Cases]:

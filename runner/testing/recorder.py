@@ -248,7 +248,7 @@ def _append_case(file: Path, workflow: Path, name: str, case: Json) -> str:
 def _choose_case_name(file: Path, existing: Cases, name: str, case: Json) -> str:
     """Return an unused name. A run can be recorded again, with a number, if it has continued since."""
     for other_name, other_case in existing.cases.items():
-        if other_name.startswith(name) and other_case.written() == case:
+        if other_name.startswith(name) and other_case.to_raw() == case:
             raise InvalidError(f"`{file}` already has this run in its current state; name another file")
     candidate = name
     number = 1
@@ -261,9 +261,9 @@ def _choose_case_name(file: Path, existing: Cases, name: str, case: Json) -> str
 def _find_case_indent(file: Path, existing: Cases) -> int:
     """Return the indentation of the file's cases. Raise `InvalidError` if a case cannot be appended to its text."""
     first_name = next(iter(existing.cases))
-    location = existing.at("cases", first_name, key=True)
+    location = existing.locate("cases", first_name, key=True)
     text_before_name = location.source.lines[location.line][: location.column]
-    last_key = list(existing.written())[-1]
+    last_key = list(existing.to_raw())[-1]
     if last_key != "cases" or text_before_name.strip():
         raise InvalidError(
             f"cannot append a case to `{file}`; make `cases` its last key, and start each case on its own line"

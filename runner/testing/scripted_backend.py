@@ -59,13 +59,13 @@ class ScriptedBackend:
 
     # Tools
 
-    def plays(self, name: str, spec: Tool) -> bool:
+    def replaces(self, name: str, spec: Tool) -> bool:
         """Return whether a tool must not really run: it is scripted, needs the network, or has side effects."""
-        has_risky_effects = any(has_side_effects(risk) for risk in spec.risks_of(name))
+        has_risky_effects = any(has_side_effects(risk) for risk in spec.get_risks(name))
         writes_externally = has_risky_effects and not spec.writes_internally
         return name in self._results or _needs_network(spec) or writes_externally
 
-    def parts_of(self, name: str) -> list[str]:
+    def mcp_tool_names(self, name: str) -> list[str]:
         return [tool for tool in self._results if tool.startswith(f"{name}.")]
 
     async def call(self, name: str, scope: Scope) -> Json:

@@ -54,7 +54,7 @@ class ToolAuthorizer:
         """Raise `RejectedError` if the call may not run, or `Paused` if a person must decide."""
         if call.validation_error:
             raise call.validation_error
-        approval = call.toolbox.policy.answer(call.spec, call.tool.risk)
+        approval = call.toolbox.policy.approval_for(call.spec, call.tool.risk)
         if approval == "deny":
             message = f"denied by the workflow's approvals, which allow no call of `{call.request.name}`"
             raise RejectedError(message, call.args)
@@ -200,6 +200,6 @@ def _check_only_if(call: PreparedCall, args: Json) -> None:
 
 def _evaluate(condition: Template, call: PreparedCall, args: Json) -> bool:
     try:
-        return condition.holds(call.condition_scope(args))
+        return condition.is_true(call.condition_scope(args))
     except NodeError as error:
         raise RejectedError(f"denied, since its condition cannot be tested: {error}", args) from error

@@ -9,7 +9,7 @@ from runner.journal.events import ApprovalRequested, NodeFields, ToolEvent
 from runner.journal.writer import Journal
 from runner.json_data import Json, digest
 from runner.language.risk import Risk, has_side_effects
-from runner.language.templates import Tree
+from runner.language.templates import DataTemplate
 from runner.secrets import SECRETS
 from runner.tools.toolbox import Toolbox
 
@@ -147,18 +147,18 @@ class PreparedCall:
     def _evaluate_bound(self, args: Json, given: Json) -> dict[str, Json]:
         with_defaults, _ = self.free_params.conform(args)
         try:
-            bound: dict[str, Json] = Tree(self.bound).value({**self.toolbox.scope, "args": with_defaults})
+            bound: dict[str, Json] = DataTemplate(self.bound).value({**self.toolbox.scope, "args": with_defaults})
         except NodeError as error:
             raise RejectedError(str(error), given) from error
         return bound
 
     def _compute_fingerprint(self) -> str:
-        if inputs_read := self.spec.inputs_read(self.toolbox.scope["inputs"]):
+        if inputs_read := self.spec.select_inputs_read(self.toolbox.scope["inputs"]):
             return digest(self.request.name, self.args, inputs_read)
         return digest(self.request.name, self.args)
 
     def _digest_environment(self) -> dict[str, str]:
         """Digest what shapes the call from outside the workflow. Secrets are left out, so that they can be rotated."""
         env = self.toolbox.scope["env"]
-        variables = {f"env.{name}": digest(SECRETS.remove(env.get(name))) for name in self.spec.variables_read}
+        variables = {f"env.{name}": digest(SECRETS.remove(env.get(name))) for name in self.spec.env_vars_read}
         return {**variables, **self.tool.modules}

@@ -36,7 +36,7 @@ class ToolExecutor:
         self._authorization = authorization
         self._run_subworkflow = run_subworkflow
         may_retry = call.spec.retry is not None or call.is_repeatable
-        self._retry = RetryPolicy.of(call.spec.retry) if may_retry else RetryPolicy(attempts=1)
+        self._retry = RetryPolicy.from_spec(call.spec.retry) if may_retry else RetryPolicy(attempts=1)
         self._attempt_number = 0
         """Counts the attempts of earlier executions too."""
         self._started_at: float | None = None

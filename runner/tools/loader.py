@@ -12,7 +12,7 @@ from runner import log
 from runner.journal.store import portable_path
 from runner.json_data import Json, digest
 from runner.language.builtins import BuiltinTool
-from runner.language.risk import Risk, riskiest
+from runner.language.risk import Risk, highest_risk
 from runner.language.tools import NO_PARAMS, McpTool, Tool, WorkflowTool
 from runner.language.validation import Schema
 from runner.language.workflow import Workflow
@@ -36,7 +36,7 @@ class LoadedTool:
 
     @cached_property
     def risk(self) -> Risk:
-        return riskiest(*self.spec.risks_of(self.name), self.action.least_risk)
+        return highest_risk(*self.spec.get_risks(self.name), self.action.least_risk)
 
     @cached_property
     def params(self) -> Schema:
@@ -113,14 +113,14 @@ class ToolLoader:
             description = spec.workflow.workflow.description or ""
             return [Action(name, failing_call("a workflow is run by the engine"), description)]
 
-        stub = self._stub if self._stub and self._stub.plays(name, spec) else None
+        stub = self._stub if self._stub and self._stub.replaces(name, spec) else None
         is_simulated = self._mock or stub is not None
         never_called = failing_call("no real tool is called here")
         if is_simulated and isinstance(spec, McpTool):
-            names = stub.parts_of(name) if stub else []
+            names = stub.mcp_tool_names(name) if stub else []
             actions = [Action(tool_name, never_called, params=ANY_PARAMS) for tool_name in names]
         elif is_simulated and isinstance(spec, BuiltinTool):
-            actions = [Action(name, never_called, spec.about, spec.takes, spec.gives)]
+            actions = [Action(name, never_called, spec.default_description, spec.params_schema, spec.result_schema)]
         else:
             actions = await import_module(f"runner.tools.kinds.{spec.kind}").open_tools(name, spec, context, scope)
 

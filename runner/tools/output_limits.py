@@ -7,7 +7,7 @@ from runner.json_data import Json, replace_surrogates
 
 MAX_BYTES = 20_000_000
 """How much one call may read."""
-LIMIT = f"the limit of {MAX_BYTES // 1_000_000} MB"
+SIZE_LIMIT_TEXT = f"the limit of {MAX_BYTES // 1_000_000} MB"
 """`MAX_BYTES` as it appears in messages."""
 READ_SIZE = 65536
 """How many bytes to ask a pipe or a socket for at a time."""
@@ -18,20 +18,20 @@ _ANSI_ESCAPE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
 
-def plain(value: Json) -> Json:
+def sanitize_json(value: Json) -> Json:
     """Replace what lenient JSON parsers let through: lone surrogates, and NaN and infinity, which become null."""
     if isinstance(value, str):
         return replace_surrogates(value)
     if isinstance(value, list):
-        return [plain(item) for item in value]
+        return [sanitize_json(item) for item in value]
     if isinstance(value, dict):
-        return {replace_surrogates(key): plain(item) for key, item in value.items()}
+        return {replace_surrogates(key): sanitize_json(item) for key, item in value.items()}
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value
 
 
-def start_of(text: str) -> str:
+def quote_start(text: str) -> str:
     """Return the start of `text` as one line. It is cut between words, because half a secret would not be masked."""
     line = _to_one_line(text)
     if len(line) <= _MAX_QUOTE_LENGTH:

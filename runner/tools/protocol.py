@@ -57,10 +57,10 @@ class Action:
 class ToolStub(Protocol):
     """Replaces tools in an offline test."""
 
-    def plays(self, name: str, spec: Tool) -> bool:
+    def replaces(self, name: str, spec: Tool) -> bool:
         """Return whether it replaces this tool."""
 
-    def parts_of(self, name: str) -> list[str]:
+    def mcp_tool_names(self, name: str) -> list[str]:
         """Return the tools of an MCP server that it has results for."""
 
     async def call(self, name: str, scope: Scope) -> Json: ...

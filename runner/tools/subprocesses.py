@@ -22,7 +22,7 @@ from weakref import WeakKeyDictionary
 from runner.blocking import run_in_thread
 from runner.tools.output_limits import READ_SIZE, quote_end
 from runner.tools.protocol import ToolContext, ToolError
-from runner.tools.templating import rejection
+from runner.tools.templating import rejection_error
 
 OutputReader = Callable[[IO[bytes]], None]
 """Reads a child's standard output, in a thread. It raises `OverflowError` to have the child killed."""
@@ -32,7 +32,7 @@ _DRAIN_TIMEOUT = 1.0
 """Seconds to keep reading a child's pipes after it exits. Only a process that left its group keeps them open."""
 
 
-class Child:
+class ChildProcess:
     """A running process that leads its own process group. The group is killed when the process exits."""
 
     def __init__(self, process: "subprocess.Popen[bytes]", read: OutputReader, on_exit: Callable[[], None]) -> None:
@@ -50,14 +50,14 @@ class Child:
             _start_thread(self._write_stdin)
 
     @property
-    def code(self) -> int | None:
+    def exit_code(self) -> int | None:
         """The exit code: negative for a signal, and None while the process runs."""
         return self._process.returncode
 
     @property
-    def ending(self) -> str:
+    def exit_description(self) -> str:
         """How the process exited and the end of its standard error, to follow its name in a message."""
-        code = self.code or 0
+        code = self.exit_code or 0
         if code < 0:
             return f"was killed by signal {-code}{self.stderr_note}"
         return f"exited with code {code}{self.stderr_note}"
@@ -87,7 +87,7 @@ class Child:
             else:
                 os.killpg(self._process.pid, signal.SIGTERM if gracefully else signal.SIGKILL)
 
-    async def end(self, grace: float = 0) -> None:
+    async def terminate(self, grace: float = 0) -> None:
         """Kill the process. It first gets `grace` seconds to react to the end of its input, and as many to SIGTERM."""
         try:
             self.close_input()
@@ -210,13 +210,13 @@ class Launcher:
         cwd: str = ".",
         env: Mapping[str, str] | None = None,
         takes_input: bool = False,
-    ) -> Child:
+    ) -> ChildProcess:
         """Start a program, or raise a `ToolError` with `started=False`. Paths are relative to the workflow's folder."""
         program = argv[0]
         if any("\0" in text for text in (*argv, cwd)):
-            raise rejection("a command cannot hold a NUL character; leave it out")
+            raise rejection_error("a command cannot hold a NUL character; leave it out")
         if not os.path.isdir(self._folder / cwd):  # noqa: PTH112 (`Path.is_dir` raises if the name is too long)
-            raise rejection(f"there is no folder `{cwd}` to run `{program}` in; fix `cwd`")
+            raise rejection_error(f"there is no folder `{cwd}` to run `{program}` in; fix `cwd`")
         is_path = "/" in program or os.sep in program
         executable = self._folder / program if is_path else program
         try:
@@ -231,10 +231,10 @@ class Launcher:
                 start_new_session=True,
             )
         except FileNotFoundError as error:
-            raise rejection(f"the program `{program}` was not found; install it, or fix its path") from error
+            raise rejection_error(f"the program `{program}` was not found; install it, or fix its path") from error
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or "a word or a variable is malformed"
             message = f"`{program}` cannot be started ({reason}); check that it is executable, and its arguments"
             raise ToolError(message, started=False, transient=isinstance(error, BlockingIOError)) from error
         self._watchdog.watch(process.pid)
-        return Child(process, read, on_exit=lambda: self._watchdog.unwatch(process.pid))
+        return ChildProcess(process, read, on_exit=lambda: self._watchdog.unwatch(process.pid))

@@ -11,7 +11,7 @@ from jinja2 import nodes
 from runner.errors import NodeError
 from runner.json_data import Json, to_text
 from runner.language.jinja_ast import Chain
-from runner.language.templates import Template, Tree
+from runner.language.templates import DataTemplate, Template
 from runner.tools.protocol import Scope, ToolError
 
 Origin = Literal["file", "inputs", "args"]
@@ -33,7 +33,7 @@ class Fragment:
     origin: Origin
 
 
-def rejection(message: str) -> ToolError:
+def rejection_error(message: str) -> ToolError:
     """Return the error for a call that was not made, and that a retry would not fix."""
     return ToolError(message, started=False, transient=False)
 
@@ -46,7 +46,7 @@ def reject_template_errors() -> Iterator[None]:
     except ToolError:
         raise
     except NodeError as error:
-        raise rejection(str(error)) from error
+        raise rejection_error(str(error)) from error
 
 
 def render_fragments(template: Template, scope: Scope, null_hint: str = "") -> list[Fragment]:
@@ -56,7 +56,7 @@ def render_fragments(template: Template, scope: Scope, null_hint: str = "") -> l
         null_names = _find_unintended_nulls(template, scope)
         if null_names:
             names = " or ".join(f"`{name}`" for name in null_names)
-            raise rejection(
+            raise rejection_error(
                 f"{template.location}: {names} is null, and would be sent as the word `null`; "
                 f"give it a value, or a `default` that is not null{null_hint}"
             )
@@ -67,15 +67,15 @@ def join_fragments(fragments: list[Fragment]) -> str:
     return "".join(fragment.text for fragment in fragments)
 
 
-def render_mapping(tree: Tree | None, scope: Scope, key: str) -> dict[str, Json]:
+def render_mapping(tree: DataTemplate | None, scope: Scope, key: str) -> dict[str, Json]:
     """Render the mapping under the YAML key `key`, and drop its nulls."""
     values = tree.value(scope) if tree else {}
     if not isinstance(values, dict):
-        raise rejection(f"`{key}` gives no mapping; make it give names with their values")
+        raise rejection_error(f"`{key}` gives no mapping; make it give names with their values")
     return {str(name): value for name, value in values.items() if value is not None}
 
 
-def render_text_mapping(tree: Tree | None, scope: Scope, key: str) -> dict[str, str]:
+def render_text_mapping(tree: DataTemplate | None, scope: Scope, key: str) -> dict[str, str]:
     """Like `render_mapping`, with each value converted to text."""
     return {name: to_text(value) for name, value in render_mapping(tree, scope, key).items()}
 

@@ -28,12 +28,12 @@ class Toolbox:
     async def load(cls, workflow: Workflow, inputs: Json, loader: ToolLoader, caller: Policy | None = None) -> Self:
         """Load the tools that the workflow's nodes use."""
         scope = {"inputs": inputs, "env": dict(os.environ)} if workflow.tools else {}
-        specs = {_key_of(name): spec for name, spec in workflow.tools_of(workflow.walk()).items()}
+        specs = {_key_of(name): spec for name, spec in workflow.find_callable_tools(workflow.walk()).items()}
         loaded = {key: await loader.load(key, spec, workflow, scope) for key, spec in specs.items()}
         return cls(workflow, scope, Policy(workflow.approvals, caller), loaded)
 
     @classmethod
-    def unopened(cls, workflow: Workflow, caller: Policy | None = None) -> Self:
+    def unloaded(cls, workflow: Workflow, caller: Policy | None = None) -> Self:
         """Create a toolbox for static analysis. It knows what the workflow says of its tools, and can call none."""
         return cls(workflow, {}, Policy(workflow.approvals, caller), {key: [] for key in workflow.tools})
 
@@ -63,17 +63,17 @@ class Toolbox:
             selected.update({tool.name: tool for tool in matching})
         return list(selected.values())
 
-    def needs_order(self, name: str) -> bool:
+    def is_sequential(self, name: str) -> bool:
         """Return whether this tool, its fallback or the workflow it runs can have side effects or wait for a person."""
         spec = self.workflow.tools[_key_of(name)]
         tools = self.loaded[_key_of(name)]
         matching = [] if isinstance(tools, ToolError) else _matching(name, tools)
-        risks = {tool.risk for tool in matching} or spec.risks_of(name)
-        if any(self.policy.needs_order(spec, risk) for risk in risks):
+        risks = {tool.risk for tool in matching} or spec.get_risks(name)
+        if any(self.policy.is_sequential(spec, risk) for risk in risks):
             return True
         if isinstance(spec, WorkflowTool) and workflow_is_sequential(spec.workflow.workflow, self.policy):
             return True
-        return spec.fallback is not None and self.needs_order(spec.fallback)
+        return spec.fallback is not None and self.is_sequential(spec.fallback)
 
 
 def workflow_is_sequential(workflow: Workflow, caller: Policy) -> bool:
@@ -82,12 +82,12 @@ def workflow_is_sequential(workflow: Workflow, caller: Policy) -> bool:
     nodes = list(workflow.walk())
     if any(node.kind == "ask" for node in nodes):
         return True
-    for name, spec in workflow.tools_of(nodes).items():
+    for name, spec in workflow.find_callable_tools(nodes).items():
         if isinstance(spec, McpTool):  # The server may declare a higher risk once it is connected.
             return True
-        if any(policy.needs_order(spec, risk) for risk in spec.risks_of(name)):
+        if any(policy.is_sequential(spec, risk) for risk in spec.get_risks(name)):
             return True
-    return any(workflow_is_sequential(called, policy) for called in workflow.files_of(nodes))
+    return any(workflow_is_sequential(called, policy) for called in workflow.find_called_workflows(nodes))
 
 
 def _key_of(name: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from runner.errors import InvalidError
 from runner.json_data import Json
 from runner.language.diagnostics import Source
-from runner.language.inputs import is_file, with_paths_from
+from runner.language.inputs import is_file, resolve_input_paths
 from runner.language.loader import LoadedWorkflow, load
 from runner.language.workflow import Workflow
 from runner.language.yaml_reader import Map, read_text, read_yaml
@@ -51,7 +51,7 @@ class ServedFolder:
 
     def resolve_inputs(self, workflow: Workflow, given: Json) -> Json:
         """Resolve the paths of file inputs against this folder, and check that they stay inside it."""
-        inputs = with_paths_from(self.root, given, workflow)
+        inputs = resolve_input_paths(self.root, given, workflow)
         for path in _find_possible_files(inputs, workflow.inputs.json):
             self._check_location(workflow.folder / path, hint="copy it into that folder")
         return inputs

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from runner.diagram.svg import svg
+from runner.diagram.svg import render_svg
 from runner.errors import InvalidError
 from runner.json_data import Json, replace_surrogates
 from runner.runtime import decisions, queries
@@ -90,7 +90,7 @@ def get_prompt(run: RunId, event: Annotated[int, Query(ge=0, le=_MAX_EVENT_POSIT
 @router.get("/runs/{run}/graph", response_class=Response, responses={200: {"content": {"image/svg+xml": {}}}})
 def get_graph(run: RunId) -> Response:
     """Draw the workflow as it was when the run last started or resumed."""
-    return Response(svg(queries.recorded_workflow(run)), media_type="image/svg+xml")
+    return Response(render_svg(queries.recorded_workflow(run)), media_type="image/svg+xml")
 
 
 @router.get("/workflows")

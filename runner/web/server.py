@@ -64,7 +64,7 @@ class _UvicornServer(uvicorn.Server):
         yield
 
 
-class Server:
+class WebServer:
     def __init__(self, folder: Path, port: int, notify: Callable[[str], None]) -> None:
         """Start listening. Raise `InvalidError` if the folder or the port cannot be used."""
         self.manager = RunManager(ServedFolder(folder), notify)

@@ -1,6 +1,6 @@
 """The diagrams of the bundled patterns. `python -m tests.diagram.patterns` writes them again."""
 
-from runner.diagram.svg import svg
+from runner.diagram.svg import render_svg
 from runner.language.loader import load
 from runner.runtime.patterns import LIBRARY, patterns
 from tests.project import ROOT
@@ -9,7 +9,7 @@ FOLDER = ROOT / "docs" / "pictures" / "patterns"
 
 
 def render_diagrams():
-    return {f"{name}.svg": svg(load(LIBRARY / name).workflow) for name in patterns()}
+    return {f"{name}.svg": render_svg(load(LIBRARY / name).workflow) for name in patterns()}
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import pytest
 
 from runner.diagram.elements import build_diagram
 from runner.diagram.labels import measure_width, wrap_text
-from runner.diagram.svg import svg
+from runner.diagram.svg import render_svg
 from runner.language.loader import load
 from tests.cli.command import cli
 from tests.diagram.patterns import FOLDER, render_diagrams
@@ -147,7 +147,7 @@ def test_in_random_workflows_every_node_is_drawn_and_nothing_covers_anything(pro
         for name, file in generator.files.items():
             project.write(name, file)
         workflow = load(project.write("flow.yaml", generator.file(depth=0, size=7))).workflow
-        root = ElementTree.fromstring(svg(workflow))
+        root = ElementTree.fromstring(render_svg(workflow))
         found = list(rectangles(root))
         assert {n.name for n in workflow.walk()} <= {e.get("data-node", "").split("/")[-1] for e, _, _ in found}
         page = (root, (0, 0, float(root.get("width")), float(root.get("height"))), ())

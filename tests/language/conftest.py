@@ -19,7 +19,7 @@ def validate(tmp_path, monkeypatch):
         try:
             diagnostics = load("flow.yaml").warnings
         except FileError as error:
-            diagnostics = error.faults
+            diagnostics = error.diagnostics
         return [diagnostic for diagnostic in diagnostics if "has no budget" not in diagnostic.message]
 
     return validate

@@ -184,7 +184,7 @@ def test_test_and_suite_files(tmp_path, spec_type, marked, words):
     file.write_text(unmark(marked), encoding="utf-8")
     with pytest.raises(FileError) as caught:
         load_spec(spec_type, file)
-    [error] = caught.value.faults
+    [error] = caught.value.diagnostics
     assert words in error.message
     assert_at_mark(error, marked)
 
@@ -209,7 +209,7 @@ def workflow(tmp_path):
 def test_inputs_file(workflow, marked, words):
     with pytest.raises(FileError) as caught:
         parse_inputs_yaml(Source("inputs.yaml", unmark(marked)), workflow, {})
-    [error] = caught.value.faults
+    [error] = caught.value.diagnostics
     assert words in error.message
     assert_at_mark(error, marked)
 

@@ -115,10 +115,10 @@ def test_loops_are_bounded(text):
     [("a._id > 1", True), (" {{ a._id > 9 }}\n", False), ("rows\nand\n[]", False), ("a.nothing", False), ("1", True)],
 )
 def test_condition(text, holds):
-    assert Template(text, LOCATION, expression=True).holds(SCOPE) is holds
+    assert Template(text, LOCATION, expression=True).is_true(SCOPE) is holds
 
 
 @pytest.mark.parametrize("text", ["'false'", "''", "true and a.keys"])
 def test_condition_that_gives_text(text):
     with pytest.raises(NodeError, match="gives the text"):
-        Template(text, LOCATION, expression=True).holds(SCOPE)
+        Template(text, LOCATION, expression=True).is_true(SCOPE)

@@ -9,8 +9,8 @@ import jsonschema_rs
 import pytest
 
 from runner.language.diagnostics import Source
-from runner.language.editor_schema import workflow_schema
-from runner.language.yaml_reader import plain, read_yaml
+from runner.language.editor_schema import build_workflow_schema
+from runner.language.yaml_reader import read_yaml, strip_locations
 from tests.project import ROOT
 
 WHOLE = """
@@ -80,7 +80,7 @@ nodes:
 
 
 def parse_yaml(text):
-    return plain(read_yaml(Source("flow.yaml", text), []))
+    return strip_locations(read_yaml(Source("flow.yaml", text), []))
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +89,7 @@ def editor():
 
 
 def test_published_schema_is_current():
-    assert json.loads((ROOT / "schemas/workflow.json").read_text(encoding="utf-8")) == workflow_schema()
+    assert json.loads((ROOT / "schemas/workflow.json").read_text(encoding="utf-8")) == build_workflow_schema()
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,14 @@ import random
 import pytest
 
 from runner.language.diagnostics import Source
-from runner.language.yaml_reader import MAX_BYTES, MAX_DEPTH, plain, read_yaml
+from runner.language.yaml_reader import MAX_BYTES, MAX_DEPTH, read_yaml, strip_locations
 
 FLOW = "nodes:\n  인사:\n    value: 안녕\n  b:\n    value: '{{ 인사말 }}'\n"
 
 
 def read(text):
     diagnostics = []
-    data = plain(read_yaml(Source("flow.yaml", text), diagnostics))
+    data = strip_locations(read_yaml(Source("flow.yaml", text), diagnostics))
     assert not diagnostics
     return data
 

@@ -9,10 +9,10 @@ import runner
 from runner.messages import Attachment, Message
 from runner.models.litellm_backend import LiteLLMBackend
 from runner.models.openai_backend import DirectBackend
-from runner.models.prices import listed_price
+from runner.models.prices import look_up_price
 from runner.models.prompt_caching import choose_cache_breakpoints
 from runner.models.protocol import Model, Request, Tokens
-from runner.models.token_estimate import request_tokens
+from runner.models.token_estimate import estimate_request_tokens
 from tests.models.providers import PRICE, QUESTION, anthropic, exchange, gemini, openai, plain
 from tests.project import said
 
@@ -201,7 +201,7 @@ def test_each_kind_of_token_has_its_own_price(project, model, name, settings, mi
 
 def test_a_budget_holds_where_all_input_is_written_to_the_cache(project, model):
     prompt = "1234567890" * 100
-    sent = request_tokens(Request((Message("user", prompt),)))
+    sent = estimate_request_tokens(Request((Message("user", prompt),)))
 
     def most_expensive(seen):
         usage = {"input_tokens": 0, "cache_creation_input_tokens": sent, "output_tokens": seen.body["max_tokens"]}
@@ -209,4 +209,4 @@ def test_a_budget_holds_where_all_input_is_written_to_the_cache(project, model):
 
     model.says(most_expensive)
     result = project.run(on(model, CLAUDE, f"nodes: {{long: {{prompt: '{prompt}'}}}}"), budget={"usd": 0.002})
-    assert 0.002 - listed_price(CLAUDE).output / 1e6 <= result.usage.usd <= 0.002
+    assert 0.002 - look_up_price(CLAUDE).output / 1e6 <= result.usage.usd <= 0.002

@@ -12,8 +12,8 @@ from runner.litellm_setup import load_litellm
 from runner.messages import Attachment, Message, ToolCall
 from runner.models.litellm_backend import LiteLLMBackend
 from runner.models.openai_backend import DirectBackend
-from runner.models.openai_compatible import CompatibleAdapter, goes_direct, load_providers
-from runner.models.prices import listed_price, supports_schema
+from runner.models.openai_compatible import CompatibleAdapter, load_providers, supports_direct_backend
+from runner.models.prices import look_up_price, supports_schema
 from runner.models.protocol import Model, ModelError, Request, Tokens
 from tests.models.providers import ASK, PRICE, PRODUCT, QUESTION, exchange, openai, serving
 
@@ -92,7 +92,7 @@ def listed_models():
 def test_requests_and_replies_are_litellms(server, prefix, listed_models):
     name = f"{prefix}/maker/model"
     model = Model(name, f"{server.url}/v1", "sk-own", 0.5, PARAMS)
-    assert goes_direct(model)
+    assert supports_direct_backend(model)
     with asyncio.Runner() as loop:  # One loop for all, because LiteLLM builds a new HTTP client for each loop.
         for request in REQUESTS:
             loop.run(assert_same(server, model, request))
@@ -165,7 +165,7 @@ def test_reasoning_goes_back_only_to_its_own_model(server):
     ids=lambda model: model.name,
 )
 def test_what_litellm_transforms_stays_with_it(model):
-    assert not goes_direct(model)
+    assert not supports_direct_backend(model)
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,7 @@ def test_a_run_has_its_price_without_litellm(project, model):
     model.says("Hello.", "Hello.")
     loaded, result = imports(project, "deepseek/deepseek-chat", DEEPSEEK_API_BASE=model.url, DEEPSEEK_API_KEY="sk-own1")
     assert "runner.models.openai_compatible" in loaded and "litellm" not in loaded
-    assert result["usage"]["usd"] == pytest.approx(listed_price("deepseek/deepseek-chat").of(Tokens(30, 7, 20)))
+    assert result["usage"]["usd"] == pytest.approx(look_up_price("deepseek/deepseek-chat").cost(Tokens(30, 7, 20)))
     assert not imports(project, "openai/gpt-4o-mini")[0] & {
         "runner.models.openai_compatible",
         "runner.models.prompt_caching",

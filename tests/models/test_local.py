@@ -102,7 +102,7 @@ def test_a_paused_run_resumes_on_the_default_that_it_started_with(project: Proje
 def test_a_small_model_comes_with_a_notice(name: str, has_notice: bool) -> None:
     notices: list[str] = []
     endpoint = endpoints.Endpoint("default", Model(name), ModelSpec.model_construct(), None)
-    asyncio.run(Backends(notices.append).ready(endpoint))
+    asyncio.run(Backends(notices.append).prepare(endpoint))
     expected = f"The embedded model {name.removeprefix('local/')} is very small"
     assert any(notice.startswith(expected) for notice in notices) == has_notice
 

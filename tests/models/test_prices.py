@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.models.prices import listed_price, output_limit, supports_schema
+from runner.models.prices import look_up_output_limit, look_up_price, supports_schema
 from runner.models.protocol import Price
 
 MINI, HAIKU = Price(0.15, 0.6, 0.075), Price(1, 5, 0.1, 1.25)
@@ -32,7 +32,7 @@ def table():
     ],
 )
 def test_listed_models(name, price, limit):
-    assert (listed_price(name), output_limit(name)) == (price, limit)
+    assert (look_up_price(name), look_up_output_limit(name)) == (price, limit)
 
 
 @pytest.mark.parametrize(
@@ -43,18 +43,18 @@ def test_listed_models(name, price, limit):
     ],
 )
 def test_no_price_is_invented_or_borrowed(name):
-    assert (listed_price(name), output_limit(name), supports_schema(name)) == (None, None, False)
+    assert (look_up_price(name), look_up_output_limit(name), supports_schema(name)) == (None, None, False)
 
 
 def test_the_zero_of_a_paid_service_means_unknown(table):
     name = "sagemaker/meta-textgeneration-llama-2-7b-f"
     assert table[name]["input_cost_per_token"] == 0
-    assert listed_price(name) is None
+    assert look_up_price(name) is None
 
 
 def test_an_alias_has_the_price_of_its_model(table):
-    assert listed_price("anthropic/claude-sonnet-latest") == listed_price(table["claude-sonnet-latest"]["alias_of"])
-    assert listed_price("anthropic/claude-sonnet-latest").input > 0
+    assert look_up_price("anthropic/claude-sonnet-latest") == look_up_price(table["claude-sonnet-latest"]["alias_of"])
+    assert look_up_price("anthropic/claude-sonnet-latest").input > 0
 
 
 def test_entries_read_as_they_do_in_the_whole_table(table):
@@ -62,9 +62,9 @@ def test_entries_read_as_they_do_in_the_whole_table(table):
         name for name, entry in table.items() if entry.get("mode") == "chat" and entry.get("output_cost_per_token")
     ]
     for name in names[:: len(names) // 25]:
-        assert listed_price(name).output == pytest.approx(table[name]["output_cost_per_token"] * 1e6), name
+        assert look_up_price(name).output == pytest.approx(table[name]["output_cost_per_token"] * 1e6), name
 
 
 def test_litellm_is_not_imported():
-    code = "import sys, runner.models.prices as p; assert p.listed_price('gpt-4o') and 'litellm' not in sys.modules"
+    code = "import sys, runner.models.prices as p; assert p.look_up_price('gpt-4o') and 'litellm' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)

@@ -8,7 +8,7 @@ import runner
 from runner.cli.schema import SCHEMAS
 from runner.language.diagnostics import Source
 from runner.language.validation import Schema
-from runner.language.yaml_reader import plain, read_yaml
+from runner.language.yaml_reader import read_yaml, strip_locations
 from runner.runtime.patterns import LIBRARY, patterns
 from tests.project import ROOT, calls, observed
 
@@ -33,7 +33,7 @@ def test_the_committed_schema_is_current_and_accepts_every_pattern(kind):
     files = list(LIBRARY.glob("*/eval.yaml" if kind == "suite" else f"*/{kind}.yaml"))
     assert len(files) == (2 if kind == "suite" else len(patterns()))
     for file in files:
-        data = plain(read_yaml(Source(file.name, file.read_text(encoding="utf-8")), []))
+        data = strip_locations(read_yaml(Source(file.name, file.read_text(encoding="utf-8")), []))
         assert Schema(schema).conform(data)[1] == [], file
     assert Schema(schema).conform({"nodes": {"a": {"promt": 1}}, "cases": 1})[1]
 

@@ -9,7 +9,7 @@ from yarl import URL
 
 from runner.errors import InvalidError
 from runner.tools.builtin import safe_http
-from runner.tools.builtin.html_text import html_text
+from runner.tools.builtin.html_text import html_to_text
 from runner.tools.builtin.safe_http import HostRule, is_public
 from runner.tools.output_limits import MAX_BYTES
 from tests.tools.kinds import NOT_STARTED, REFUSED, closed_port, flags, opened
@@ -43,7 +43,7 @@ def fetch(folder, url, hosts="127.0.0.1", *, fails=False):
 
 
 def test_html_becomes_what_a_reader_sees():
-    assert html_text(PAGE) == TEXT
+    assert html_to_text(PAGE) == TEXT
 
 
 @pytest.mark.parametrize(
@@ -195,4 +195,4 @@ def test_a_malformed_host_is_rejected_before_the_run(tmp_path, entry):
     ],
 )
 def test_html_keeps_its_facts(html, text):
-    assert html_text(html) == text
+    assert html_to_text(html) == text

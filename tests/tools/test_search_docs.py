@@ -126,7 +126,7 @@ def test_a_long_text_is_cut_between_sentences_and_nothing_is_lost(tmp_path):
     [found], _ = search(tmp_path, docs(max_results=50), "sentence")
     pieces = sorted((passage["text"] for passage in found), key=text.index)
     assert " ".join(pieces) == text
-    assert all(len(piece) <= documents.LONGEST and piece.endswith("here.") for piece in pieces)
+    assert all(len(piece) <= documents.MAX_PASSAGE_LENGTH and piece.endswith("here.") for piece in pieces)
 
 
 def test_unusable_files_are_skipped_with_a_notice(tmp_path, capfd):

@@ -9,7 +9,7 @@ from unittest.mock import patch
 import httpx
 import uvicorn.server
 
-from runner.web.server import Server
+from runner.web.server import WebServer
 
 
 def eventually(condition):
@@ -53,7 +53,7 @@ class _QuickAsyncio:
 @contextmanager
 def served(folder):
     notices = []
-    server = Server(folder, 0, notices.append)
+    server = WebServer(folder, 0, notices.append)
     loop = asyncio.new_event_loop()
     task = loop.create_task(server.serve())
 

@@ -119,7 +119,7 @@ class Agent:
                     return
 
         indexes = range(len(calls))
-        if any(self._toolbox.needs_order(call.tool.name) for call in calls if call.tool):
+        if any(self._toolbox.is_sequential(call.tool.name) for call in calls if call.tool):
             await run_in_parallel([run_in_order(indexes)])
         else:
             await run_in_parallel([run_in_order([index]) for index in indexes])

@@ -15,7 +15,7 @@ from runner.language.nodes import ForEach, ForEachNode
 async def run_for_each(node: ForEachNode, context: Context, meta: Meta) -> Json:
     items = _evaluate_items(node.for_each, context)
     fan_out = _FanOut(node, context, items)
-    concurrency = min(len(items), node.for_each.concurrency.of(context.workflow_run.inputs))
+    concurrency = min(len(items), node.for_each.concurrency.evaluate(context.workflow_run.inputs))
     await run_in_parallel([fan_out.run_queued_items() for _ in range(concurrency)])
 
     results = [fan_out.results[index] for index in sorted(fan_out.results)]
@@ -33,8 +33,8 @@ async def run_for_each(node: ForEachNode, context: Context, meta: Meta) -> Json:
 def _evaluate_items(for_each: ForEach, context: Context) -> list[Json]:
     items = context.execution.mode.as_items(for_each.over.value(context.scope))
     if not isinstance(items, list):
-        raise NodeError(f"{for_each.at('over')}: `over` must be a list, not {abbreviate(items)}")
-    limit = for_each.max.of(context.workflow_run.inputs)
+        raise NodeError(f"{for_each.locate('over')}: `over` must be a list, not {abbreviate(items)}")
+    limit = for_each.max.evaluate(context.workflow_run.inputs)
     if len(items) > limit:
         raise NodeError(f"{len(items):,} items are more than its `max` of {limit:,}; raise `max`, or give fewer")
     return items

@@ -32,7 +32,7 @@ async def run_loop(node: LoopNode, context: Context, meta: Meta) -> Json:
     best: _RoundOutcome | None = None
     meta["stopped"] = "max"
     meta["rounds"] = 0
-    for number in range(1, loop.max.of(context.workflow_run.inputs) + 1):
+    for number in range(1, loop.max.evaluate(context.workflow_run.inputs) + 1):
         round_context = _round_context(context, number, earlier_rounds)
         try:
             frame = await context.execution.run_block(loop, round_context)
@@ -68,7 +68,7 @@ def _round_context(context: Context, number: int, earlier_rounds: list[Json]) ->
 
 def _has_passed(loop: Loop, frame: Frame) -> bool:
     try:
-        return loop.until is not None and loop.until.holds(frame.scope)
+        return loop.until is not None and loop.until.is_true(frame.scope)
     except NodeError:
         if frame.ended_with_break:  # `break` may have skipped the nodes that `until` reads.
             return False

@@ -9,7 +9,7 @@ from runner.messages import Message
 from runner.models.attachments import load_attachments
 from runner.models.gateway import ModelCall
 from runner.models.protocol import Request, ToolDefinition
-from runner.models.structured_output import is_plain_text, schema_instruction
+from runner.models.structured_output import build_schema_instruction, is_plain_text
 
 _ONLY_TOOL_CALLS = "it only calls a tool, although tools were switched off; raise `max_steps`, or use another model"
 
@@ -28,7 +28,7 @@ async def _run_until_answer(
     node: PromptNode, context: Context, meta: Meta, conversation: "_Conversation", agent: Agent
 ) -> tuple[Message, Json]:
     """Ask the model and run its tool calls until it gives a valid answer. Return that message and its result."""
-    max_steps = node.max_steps.of(context.workflow_run.inputs) if node.tools else 1
+    max_steps = node.max_steps.evaluate(context.workflow_run.inputs) if node.tools else 1
     step = 1
     repairs = 0
     skip_recorded = False
@@ -115,7 +115,7 @@ class _Conversation:
 
     def _add_system_message(self, node: PromptNode) -> None:
         system = node.system.render(self._context.scope) if node.system else ""
-        instruction = schema_instruction(self._schema) if self._schema else ""
+        instruction = build_schema_instruction(self._schema) if self._schema else ""
         parts = [part for part in (system, instruction) if part]
         if parts:
             self._messages.append(Message("system", "\n\n".join(parts)))

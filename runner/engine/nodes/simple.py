@@ -7,7 +7,7 @@ from runner.engine.workflows import run_subworkflow
 from runner.errors import NodeError
 from runner.json_data import Json, abbreviate
 from runner.language.nodes import FailNode, ToolNode, ValueNode, WorkflowNode
-from runner.language.templates import Tree
+from runner.language.templates import DataTemplate
 from runner.tools.calls import ToolRequest
 
 
@@ -34,7 +34,7 @@ async def run_workflow_node(node: WorkflowNode, context: Context) -> Json:
     return await run_subworkflow(context, node.workflow.workflow, inputs, context.call_context)
 
 
-def _evaluate_arguments(template: Tree | None, key: str, context: Context) -> Json:
+def _evaluate_arguments(template: DataTemplate | None, key: str, context: Context) -> Json:
     arguments = template.value(context.scope) if template else {}
     if not isinstance(arguments, dict):
         raise NodeError(f"`{key}` must be a mapping of names to values, not {abbreviate(arguments)}")

@@ -10,7 +10,7 @@ from runner.errors import closest_match, suggest
 from runner.language.checks.narrowing import NO_GUARDS, Guards, guard_operand, narrow_expression
 from runner.language.checks.static_types import ANY, SCALAR, TEXT, UNTYPED_REPLY, StaticType, list_type, record_type
 from runner.language.diagnostics import Diagnostic
-from runner.language.jinja_ast import DEFAULT, INSERT, TURNS, chain_of
+from runner.language.jinja_ast import COUNT_ITERATIONS_FILTER, DEFAULT_FILTERS, INSERT_FILTER, to_chain
 from runner.language.jinja_env import ENVIRONMENT
 from runner.language.templates import Template
 
@@ -21,8 +21,18 @@ _GUARD_PATTERN = r"[\w.\[\]]*\s*(\|\s*default|is\s+(not\s+)?defined)"
 _MACRO_NAMES = ("caller", "varargs", "kwargs")
 """The names that Jinja defines inside a macro."""
 _FILTERS_TAKING_A_FIELD = ("selectattr", "rejectattr", "groupby")
-_FILTERS_KEEPING_ITEMS = ("list", "sort", "reverse", "unique", "select", "reject", "selectattr", "rejectattr", TURNS)
-_FILTERS_RETURNING_TEXT = ("string", "trim", "lower", "upper", "join", "tojson", "replace", "truncate", INSERT)
+_FILTERS_KEEPING_ITEMS = (
+    "list",
+    "sort",
+    "reverse",
+    "unique",
+    "select",
+    "reject",
+    "selectattr",
+    "rejectattr",
+    COUNT_ITERATIONS_FILTER,
+)
+_FILTERS_RETURNING_TEXT = ("string", "trim", "lower", "upper", "join", "tojson", "replace", "truncate", INSERT_FILTER)
 
 
 class TemplateChecker:
@@ -55,18 +65,18 @@ class TemplateChecker:
 
     def _report(self, node: nodes.Node, word: str, message: str) -> None:
         """Add an error that points at `word` in the template's source."""
-        self._diagnostics.append(Diagnostic(self._template.place_of(word, node.lineno), message))
+        self._diagnostics.append(Diagnostic(self._template.locate_word(word, node.lineno), message))
 
     def _visit(self, node: nodes.Node, scope: _TypeScope, guards: Guards) -> StaticType:
         """Return a syntax node's type, and report the node if it may be undefined and has no guard."""
         result = self._dispatch(node, scope, guards)
         if not result.undefined_reason:
             return result
-        chain = chain_of(node)
+        chain = to_chain(node)
         if chain and chain not in guards:
             name = ".".join(map(str, chain))
             self.unguarded.add(name)
-            location = self._template.place_of(str(chain[-1]), node.lineno, unless_before=_GUARD_PATTERN)
+            location = self._template.locate_word(str(chain[-1]), node.lineno, unless_before=_GUARD_PATTERN)
             hint = f"guard it, as in `{name} | default(...)` or `{name} is defined`"
             message = f"`{name}` may have no result here: {result.undefined_reason}; {hint}"
             self._diagnostics.append(Diagnostic(location, message))
@@ -132,10 +142,10 @@ class TemplateChecker:
         if not isinstance(key, str):
             return owner.item or ANY
         owner_name = _format_reference(node.node)
-        if owner.null_reason and chain_of(node.node) not in guards:
+        if owner.null_reason and to_chain(node.node) not in guards:
             hint = f"guard it, as in `{_format_reference(node)} | default(...)` or `... if {owner_name} else ...`"
             self._report(node, key, f"`{owner_name}` {owner.null_reason}; {hint}")
-        if not owner.is_declared and chain_of(node) in guards and key not in owner.fields:
+        if not owner.is_declared and to_chain(node) in guards and key not in owner.fields:
             return ANY
         return self._read_field(node, owner, owner_name, key)
 
@@ -149,7 +159,7 @@ class TemplateChecker:
     def _visit_filter(self, node: nodes.Filter, scope: _TypeScope, guards: Guards) -> StaticType:
         operand = ANY
         if node.node:  # A `{% filter %}` block has no operand.
-            operand_guards = guards | guard_operand(node.node) if node.name in DEFAULT else guards
+            operand_guards = guards | guard_operand(node.node) if node.name in DEFAULT_FILTERS else guards
             operand = self._visit(node.node, scope, operand_guards)
         for argument in node.iter_child_nodes(exclude=("node",)):
             self._visit(argument, scope, guards)
@@ -192,7 +202,7 @@ class TemplateChecker:
 
     def _visit_call(self, node: nodes.Call, scope: _TypeScope, guards: Guards) -> StaticType:
         self._visit_children(node, scope, guards)
-        match chain_of(node.node):
+        match to_chain(node.node):
             case ("prompts", str(name)) if name in self._prompts and not node.dyn_kwargs:
                 self._check_prompt_arguments(node, name)
                 return TEXT
@@ -250,7 +260,7 @@ class TemplateChecker:
         return ANY
 
 
-def variables_of(template: Template) -> set[str]:
+def find_required_env_vars(template: Template) -> set[str]:
     """Return the environment variables that a template reads without a guard."""
     names = {str(chain[1]) for chain in template.chains if chain[0] == "env" and len(chain) > 1}
     env = record_type(dict.fromkeys(names, ANY.maybe_undefined("it is not set")))
@@ -294,7 +304,7 @@ def _get_constant(node: nodes.Node) -> object:
 
 
 def _format_reference(node: nodes.Node) -> str:
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in chain_of(node))
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in to_chain(node))
     return "".join(steps).removeprefix(".") or "this value"
 
 

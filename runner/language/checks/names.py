@@ -7,7 +7,7 @@ from runner.json_data import Json
 from runner.language.checks.route_warnings import check_route_warnings
 from runner.language.diagnostics import Diagnostic, SourceLocation
 from runner.language.nodes import Block, ForEach, Handler, Loop, Node, PromptNode, Route, ToolNode, WorkflowNode
-from runner.language.templates import Tree, templates_in
+from runner.language.templates import DataTemplate, find_templates
 from runner.language.tools import McpTool, Tool
 from runner.language.validation import Schema
 from runner.language.workflow import Workflow
@@ -29,7 +29,7 @@ def check_names(workflow: Workflow) -> Iterator[Diagnostic]:
     yield from _check_block(workflow, RESERVED_NAMES, outer_nodes={})
     for model in workflow.models.values():
         for index, alias in enumerate(model.fallback):
-            yield from _check_model_alias(alias, model.at("fallback", index), workflow)
+            yield from _check_model_alias(alias, model.locate("fallback", index), workflow)
     for name, tool in workflow.tools.items():
         yield from _check_bound_arguments(name, tool)
         yield from _check_tool_fallback(name, tool, workflow)
@@ -42,7 +42,7 @@ def _check_block(block: Block, reserved: frozenset[str], outer_nodes: Mapping[st
         block_variables = {"round", "rounds", "previous"}
     elif isinstance(block, ForEach):
         block_variables = {"index"}
-        yield from _check_new_name(block.as_, block.at("as"), RESERVED_NAMES | {"index", *outer_nodes})
+        yield from _check_new_name(block.as_, block.locate("as"), RESERVED_NAMES | {"index", *outer_nodes})
         reserved |= {block.as_}
     reserved |= block_variables
     for name in block_variables & outer_nodes.keys():
@@ -78,7 +78,7 @@ def _check_shadowed_node(outer_node: Node, block: Block) -> Iterator[Diagnostic]
     name = outer_node.name
     is_read_by_block = any(name in template.names for template in block.templates())
     if is_read_by_block or any(name in node.reads for node in block.order):
-        message = f"inside the block on line {block.at().line + 1}, the block's own `{name}` hides this node"
+        message = f"inside the block on line {block.locate().line + 1}, the block's own `{name}` hides this node"
         yield Diagnostic(outer_node.location, f"{message}; choose another name", warning=True)
 
 
@@ -86,11 +86,11 @@ def _check_after(node: Node, block: Block, earlier_nodes: Mapping[str, Node]) ->
     for index, name in enumerate(node.after):
         if name not in earlier_nodes:
             hint = "move that node above this one" if name in block.nodes else suggest(name, earlier_nodes)
-            yield Diagnostic(node.at("after", index), f"there is no node `{name}` before this one; {hint}")
+            yield Diagnostic(node.locate("after", index), f"there is no node `{name}` before this one; {hint}")
 
 
 def _check_route(route: Route | Handler, node: Node, block: Block) -> Iterator[Diagnostic]:
-    location = route.at("to")
+    location = route.locate("to")
     exits = ["end", "break"] if isinstance(block, Loop) else ["end"]
     points_backwards = route.to in block.position and block.position[route.to] <= block.position[node.name]
     if route.to == "break" and not isinstance(block, Loop):
@@ -108,25 +108,25 @@ def _check_route(route: Route | Handler, node: Node, block: Block) -> Iterator[D
 def _check_node_references(node: Node, workflow: Workflow) -> Iterator[Diagnostic]:
     """Check the model and the tools that a node names, and the arguments that it passes."""
     if isinstance(node, PromptNode):
-        yield from _check_model_alias(node.model, node.at("model"), workflow)
+        yield from _check_model_alias(node.model, node.locate("model"), workflow)
         yield from _check_agent_settings(node)
         for index, name in enumerate(node.tools):
-            yield from _check_tool_name(name, node.at("tools", index), workflow, allow_server=True)
+            yield from _check_tool_name(name, node.locate("tools", index), workflow, allow_server=True)
     elif isinstance(node, ToolNode):
-        yield from _check_tool_name(node.tool, node.at("tool"), workflow, allow_server=False)
+        yield from _check_tool_name(node.tool, node.locate("tool"), workflow, allow_server=False)
         tool = workflow.tool(node.tool)
-        if tool and tool.known_params and not node.faulty:
+        if tool and tool.known_params and not node.has_errors:
             yield from _check_arguments(node, "args", node.args, tool.known_params, tool.bound)
-    elif isinstance(node, WorkflowNode) and not node.faulty and not node.workflow.workflow.faulty:
+    elif isinstance(node, WorkflowNode) and not node.has_errors and not node.workflow.workflow.has_errors:
         yield from _check_arguments(node, "with", node.with_, node.workflow.workflow.inputs, bound={})
 
 
 def _check_agent_settings(node: PromptNode) -> Iterator[Diagnostic]:
-    if node.has("tools") or node.faulty:
+    if node.has("tools") or node.has_errors:
         return
     for key in ("explain", "max_steps"):
         if node.has(key):
-            yield Diagnostic(node.at(key, key=True), f"`{key}` has no effect without `tools`", warning=True)
+            yield Diagnostic(node.locate(key, key=True), f"`{key}` has no effect without `tools`", warning=True)
 
 
 def _check_model_alias(alias: str, location: SourceLocation, workflow: Workflow) -> Iterator[Diagnostic]:
@@ -163,13 +163,13 @@ def _check_bound_arguments(name: str, tool: Tool) -> Iterator[Diagnostic]:
         return
     for key in tool.bound.keys() - params.fields.keys():
         message = f"`{name}` has no parameter `{key}`; {suggest(key, params.fields)}"
-        yield Diagnostic(tool.at("bind", key, key=True), message)
+        yield Diagnostic(tool.locate("bind", key, key=True), message)
 
 
 def _check_tool_fallback(name: str, tool: Tool, workflow: Workflow) -> Iterator[Diagnostic]:
     if not tool.fallback:
         return
-    location = tool.at("fallback")
+    location = tool.locate("fallback")
     yield from _check_tool_name(tool.fallback, location, workflow, allow_server=False)
 
     fallbacks = _follow_fallbacks(name, workflow)
@@ -203,7 +203,7 @@ def _find_mismatched_params(tool: Tool, fallback: Tool | None) -> list[str]:
 
 
 def _check_arguments(
-    node: Node, key: str, passed: Tree | None, params: Schema, bound: Mapping[str, object]
+    node: Node, key: str, passed: DataTemplate | None, params: Schema, bound: Mapping[str, object]
 ) -> Iterator[Diagnostic]:
     """Check the arguments that a node passes under `key`, which is `args` or `with`."""
     arguments = passed.root if passed else {}
@@ -213,24 +213,26 @@ def _check_arguments(
     has_unknown_argument = False
     for name, value in arguments.items():
         if name in bound:
-            yield Diagnostic(node.at(key, name, key=True), f"`{name}` is set by the tool's `bind`; delete it here")
+            yield Diagnostic(node.locate(key, name, key=True), f"`{name}` is set by the tool's `bind`; delete it here")
         elif name in params.fields:
-            yield from _check_literal_argument(name, value, params.fields[name], node.at(key, name))
+            yield from _check_literal_argument(name, value, params.fields[name], node.locate(key, name))
         elif not params.json.get("additionalProperties"):
             has_unknown_argument = True
-            yield Diagnostic(node.at(key, name, key=True), f"unknown argument `{name}`; {suggest(name, params.fields)}")
+            yield Diagnostic(
+                node.locate(key, name, key=True), f"unknown argument `{name}`; {suggest(name, params.fields)}"
+            )
     if has_unknown_argument:
         return  # It is probably a misspelling of the missing argument, which needs no second error.
     if missing := [name for name in params.json["required"] if name not in arguments]:
-        location = node.at(key if passed else node.kind, key=True)
+        location = node.locate(key if passed else node.kind, key=True)
         yield Diagnostic(location, f"missing required {format_names(missing)} under `{key}`")
 
 
 def _check_literal_argument(name: str, value: Json, schema: Json, location: SourceLocation) -> Iterator[Diagnostic]:
     """Validate an argument against its parameter's schema, unless its value is known only at run time."""
-    if any(template.tree is not None for template in templates_in(value)):
+    if any(template.tree is not None for template in find_templates(value)):
         return
-    _, errors = Schema(schema).conform(Tree(value).value({}))
+    _, errors = Schema(schema).conform(DataTemplate(value).value({}))
     hint = "; quote it" if schema == {"type": "string"} and value is not None else ""
     for error in errors:
         yield Diagnostic(location, f"invalid value for `{name}`: {error}{hint}")

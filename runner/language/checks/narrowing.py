@@ -2,7 +2,7 @@
 
 from jinja2 import nodes
 
-from runner.language.jinja_ast import DEFAULT, Chain, chain_of, chains_in, guarded_by
+from runner.language.jinja_ast import DEFAULT_FILTERS, Chain, find_chains, find_guarded_chains, to_chain
 from runner.language.templates import Template
 
 Guards = frozenset[Chain]
@@ -36,7 +36,7 @@ def narrow_expression(test: nodes.Node, outcome: bool) -> Guards:
             return guard_operand(test.node) if is_defined else NO_GUARDS
         case nodes.Name(name="previous" | "rounds"):
             return _PREVIOUS_ROUND if outcome else NO_GUARDS
-        case nodes.Compare(ops=[nodes.Operand(op="eq" | "ne" as operator, expr=nodes.Const(value=status))]) if chain_of(
+        case nodes.Compare(ops=[nodes.Operand(op="eq" | "ne" as operator, expr=nodes.Const(value=status))]) if to_chain(
             test.expr
         )[-1:] == ("status",):
             has_status = outcome if operator == "eq" else not outcome
@@ -49,7 +49,7 @@ def narrow_expression(test: nodes.Node, outcome: bool) -> Guards:
 def guard_operand(operand: nodes.Node | None) -> Guards:
     """Return the references that `| default` or `is defined` protects in its operand."""
     guards = NO_GUARDS
-    for chain in guarded_by(operand):
+    for chain in find_guarded_chains(operand):
         guards |= _expand_prefixes(chain)
     return guards
 
@@ -57,7 +57,7 @@ def guard_operand(operand: nodes.Node | None) -> Guards:
 def _assume_guards(test: nodes.Node) -> Guards:
     """Trust any other test that mentions the round, a node's `meta` or a default to guard what it mentions."""
     guards = NO_GUARDS
-    for chain in chains_in(test):
+    for chain in find_chains(test):
         if chain[0] in ("previous", "round", "rounds"):
             guards |= _PREVIOUS_ROUND
         if "meta" in chain[:-1]:  # `previous.meta.draft.status` guards `previous.draft`.
@@ -65,7 +65,7 @@ def _assume_guards(test: nodes.Node) -> Guards:
             node_name = chain[meta_index + 1]
             guards |= _expand_prefixes((*chain[:meta_index], node_name))
     for part in (test, *test.find_all(nodes.Filter)):
-        if isinstance(part, nodes.Filter) and part.name in DEFAULT:
+        if isinstance(part, nodes.Filter) and part.name in DEFAULT_FILTERS:
             guards |= guard_operand(part.node)
     return guards
 

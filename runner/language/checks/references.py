@@ -20,7 +20,7 @@ from runner.language.checks.static_types import (
     record_type,
 )
 from runner.language.diagnostics import Diagnostic, SourceLocation
-from runner.language.jinja_ast import operands_of
+from runner.language.jinja_ast import find_boolean_operands
 from runner.language.nodes import (
     AnyNode,
     AskNode,
@@ -36,7 +36,7 @@ from runner.language.nodes import (
     ValueNode,
     WorkflowNode,
 )
-from runner.language.templates import Count, Template, Tree, templates_in
+from runner.language.templates import Count, DataTemplate, Template, find_templates
 from runner.language.tools import Tool
 from runner.language.workflow import Workflow
 
@@ -156,7 +156,7 @@ class _ReferenceChecker:
                 return checker.check(scope.types, scope.guards)
             case Count():
                 return self._check_value(value.root, _StaticScope({"inputs": self._inputs}))
-            case Tree():
+            case DataTemplate():
                 return self._check_value(value.root, scope)
             case dict():
                 fields = {key: self._check_value(item, scope) for key, item in value.items()}
@@ -175,10 +175,12 @@ class _ReferenceChecker:
             message = 'this condition returns text, and even "false" would count as true'
             self._report(condition.location, f"{message}; compare it with a value, or use a `boolean`")
             return
-        for name in operands_of(condition.tree):
+        for name in find_boolean_operands(condition.tree):
             if scope.types.get(name) == UNTYPED_REPLY:
                 message = f'`{name}` is the text of a reply, which always counts as true, even if it is "false"'
-                self._report(condition.place_of(name, 1), f"{message}; give that node `returns: boolean`", warning=True)
+                self._report(
+                    condition.locate_word(name, 1), f"{message}; give that node `returns: boolean`", warning=True
+                )
 
     def _check_tool(self, tool: Tool, settings_scope: _StaticScope) -> None:
         args = ANY
@@ -245,7 +247,7 @@ class _ReferenceChecker:
     def _check_prompt(self, node: PromptNode, scope: _StaticScope) -> None:
         examples = [[example.user, example.assistant] for example in node.examples]
         self._check_value([node.prompt, node.system, node.max_steps, examples], scope)
-        for path in templates_in(node.attach):
+        for path in find_templates(node.attach):
             self._check_attachment(path, scope)
         for check in node.check:
             check_scope = scope.with_names({"result": self._get_declared_type(node)})
@@ -265,7 +267,9 @@ class _ReferenceChecker:
         if node.choices:
             choices = self._check_value(node.choices, scope)
             if choices.kind not in ("any", "list") or not node.choices.root:
-                self._report(node.at("choices"), "`choices` must be a list of one or more items, such as `[red, blue]`")
+                self._report(
+                    node.locate("choices"), "`choices` must be a list of one or more items, such as `[red, blue]`"
+                )
 
     def _check_loop(self, loop: Loop, scope: _StaticScope) -> StaticType:
         self._check_value(loop.max, scope)
@@ -293,7 +297,7 @@ class _ReferenceChecker:
             hint = 'a prompt returns one with `returns: "string[]"`'
             if list_fields := [name for name, field in items.fields.items() if field.kind == "list"]:
                 hint = f"did you mean its field `{list_fields[0]}`?"
-            self._report(for_each.at("over"), f"`over` must be a list; {hint}")
+            self._report(for_each.locate("over"), f"`over` must be a list; {hint}")
         item_scope = scope.with_names({for_each.as_: items.item or ANY, "index": SCALAR})
         return list_type(self._check_block(for_each, ControlFlow(for_each), item_scope))
 
@@ -304,7 +308,7 @@ class _ReferenceChecker:
         """Return the type of a node's result, as far as it is known without looking at the node's templates."""
         match node:
             case PromptNode() | AskNode():
-                if node.faulty:
+                if node.has_errors:
                     return ANY
                 if node.returns:
                     return convert_schema(node.returns.json)

@@ -8,7 +8,7 @@ from runner.language.nodes import Block, Loop
 
 
 def check_route_warnings(block: Block) -> Iterator[Diagnostic]:
-    if any(node.faulty or not node.kind for node in block.order):
+    if any(node.has_errors or not node.kind for node in block.order):
         return  # A node that failed to parse may have routes that are not known.
     flow = ControlFlow(block)
     for position, node in enumerate(block.order):
@@ -49,7 +49,7 @@ def _check_stale_result(block: Block) -> Iterator[Diagnostic]:
                 )
                 example = 'output: "{{ ' + earlier.name + ' | default(null) }}"'
                 hint = f"add an `output`, such as `{example}`"
-                yield Diagnostic(node.at("next", key=True), f"{message}; {hint}", warning=True)
+                yield Diagnostic(node.locate("next", key=True), f"{message}; {hint}", warning=True)
                 return
 
 
@@ -59,7 +59,7 @@ def _check_loop_result(loop: Loop) -> Iterator[Diagnostic]:
         return
     last = loop.order[-1]
     if any(last.name in criterion.names for criterion in (loop.until, loop.best) if criterion):
-        location = loop.at("until" if loop.until else "best", key=True)
+        location = loop.locate("until" if loop.until else "best", key=True)
         example = 'output: "{{ ' + loop.order[0].name + ' }}"'
         message = f"this loop returns its verdict `{last.name}`; to return the work instead, add `{example}`"
         yield Diagnostic(location, message, warning=True)

@@ -8,7 +8,7 @@ from runner.language.nodes import Block, Loop, LoopNode, Node, PromptNode
 from runner.language.risk import has_side_effects
 from runner.language.workflow import Workflow
 
-NO_BUDGET = "this workflow has no budget; add one, such as `budget: {model_calls: 20, time: 5m}`"
+NO_BUDGET_WARNING = "this workflow has no budget; add one, such as `budget: {model_calls: 20, time: 5m}`"
 
 
 def check_run(workflow: Workflow) -> Iterator[Diagnostic]:
@@ -16,18 +16,18 @@ def check_run(workflow: Workflow) -> Iterator[Diagnostic]:
     yield from _check_loops_before_writes(workflow, workflow, later_write=None, checked=set())
     has_unlimited_model_calls = any(not node.budget and _calls_models(node, workflow) for node in workflow.order)
     if has_unlimited_model_calls and not workflow.has("budget"):
-        start = workflow.at()
-        yield Diagnostic(SourceLocation(start.source, start.line), NO_BUDGET, warning=True)
+        start = workflow.locate()
+        yield Diagnostic(SourceLocation(start.source, start.line), NO_BUDGET_WARNING, warning=True)
 
 
-def first_write(nodes: Iterable[Node], workflow: Workflow) -> str | None:
+def find_first_write_tool(nodes: Iterable[Node], workflow: Workflow) -> str | None:
     """Return the name of the first tool with side effects that `nodes` can call, at any depth."""
     all_nodes = [inner for node in nodes for inner in node.walk()]
-    tools = list(workflow.tools_of(all_nodes).items())
+    tools = list(workflow.find_callable_tools(all_nodes).items())
     for called in _find_called_workflows(all_nodes, workflow):
-        tools += called.tools_of(called.walk()).items()
+        tools += called.find_callable_tools(called.walk()).items()
     for name, tool in tools:
-        if tool.kind and any(has_side_effects(risk) for risk in tool.risks_of(name)):
+        if tool.kind and any(has_side_effects(risk) for risk in tool.get_risks(name)):
             return name
     return None
 
@@ -41,7 +41,7 @@ def _calls_models(node: Node, workflow: Workflow) -> bool:
 
 def _find_called_workflows(nodes: Iterable[Node], workflow: Workflow) -> Iterator[Workflow]:
     """Yield the workflows that `nodes` call, directly or indirectly."""
-    for called in workflow.files_of(nodes):
+    for called in workflow.find_called_workflows(nodes):
         yield from called.all_workflows()
 
 
@@ -54,16 +54,16 @@ def _check_loops_before_writes(
     """
     flow = None
     for position, node in enumerate(block.order):
-        called_workflows = workflow.files_of([node])
+        called_workflows = workflow.find_called_workflows([node])
         if not node.block and not called_workflows:
             continue
         flow = flow or ControlFlow(block)
-        write = later_write or first_write(_find_reachable_nodes(flow, position), workflow)
+        write = later_write or find_first_write_tool(_find_reachable_nodes(flow, position), workflow)
         if isinstance(node, LoopNode) and write:
             yield from _check_on_limit(node.loop, write)
         if isinstance(node, LoopNode | PromptNode):
             # Loops and agents repeat, so their own writes can also follow whatever is inside them.
-            write = write or first_write([node], workflow)
+            write = write or find_first_write_tool([node], workflow)
         if node.block:
             yield from _check_loops_before_writes(node.block, workflow, write, checked)
         for called in called_workflows:
@@ -76,7 +76,7 @@ def _check_on_limit(loop: Loop, write: str) -> Iterator[Diagnostic]:
     if loop.until and not loop.has("on_limit"):
         message = f"`{write}` can act on this loop's result even if `until` is never met"
         hint = "add `on_limit: fail`, or `on_limit: keep` to allow it"
-        yield Diagnostic(loop.at("until", key=True), f"{message}; {hint}")
+        yield Diagnostic(loop.locate("until", key=True), f"{message}; {hint}")
 
 
 def _find_reachable_nodes(flow: ControlFlow, start: int) -> list[Node]:

@@ -10,13 +10,13 @@ from unicodedata import normalize
 
 from runner.encoding import find_markup_encoding, guess_encoding
 from runner.json_data import replace_surrogates
-from runner.pdfs import pdf_pages
-from runner.tools.builtin.html_text import html_text
-from runner.tools.output_limits import LIMIT, MAX_BYTES
+from runner.pdfs import extract_pdf_pages
+from runner.tools.builtin.html_text import html_to_text
+from runner.tools.output_limits import MAX_BYTES, SIZE_LIMIT_TEXT
 
-LONGEST = 1000
+MAX_PASSAGE_LENGTH = 1000
 """The maximum number of characters in a passage."""
-_MIN_PASSAGE_LENGTH = LONGEST // 3
+_MIN_PASSAGE_LENGTH = MAX_PASSAGE_LENGTH // 3
 
 _DEFAULT_LEGACY_ENCODING = "cp949"
 """For a document that has too little non-ASCII text to detect its encoding. There is no option to declare one."""
@@ -62,7 +62,7 @@ class _DocumentSection:
     text: str
 
 
-def passages_in(folder: Path, on_skip: SkipCallback) -> Iterator[Passage]:
+def read_passages(folder: Path, on_skip: SkipCallback) -> Iterator[Passage]:
     """Yield all passages in path order. Call `on_skip` with each file that has none, and the reason."""
     for file in _find_documents(folder, on_skip):
         source = _normalize_text(file.relative_to(folder).as_posix())
@@ -95,7 +95,7 @@ def _find_documents(folder: Path, on_skip: SkipCallback) -> Iterator[Path]:
 
 def _read_document(file: Path, source: str) -> Iterator[Passage]:
     if file.stat().st_size > MAX_BYTES:
-        raise ValueError(f"it exceeds {LIMIT}")
+        raise ValueError(f"it exceeds {SIZE_LIMIT_TEXT}")
     suffix = file.suffix.lower()
     source_stem = source[: -len(suffix)]
     for section in _parse_sections(file.read_bytes(), suffix, source):
@@ -107,11 +107,11 @@ def _read_document(file: Path, source: str) -> Iterator[Passage]:
 
 def _parse_sections(content: bytes, suffix: str, source: str) -> list[_DocumentSection]:
     if suffix == ".pdf":
-        pages = enumerate(pdf_pages(content), 1)
+        pages = enumerate(extract_pdf_pages(content), 1)
         return [_DocumentSection(f"{source}#page={number}", [], page) for number, page in pages]
     text = _decode(content)
     if suffix in _HTML_SUFFIXES:
-        return _split_at_headings(html_text(text), source)
+        return _split_at_headings(html_to_text(text), source)
     if suffix in _MARKDOWN_SUFFIXES:
         return _split_at_headings(_FRONT_MATTER.sub("", text), source)
     return [_DocumentSection(source, [], text)]
@@ -174,7 +174,7 @@ def _split_text(text: str) -> Iterator[str]:
 
 def _find_passage_end(text: str, start: int) -> int:
     """Return the last boundary of the best kind that keeps the passage within its length limits."""
-    max_end = start + LONGEST
+    max_end = start + MAX_PASSAGE_LENGTH
     if max_end >= len(text):
         return max_end
     for boundary in _BOUNDARIES:

@@ -10,14 +10,14 @@ from runner.blocking import run_in_thread
 from runner.errors import InvalidError, format_names
 from runner.json_data import Json, abbreviate
 from runner.language.builtins import FetchUrl
-from runner.pdfs import pdf_pages
-from runner.tools.builtin.html_text import html_text
+from runner.pdfs import extract_pdf_pages
+from runner.tools.builtin.html_text import html_to_text
 from runner.tools.builtin.safe_http import HostRule, WebPage, download
 from runner.tools.kinds.http import MAX_REDIRECTS
-from runner.tools.kinds.http_reply import text_of
-from runner.tools.kinds.http_request import as_sent, server_of
+from runner.tools.kinds.http_reply import decode_body
+from runner.tools.kinds.http_request import escape_url, format_origin
 from runner.tools.protocol import Scope, ToolContext, ToolError
-from runner.tools.templating import rejection
+from runner.tools.templating import rejection_error
 
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 _TEXT_TYPE = re.compile(r"text/.+|application/(.+\+)?(json|xml)|application/(x-)?(ndjson|yaml|toml|javascript)")
@@ -34,11 +34,13 @@ async def open_call(spec: FetchUrl, context: ToolContext, scope: Scope) -> Calla
     async def call(scope: Scope) -> Json:
         url = _parse_url(scope["args"]["url"])
         if url is None:
-            raise rejection("this is no http(s) address; give one like `https://example.com/page`")
+            raise rejection_error("this is no http(s) address; give one like `https://example.com/page`")
         for _ in range(MAX_REDIRECTS + 1):
-            server = server_of(url)
+            server = format_origin(url)
             if hosts is not None and not any(rule.allows(url) for rule in rules):
-                raise rejection(f"{server} is not among this tool's `hosts`; read only from {format_names(hosts)}")
+                raise rejection_error(
+                    f"{server} is not among this tool's `hosts`; read only from {format_names(hosts)}"
+                )
             response = await download(url, public_only=hosts is None)
             if isinstance(response, WebPage):
                 return await _read_page(response, server)
@@ -55,7 +57,9 @@ def _parse_host_rule(entry: str, spec: FetchUrl) -> HostRule:
         return HostRule.parse(entry)
     except ValueError as error:
         hint = "write it like `example.com`, `*.example.com` or `localhost:8080`"
-        raise InvalidError(f"{spec.at('with', 'hosts')}: {abbreviate(entry)} is not a valid host; {hint}") from error
+        raise InvalidError(
+            f"{spec.locate('with', 'hosts')}: {abbreviate(entry)} is not a valid host; {hint}"
+        ) from error
 
 
 def _parse_url(text: str, base: URL | None = None) -> URL | None:
@@ -68,7 +72,7 @@ def _parse_url(text: str, base: URL | None = None) -> URL | None:
     try:
         if origin:
             origin = str(URL(origin).with_user(None)).rstrip("/")
-        target = origin + as_sent(path_and_query)
+        target = origin + escape_url(path_and_query)
         if not target:
             return None
         if base:
@@ -92,11 +96,11 @@ def _extract_text(page: WebPage) -> str:
     if page.content.startswith(b"%PDF-") or page.content_type == "application/pdf":
         return _extract_pdf_text(page.content)
 
-    text = text_of(page.content, page.charset)
+    text = decode_body(page.content, page.charset)
     looks_binary = "\0" in text or "\ufffd" in text
     is_untyped_text = page.content_type == _UNKNOWN_TYPE and not looks_binary
     if page.content_type in _HTML_TYPES or (is_untyped_text and _HTML_START.match(text)):
-        visible_text = html_text(text)
+        visible_text = html_to_text(text)
         if not visible_text:
             raise ValueError("the page shows no text without its scripts")
         return visible_text
@@ -106,7 +110,7 @@ def _extract_text(page: WebPage) -> str:
 
 
 def _extract_pdf_text(content: bytes) -> str:
-    text = "\n\n".join(page for page in pdf_pages(content) if page)
+    text = "\n\n".join(page for page in extract_pdf_pages(content) if page)
     if not text:
         raise ValueError("the PDF holds no text, as in a scan")
     return text

@@ -30,7 +30,7 @@ _BLOCK_MARKUP = re.compile(r"^#+ |^```|\n.* \| ", re.MULTILINE)
 """Matches a heading, a code block or a nested table in the converted text of a cell."""
 
 
-def html_text(html: str) -> str:
+def html_to_text(html: str) -> str:
     """Return the visible text of a page. Its title comes first, unless it starts with its own top-level heading."""
     parser = _TextExtractor()
     parser.feed(re.sub(r"\r\n?", "\n", html))

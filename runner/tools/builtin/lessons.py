@@ -14,9 +14,9 @@ from runner.journal.store_factory import open_postgres_store, uses_postgres
 from runner.json_data import replace_surrogates
 from runner.language.builtins import Lessons
 from runner.secrets import SECRETS
-from runner.tools.builtin.settings import setting
+from runner.tools.builtin.settings import render_setting
 from runner.tools.protocol import Scope, ToolContext, ToolError
-from runner.tools.templating import rejection
+from runner.tools.templating import rejection_error
 
 FORMAT = 1
 
@@ -71,7 +71,7 @@ class SQLiteCollection:
     def _read_format(self, db: sqlite3.Connection) -> int:
         found = int(db.execute("pragma user_version").fetchone()[0])
         if found > FORMAT:
-            raise rejection(
+            raise rejection_error(
                 f"the lessons in {self.file} have format {found}, and this runner reads up to {FORMAT}; "
                 "upgrade the runner, or set RUNNER_HOME to another folder"
             )
@@ -125,7 +125,7 @@ class PostgresCollection:
 
 
 async def open_collection(spec: Lessons, context: ToolContext, scope: Scope) -> SQLiteCollection | PostgresCollection:
-    name = setting(spec.with_.collection, scope) or context.workflow
+    name = render_setting(spec.with_.collection, scope) or context.workflow
     run = context.isolation_id
     if uses_postgres():
         return PostgresCollection(name if run is None else f"{_ISOLATED_PREFIX}{run}/{name}")
@@ -134,7 +134,7 @@ async def open_collection(spec: Lessons, context: ToolContext, scope: Scope) -> 
     try:
         await run_in_thread(collection.check_format)
     except ToolError as error:
-        raise InvalidError(f"{spec.at('builtin')}: {error}") from error
+        raise InvalidError(f"{spec.locate('builtin')}: {error}") from error
     return collection
 
 

@@ -8,7 +8,7 @@ from runner.json_data import Json
 from runner.language.builtins import Remember
 from runner.tools.builtin.lessons import delete_isolated_lessons, open_collection
 from runner.tools.protocol import Scope, ToolContext
-from runner.tools.templating import rejection
+from runner.tools.templating import rejection_error
 
 
 async def open_call(spec: Remember, context: ToolContext, scope: Scope) -> Callable[[Scope], Awaitable[Json]]:
@@ -18,7 +18,7 @@ async def open_call(spec: Remember, context: ToolContext, scope: Scope) -> Calla
         topic = scope["args"].get("topic", "")
         lesson = scope["args"]["lesson"]
         if not lesson.strip():
-            raise rejection("the lesson is blank; say what to do differently next time")
+            raise rejection_error("the lesson is blank; say what to do differently next time")
         await run_in_thread(lambda: collection.add(topic, lesson))
         return "The lesson is kept."
 

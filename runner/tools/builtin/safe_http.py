@@ -9,12 +9,12 @@ import aiohttp
 from yarl import URL
 
 from runner import net
-from runner.tools.kinds.http import REDIRECTS, failure_of, tls_for
+from runner.tools.kinds.http import REDIRECT_STATUSES, select_tls_context, translate_client_error
 from runner.tools.kinds.http_reply import status_error
-from runner.tools.kinds.http_request import server_of
-from runner.tools.output_limits import LIMIT, MAX_BYTES
+from runner.tools.kinds.http_request import format_origin
+from runner.tools.output_limits import MAX_BYTES, SIZE_LIMIT_TEXT
 from runner.tools.protocol import ToolError
-from runner.tools.templating import rejection
+from runner.tools.templating import rejection_error
 
 _HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; llm-workflow-runner)",
@@ -124,10 +124,10 @@ async def download(url: URL, *, public_only: bool) -> WebPage | Redirect:
 
     With `public_only`, no proxy is used, because a proxy would hide the server's address from the check.
     """
-    server = server_of(url)
-    configured_proxy = net.proxy_for(url.scheme, url.host_port_subcomponent or "")
+    server = format_origin(url)
+    configured_proxy = net.find_proxy(url.scheme, url.host_port_subcomponent or "")
     proxy = None if public_only else configured_proxy
-    tls = tls_for(url.scheme, proxy)
+    tls = select_tls_context(url.scheme, proxy)
     public_sockets = _PublicSocketFactory()
     connector = aiohttp.TCPConnector(socket_factory=public_sockets.create_socket if public_only else None)
     try:
@@ -140,8 +140,8 @@ async def download(url: URL, *, public_only: bool) -> WebPage | Redirect:
         # The client's error is not chained, because it can contain a signed URL or the proxy's password.
         if public_sockets.rejected_all:
             hint = "give a public one, or list the host under this tool's `hosts`"
-            raise rejection(f"{server} is not at a public address; {hint}") from None
-        failure = failure_of(error, server + _describe_proxy(proxy, configured_proxy))
+            raise rejection_error(f"{server} is not at a public address; {hint}") from None
+        failure = translate_client_error(error, server + _describe_proxy(proxy, configured_proxy))
         if failure.in_doubt:  # A GET has no side effects, so it is safe to retry.
             raise ToolError(f"{server} gave no whole reply; try again later") from None
         raise failure from None
@@ -158,7 +158,7 @@ def _describe_proxy(proxy: str | None, configured_proxy: str | None) -> str:
 
 async def _read_response(response: aiohttp.ClientResponse, server: str) -> WebPage | Redirect:
     status = response.status
-    if status in REDIRECTS:
+    if status in REDIRECT_STATUSES:
         return Redirect(response.headers.get("Location", ""))
     if status in (401, 403):
         raise ToolError(f"{server} answered {status}, so the page is not open; try another address", transient=False)
@@ -171,5 +171,5 @@ async def _read_response(response: aiohttp.ClientResponse, server: str) -> WebPa
     while chunk := await response.content.read(_CHUNK_BYTES):
         content += chunk
         if max(len(content), response.content_length or 0) > MAX_BYTES:
-            raise ToolError(f"the page at {server} passes {LIMIT}; try another address", transient=False)
+            raise ToolError(f"the page at {server} passes {SIZE_LIMIT_TEXT}; try another address", transient=False)
     return WebPage(response.content_type, response.charset, bytes(content))

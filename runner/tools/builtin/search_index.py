@@ -14,7 +14,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from runner.json_data import Json, replace_surrogates
-from runner.tools.builtin.documents import Passage, passages_in
+from runner.tools.builtin.documents import Passage, read_passages
 
 _CREATE_TABLE = """
 create virtual table passages using fts5(
@@ -43,7 +43,7 @@ class SearchIndex:
             notices.append(replace_surrogates(notice))
 
         is_empty = True
-        for passage in passages_in(folder, report_skipped):
+        for passage in read_passages(folder, report_skipped):
             self._add_passage(passage)
             is_empty = False
         if is_empty:

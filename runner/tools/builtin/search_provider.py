@@ -8,8 +8,8 @@ from runner.errors import InvalidError, suggest
 from runner.language.builtins import WebSearch
 from runner.litellm_setup import load_litellm
 from runner.secrets import SECRETS
-from runner.tools.builtin.settings import setting
-from runner.tools.output_limits import start_of
+from runner.tools.builtin.settings import render_setting
+from runner.tools.output_limits import quote_start
 from runner.tools.protocol import Scope
 
 _REQUIRED_SETTING = {"tavily": "api_key", "brave": "api_key", "searxng": "base_url"}
@@ -32,13 +32,13 @@ async def resolve_provider(spec: WebSearch, scope: Scope) -> SearchProvider | No
     """Return the provider that the tool's settings or the environment select, or None if there is none."""
     settings = spec.with_
     env = scope["env"]
-    name = setting(settings.provider, scope) or env.get("RUNNER_SEARCH", "")
+    name = render_setting(settings.provider, scope) or env.get("RUNNER_SEARCH", "")
     name = name.strip().lower()
     if not name:
         return None
 
-    api_key = setting(settings.api_key, scope)
-    base_url = setting(settings.base_url, scope)
+    api_key = render_setting(settings.api_key, scope)
+    base_url = render_setting(settings.base_url, scope)
     # This label tells the secrets of two tools apart, and stays the same when a run is resumed.
     label = spec.definition[:6]
     SECRETS.declare(f"search key {label}", api_key)
@@ -63,7 +63,7 @@ async def resolve_provider(spec: WebSearch, scope: Scope) -> SearchProvider | No
     if not problem and name not in _REQUIRED_SETTING:
         problem = await run_in_thread(lambda: _check_with_litellm(provider))
     if problem:
-        location = spec.at("with", "provider") if settings.provider else spec.at("builtin")
+        location = spec.locate("with", "provider") if settings.provider else spec.locate("builtin")
         raise InvalidError(f"{location}: {problem}")
     return provider
 
@@ -94,5 +94,5 @@ def _check_with_litellm(provider: SearchProvider) -> str | None:
     try:
         config.validate_environment(headers={}, api_key=provider.api_key or None, api_base=provider.base_url or None)
     except Exception as error:  # Each provider raises a different type.
-        return f"the search provider `{provider.name}` is not set up; LiteLLM says: {start_of(str(error))}"
+        return f"the search provider `{provider.name}` is not set up; LiteLLM says: {quote_start(str(error))}"
     return None

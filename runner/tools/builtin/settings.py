@@ -9,7 +9,7 @@ from runner.language.templates import Template
 from runner.tools.protocol import Scope, ToolContext
 
 
-def setting(template: Template | None, scope: Scope) -> str:
+def render_setting(template: Template | None, scope: Scope) -> str:
     """Return a setting as text. It is empty if the setting is missing or null, as an optional input can be."""
     if not template:
         return ""
@@ -24,7 +24,7 @@ def setting(template: Template | None, scope: Scope) -> str:
 
 def resolve_folder(template: Template, context: ToolContext, scope: Scope) -> Path:
     """Return the absolute path of the folder that a setting names, after checking that it is readable."""
-    name = setting(template, scope)
+    name = render_setting(template, scope)
     if not name:
         raise InvalidError(f"{template.location}: the folder name is empty; set it to a folder of documents")
     folder = context.folder / os.path.expanduser(name)

@@ -13,12 +13,12 @@ from runner.blocking import run_in_thread
 from runner.errors import InvalidError
 from runner.json_data import Json, replace_surrogates
 from runner.language.builtins import WebSearch
-from runner.litellm_setup import close_with_loop, load_litellm
+from runner.litellm_setup import close_clients_with_loop, load_litellm
 from runner.tools.builtin.search_docs import open_folder_search
 from runner.tools.builtin.search_provider import SearchProvider, resolve_provider
-from runner.tools.builtin.settings import setting
+from runner.tools.builtin.settings import render_setting
 from runner.tools.kinds.http_reply import status_error
-from runner.tools.output_limits import start_of
+from runner.tools.output_limits import quote_start
 from runner.tools.protocol import Scope, ToolContext, ToolError
 
 _PROVIDER_HINT = "set RUNNER_SEARCH to a provider such as `tavily`, `brave` or `searxng`"
@@ -32,10 +32,10 @@ async def open_call(spec: WebSearch, context: ToolContext, scope: Scope) -> Call
     if provider:
         return lambda scope: _search(provider, scope["args"]["query"], settings.max_results)
 
-    folder = setting(settings.offline, scope)
+    folder = render_setting(settings.offline, scope)
     if not settings.offline or not folder:
         hint = f"{_PROVIDER_HINT}, or set `provider` or `offline` under `with`"
-        raise InvalidError(f"{spec.at('builtin')}: `web_search` has no provider; {hint}")
+        raise InvalidError(f"{spec.locate('builtin')}: `web_search` has no provider; {hint}")
     call = open_folder_search(settings.offline, settings.max_results, context, scope)
     context.notify(
         f"`web_search` searches the bundled documents in {folder}, not the web; for the web, {_PROVIDER_HINT}"
@@ -45,7 +45,7 @@ async def open_call(spec: WebSearch, context: ToolContext, scope: Scope) -> Call
 
 async def _search(provider: SearchProvider, query: str, max_results: int) -> Json:
     litellm = await run_in_thread(_load_patched_litellm)
-    close_with_loop()
+    close_clients_with_loop()
     try:
         response = await litellm.asearch(
             query=replace_surrogates(query),
@@ -98,7 +98,7 @@ def _convert_error(error: Exception, provider: SearchProvider) -> ToolError:
             return _convert_error_response(server, getattr(cause, "response", None), provider)
     for cause in causes:
         if isinstance(cause, ValueError) and not isinstance(cause, OSError):
-            detail = "its reply has another form" if isinstance(cause, ValidationError) else start_of(str(cause))
+            detail = "its reply has another form" if isinstance(cause, ValidationError) else quote_start(str(cause))
             hint = "check `base_url` and the provider's settings"
             return ToolError(f"{server} gave no search results ({detail}); {hint}", transient=False)
     return ToolError(f"{server} cannot be reached, or gave no whole reply; check its address, and that it is up")

@@ -9,4 +9,4 @@ from runner.tools.protocol import Action, Scope, ToolContext
 async def open_tools(name: str, spec: BuiltinTool, context: ToolContext, scope: Scope) -> list[Action]:
     module = import_module(f"runner.tools.builtin.{spec.builtin}")
     call = await module.open_call(spec, context, scope)
-    return [Action(name, call, spec.about, spec.takes, spec.gives)]
+    return [Action(name, call, spec.default_description, spec.params_schema, spec.result_schema)]

@@ -9,10 +9,10 @@ from typing import IO
 
 from runner.language.templates import Template
 from runner.language.tools import CommandTool
-from runner.tools.output_limits import LIMIT, MAX_BYTES, READ_SIZE, quote_end
+from runner.tools.output_limits import MAX_BYTES, READ_SIZE, SIZE_LIMIT_TEXT, quote_end
 from runner.tools.protocol import Action, Scope, ToolContext, ToolError
 from runner.tools.subprocesses import Launcher
-from runner.tools.templating import Fragment, join_fragments, reject_template_errors, rejection, render_fragments
+from runner.tools.templating import Fragment, join_fragments, reject_template_errors, rejection_error, render_fragments
 
 _MAX_SHEBANG_BYTES = 256
 _SHEBANG = re.compile(
@@ -43,16 +43,16 @@ async def _run_command(spec: CommandTool, launcher: Launcher, folder: Path, scop
         child.close_input()
         code = await child.wait()
     finally:
-        await child.end()
+        await child.terminate()
 
     if child.overflowed:
-        message = f"`{program}` printed more than {LIMIT} and was killed; make it print less"
+        message = f"`{program}` printed more than {SIZE_LIMIT_TEXT} and was killed; make it print less"
         raise ToolError(message, in_doubt=True, transient=False)
     stdout = output.decode(errors="replace")
     if code in spec.ok_codes:
         return stdout
 
-    message = f"`{program}` {child.ending}"
+    message = f"`{program}` {child.exit_description}"
     if stdout.strip() and not child.stderr_note:
         message += f" ({quote_end(stdout)})"
     if code < 0:  # Killed by a signal.
@@ -68,7 +68,7 @@ def _render_argv(templates: list[Template], scope: Scope) -> list[str]:
         fragments = render_fragments(template, scope)
         word = join_fragments(fragments)
         if word.startswith("-") and not options_ended and _starts_with_argument(fragments):
-            raise rejection(
+            raise rejection_error(
                 f"an argument makes word {position} of the command start with `-`, like an option; "
                 "give another value, or put `--` before that word in `command`"
             )
@@ -104,12 +104,12 @@ def check_shebang(program: str, folder: Path) -> None:
     if shebang is None:
         return
     if shebang["crlf"]:
-        raise rejection(
+        raise rejection_error(
             f"the script `{program}` has Windows line endings (CRLF), which break its `#!` line; save it with LF"
         )
     interpreter = Path(os.fsdecode(shebang["interpreter"]))
     if interpreter.is_absolute() and not shutil.which(interpreter):
-        raise rejection(
+        raise rejection_error(
             f"the script `{program}` needs `{interpreter}`, which is missing; install it, or fix the `#!` line"
         )
 

@@ -13,14 +13,22 @@ from runner import net
 from runner.json_data import Json, replace_surrogates
 from runner.language.risk import has_side_effects
 from runner.language.tools import HttpTool
-from runner.tools.kinds.http_reply import dropped, reason_of, status_error, text_of, unreachable, untrusted, value_of
-from runner.tools.kinds.http_request import PreparedRequest, as_sent, build_request, server_of
-from runner.tools.output_limits import LIMIT, MAX_BYTES, READ_SIZE
+from runner.tools.kinds.http_reply import (
+    certificate_error,
+    decode_body,
+    describe_connection_error,
+    incomplete_response_error,
+    parse_body,
+    status_error,
+    unreachable_error,
+)
+from runner.tools.kinds.http_request import PreparedRequest, build_request, escape_url, format_origin
+from runner.tools.output_limits import MAX_BYTES, READ_SIZE, SIZE_LIMIT_TEXT
 from runner.tools.protocol import Action, Scope, ToolContext, ToolError
-from runner.tools.templating import reject_template_errors, rejection
+from runner.tools.templating import reject_template_errors, rejection_error
 
 MAX_REDIRECTS = 10
-REDIRECTS = (301, 302, 303, 307, 308)
+REDIRECT_STATUSES = (301, 302, 303, 307, 308)
 _MAX_ERROR_BODY_BYTES = 16_000
 
 _SESSIONS: WeakKeyDictionary[AsyncExitStack, dict[bool, aiohttp.ClientSession]] = WeakKeyDictionary()
@@ -52,7 +60,7 @@ def _get_session(exits: AsyncExitStack, is_write: bool) -> aiohttp.ClientSession
     sessions = _SESSIONS.setdefault(exits, {})
     if is_write not in sessions:
         # Each write gets a new connection. An idle one that the server has closed would needlessly put it in doubt.
-        sessions[is_write] = net.new_session(keep_alive=not is_write)
+        sessions[is_write] = net.create_session(keep_alive=not is_write)
         exits.push_async_callback(sessions[is_write].close)
     return sessions[is_write]
 
@@ -67,7 +75,7 @@ async def _send_write(session: aiohttp.ClientSession, request: PreparedRequest) 
         return {"status": result.status, "location": location}
     # Other redirects ask for the request to be sent again, but some servers act on it first.
     raise ToolError(
-        f"{server_of(request.url)} answered {result.status}, and a write follows no redirect; "
+        f"{format_origin(request.url)} answered {result.status}, and a write follows no redirect; "
         "check whether it took effect, and set `url` to the final address",
         in_doubt=True,
         transient=False,
@@ -78,7 +86,7 @@ async def _send_read(session: aiohttp.ClientSession, request: PreparedRequest) -
     """Send a request that has no side effects, and follow redirects."""
     for _ in range(MAX_REDIRECTS + 1):
         result = await _send(session, request)
-        if result.status not in REDIRECTS:
+        if result.status not in REDIRECT_STATUSES:
             return result.value
         request = _build_redirected_request(request, result)
     raise _redirect_error(request, f"more than {MAX_REDIRECTS} times")
@@ -87,7 +95,7 @@ async def _send_read(session: aiohttp.ClientSession, request: PreparedRequest) -
 def _build_redirected_request(request: PreparedRequest, redirect: _HttpResult) -> PreparedRequest:
     """Return the request that follows a redirect. Headers and bodies never go to another origin."""
     try:
-        target = as_sent((redirect.location or "").partition("#")[0])
+        target = escape_url((redirect.location or "").partition("#")[0])
         absolute_target = urljoin(str(request.url), target)  # yarl's `join` would decode the path.
         url = URL(absolute_target, encoded=True).with_user(None)
         is_cross_origin = (url.scheme, url.host, url.port) != (request.url.scheme, request.url.host, request.url.port)
@@ -102,7 +110,7 @@ def _build_redirected_request(request: PreparedRequest, redirect: _HttpResult) -
     if not is_cross_origin:
         return replace(request, url=url)
     if request.body is not None:
-        raise _redirect_error(request, f"the request's body to {server_of(url)}")
+        raise _redirect_error(request, f"the request's body to {format_origin(url)}")
     return replace(request, url=url, headers={})
 
 
@@ -113,14 +121,16 @@ def _changes_method_to_get(status: int, method: str) -> bool:
 
 
 def _redirect_error(request: PreparedRequest, problem: str) -> ToolError:
-    return ToolError(f"{server_of(request.url)} redirects {problem}; set `url` to the final address", transient=False)
+    return ToolError(
+        f"{format_origin(request.url)} redirects {problem}; set `url` to the final address", transient=False
+    )
 
 
 async def _send(session: aiohttp.ClientSession, request: PreparedRequest) -> _HttpResult:
     """Send the request once. aiohttp's errors are not chained, because they can contain the URL and the headers."""
     url = request.url
-    proxy = net.proxy_for(url.scheme, url.host_port_subcomponent or "")
-    server = server_of(url)
+    proxy = net.find_proxy(url.scheme, url.host_port_subcomponent or "")
+    server = format_origin(url)
     if proxy:
         server += " (through a proxy)"
 
@@ -131,7 +141,7 @@ async def _send(session: aiohttp.ClientSession, request: PreparedRequest) -> _Ht
         try:
             return await send(outgoing)
         except (aiohttp.ClientError, OSError) as error:
-            raise failure_of(error, server) from None
+            raise translate_client_error(error, server) from None
 
     try:
         response = await session.request(
@@ -140,41 +150,47 @@ async def _send(session: aiohttp.ClientSession, request: PreparedRequest) -> _Ht
             headers=request.headers,
             data=request.body,
             proxy=proxy,
-            ssl=tls_for(url.scheme, proxy),
+            ssl=select_tls_context(url.scheme, proxy),
             allow_redirects=False,
             middlewares=(prevent_resend,),
         )
     except ValueError:
-        raise rejection(f"no request to {server} can be made of this; check `url`, `headers` and the proxy") from None
+        raise rejection_error(
+            f"no request to {server} can be made of this; check `url`, `headers` and the proxy"
+        ) from None
     async with response:
         return await _read_response(response, server)
 
 
-def tls_for(scheme: str, proxy: str | None) -> ssl.SSLContext | bool:
+def select_tls_context(scheme: str, proxy: str | None) -> ssl.SSLContext | bool:
     """Return aiohttp's `ssl` argument for a request. Rejects a proxy that aiohttp cannot use."""
     if proxy and not proxy.lower().startswith(("http://", "https://")):
-        raise rejection("only HTTP proxies can be used; fix HTTP_PROXY, HTTPS_PROXY or ALL_PROXY, or set NO_PROXY")
+        raise rejection_error(
+            "only HTTP proxies can be used; fix HTTP_PROXY, HTTPS_PROXY or ALL_PROXY, or set NO_PROXY"
+        )
     if scheme != "https" and not proxy:
         return True
     try:
-        return net.tls_context()
+        return net.get_tls_context()
     except ValueError as error:
-        raise rejection(str(error)) from error
+        raise rejection_error(str(error)) from error
 
 
 async def _read_response(response: aiohttp.ClientResponse, server: str) -> _HttpResult:
-    if response.status in REDIRECTS:
+    if response.status in REDIRECT_STATUSES:
         return _HttpResult(response.status, location=response.headers.get("Location"))
     is_error = response.status >= 400
     body, was_dropped = await _read_body(response, _MAX_ERROR_BODY_BYTES if is_error else MAX_BYTES)
-    text = text_of(body, response.charset)
+    text = decode_body(body, response.charset)
     if is_error:
         raise status_error(server, response.status, response.headers, text)
     if len(body) > MAX_BYTES:
-        raise ToolError(f"the reply of {server} exceeds {LIMIT}; ask for less", in_doubt=True, transient=False)
+        raise ToolError(
+            f"the reply of {server} exceeds {SIZE_LIMIT_TEXT}; ask for less", in_doubt=True, transient=False
+        )
     if was_dropped:
-        raise dropped(server)
-    return _HttpResult(response.status, value=value_of(text, response.content_type))
+        raise incomplete_response_error(server)
+    return _HttpResult(response.status, value=parse_body(text, response.content_type))
 
 
 async def _read_body(response: aiohttp.ClientResponse, max_bytes: int) -> tuple[bytes, bool]:
@@ -191,20 +207,20 @@ async def _read_body(response: aiohttp.ClientResponse, max_bytes: int) -> tuple[
     return bytes(body), False
 
 
-def failure_of(error: Exception, server: str) -> ToolError:
+def translate_client_error(error: Exception, server: str) -> ToolError:
     """Convert an aiohttp error. Only a failure to connect proves that nothing was sent."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return untrusted(server, error.certificate_error)
+        return certificate_error(server, error.certificate_error)
     if isinstance(error, aiohttp.ClientSSLError):
-        return unreachable(server, "the TLS handshake failed", transient=False)
+        return unreachable_error(server, "the TLS handshake failed", transient=False)
     if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return unreachable(server, "the host name is unknown")
+        return unreachable_error(server, "the host name is unknown")
     if isinstance(error, aiohttp.ClientConnectorError):
-        return unreachable(server, reason_of(error))
+        return unreachable_error(server, describe_connection_error(error))
     if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return unreachable(server, "connecting timed out")
+        return unreachable_error(server, "connecting timed out")
     if isinstance(error, aiohttp.ClientHttpProxyError):
-        return unreachable(server, f"the proxy answered {error.status}", transient=error.status >= 500)
+        return unreachable_error(server, f"the proxy answered {error.status}", transient=error.status >= 500)
     if isinstance(error, aiohttp.InvalidURL):
-        return unreachable(server, "the host is not valid", transient=False)
-    return dropped(server)
+        return unreachable_error(server, "the host is not valid", transient=False)
+    return incomplete_response_error(server)

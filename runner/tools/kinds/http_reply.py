@@ -7,14 +7,14 @@ from io import BytesIO
 
 from runner.encoding import find_bom_encoding, find_markup_encoding, guess_encoding, resolve_web_charset
 from runner.json_data import Json, from_json, replace_surrogates
-from runner.net import retry_after
-from runner.tools.output_limits import plain, start_of
+from runner.net import parse_retry_after
+from runner.tools.output_limits import quote_start, sanitize_json
 from runner.tools.protocol import ToolError
 
 _TRANSIENT_CLIENT_STATUSES = (408, 409, 429)
 
 
-def text_of(content: bytes, charset: str | None) -> str:
+def decode_body(content: bytes, charset: str | None) -> str:
     """Decode a response body. `charset` comes from its `Content-Type`. Invalid bytes become U+FFFD."""
     encoding = _find_declared_encoding(content, charset) or guess_encoding(BytesIO(content)).safe_encoding
     try:
@@ -31,11 +31,11 @@ def _find_declared_encoding(content: bytes, charset: str | None) -> str | None:
     return find_markup_encoding(content)
 
 
-def value_of(text: str, content_type: str) -> Json:
+def parse_body(text: str, content_type: str) -> Json:
     """Parse the body if it is JSON, even if mislabelled. Plain text such as the version `1.10` must stay text."""
     if "json" in content_type or text.lstrip().startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
-            return plain(from_json(text))
+            return sanitize_json(from_json(text))
     return text
 
 
@@ -51,31 +51,31 @@ def status_error(server: str, status: int, headers: Mapping[str, str], body: str
         hint = "try again later"
     else:
         hint = "check the address and the arguments"
-    excerpt = f" ({start_of(body)})" if body.strip() else ""
+    excerpt = f" ({quote_start(body)})" if body.strip() else ""
     return ToolError(
         f"{server} answered {status}{excerpt}; {hint}",
         in_doubt=is_server_error,
         transient=is_transient,
-        retry_after=retry_after(headers) if is_transient else None,
+        retry_after=parse_retry_after(headers) if is_transient else None,
     )
 
 
-def unreachable(server: str, reason: str, *, transient: bool = True) -> ToolError:
+def unreachable_error(server: str, reason: str, *, transient: bool = True) -> ToolError:
     message = f"{server} cannot be reached ({reason}); check `url`, and that the server is up"
     return ToolError(message, started=False, transient=transient)
 
 
-def untrusted(server: str, error: BaseException) -> ToolError:
+def certificate_error(server: str, error: BaseException) -> ToolError:
     reason = getattr(error, "verify_message", "it is not valid")
     message = f"the certificate of {server} is not trusted ({reason}); set SSL_CERT_FILE to its authority's certificate"
     return ToolError(message, started=False, transient=False)
 
 
-def dropped(server: str) -> ToolError:
+def incomplete_response_error(server: str) -> ToolError:
     return ToolError(f"{server} gave no whole reply to the request; check whether it took effect", in_doubt=True)
 
 
-def reason_of(error: OSError) -> str:
+def describe_connection_error(error: OSError) -> str:
     """Describe a connection error without `str(error)`, which may quote a URL that contains credentials."""
     if error.errno and error.errno > 0:
         return os.strerror(error.errno)

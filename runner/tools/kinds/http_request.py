@@ -8,14 +8,14 @@ from urllib.parse import quote, unquote, urlencode
 from yarl import URL
 
 from runner.json_data import Json, abbreviate, replace_surrogates, to_json, to_text
-from runner.language.jinja_ast import names_in
-from runner.language.templates import Template, Tree
+from runner.language.jinja_ast import find_names
+from runner.language.templates import DataTemplate, Template
 from runner.language.tools import HttpRequest
 from runner.tools.protocol import Scope
 from runner.tools.templating import (
     Fragment,
     find_filters,
-    rejection,
+    rejection_error,
     render_fragments,
     render_mapping,
     render_text_mapping,
@@ -68,13 +68,15 @@ def build_request(spec: HttpRequest, scope: Scope) -> PreparedRequest:
     return PreparedRequest(spec.method, url.with_user(None), headers, body)
 
 
-def render_headers(tree: Tree | None, scope: Scope) -> dict[str, str]:
+def render_headers(tree: DataTemplate | None, scope: Scope) -> dict[str, str]:
     headers = render_text_mapping(tree, scope, "headers")
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name):
-            raise rejection(f"{abbreviate(name)} cannot name a header; use letters, digits and `-`")
+            raise rejection_error(f"{abbreviate(name)} cannot name a header; use letters, digits and `-`")
         if _CONTROL_CHARACTER.search(value):
-            raise rejection(f"the header `{name}` holds a line break or another control character; leave that out")
+            raise rejection_error(
+                f"the header `{name}` holds a line break or another control character; leave that out"
+            )
     return {name: replace_surrogates(value).strip() for name, value in headers.items()}
 
 
@@ -90,23 +92,25 @@ def render_url(template: Template, scope: Scope, extra_query: str = "") -> URL:
     parts = _URL_PARTS.match(url_text.strip())
     skeleton = _URL_PARTS.match(skeleton_text.strip())
     if not parts or not skeleton:
-        raise rejection("`url` must start with `http://` or `https://` and a host, and no argument can give those")
+        raise rejection_error(
+            "`url` must start with `http://` or `https://` and a host, and no argument can give those"
+        )
     _check_host(fragments, skeleton)
     _check_path(parts["path"], skeleton["path"])
 
     own_query = parts["query"].removeprefix("?")
     query = "&".join(part for part in (own_query, extra_query) if part)
     path_and_query = f"{parts['path']}?{query}" if query else parts["path"]
-    return URL(_normalize_origin(parts["origin"]) + as_sent(path_and_query), encoded=True)
+    return URL(_normalize_origin(parts["origin"]) + escape_url(path_and_query), encoded=True)
 
 
-def as_sent(text: str) -> str:
+def escape_url(text: str) -> str:
     """Escape only the characters that a URL cannot contain, such as spaces and Hangul."""
     text = _BARE_PERCENT_SIGN.sub("%25", text)
     return quote(text, safe="%/?:@!$&'()*+,;=[]", errors="surrogateescape")
 
 
-def server_of(url: URL) -> str:
+def format_origin(url: URL) -> str:
     """Return the scheme, host and port: the only parts of a URL that are safe to show in a message."""
     return str(url.origin())
 
@@ -119,9 +123,9 @@ def _escape_fragment(fragment: Fragment) -> str:
 
 def _check_not_escaped_twice(template: Template, fragments: list[Fragment]) -> None:
     """Reject `| urlencode` on anything but `env`, whose values are not escaped automatically."""
-    is_escaped_by_filter = any(names_in(node) - {"env"} for node in find_filters(template, "urlencode"))
+    is_escaped_by_filter = any(find_names(node) - {"env"} for node in find_filters(template, "urlencode"))
     if is_escaped_by_filter and any(fragment.origin != "file" for fragment in fragments):
-        raise rejection(f"{template.location}: values in `url` are escaped already; take out `| urlencode`")
+        raise rejection_error(f"{template.location}: values in `url` are escaped already; take out `| urlencode`")
 
 
 def _check_host(fragments: list[Fragment], skeleton: re.Match[str]) -> None:
@@ -131,9 +135,11 @@ def _check_host(fragments: list[Fragment], skeleton: re.Match[str]) -> None:
     count = skeleton["host"].count(_ARGUMENT_PLACEHOLDER)
     arguments_in_host = arguments[first : first + count]
     if arguments_in_host and not _HOST_WITH_FIXED_DOMAIN.fullmatch(skeleton["host"]):
-        raise rejection("an argument cannot choose the URL's host or port; write those and a `/` before it in `url`")
+        raise rejection_error(
+            "an argument cannot choose the URL's host or port; write those and a `/` before it in `url`"
+        )
     if not all(_DNS_LABEL.fullmatch(argument) for argument in arguments_in_host):
-        raise rejection("an argument in the URL's host must be one word of letters, digits and `-`; give another")
+        raise rejection_error("an argument in the URL's host must be one word of letters, digits and `-`; give another")
 
 
 def _check_path(path: str, skeleton_path: str) -> None:
@@ -142,9 +148,13 @@ def _check_path(path: str, skeleton_path: str) -> None:
         if segment == skeleton_segment:  # It contains no value.
             continue
         if not segment:
-            raise rejection("an empty value leaves out a part of the URL's path, which would lead elsewhere; give one")
+            raise rejection_error(
+                "an empty value leaves out a part of the URL's path, which would lead elsewhere; give one"
+            )
         if unquote(segment) in (".", ".."):
-            raise rejection(f"a value puts `{segment}` in the URL's path, which would lead elsewhere; give another")
+            raise rejection_error(
+                f"a value puts `{segment}` in the URL's path, which would lead elsewhere; give another"
+            )
 
 
 def _normalize_origin(text: str) -> str:
@@ -154,7 +164,7 @@ def _normalize_origin(text: str) -> str:
             return str(url).rstrip("/")
     except ValueError:
         pass  # Not chained, because it may quote a password.
-    raise rejection("`url` has no valid host and port; fix it, or the value that it reads")
+    raise rejection_error("`url` has no valid host and port; fix it, or the value that it reads")
 
 
 def _render_body(spec: HttpRequest, scope: Scope) -> tuple[bytes | None, str | None]:

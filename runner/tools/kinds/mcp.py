@@ -16,13 +16,13 @@ from runner.tools.kinds.http_request import render_headers, render_url
 from runner.tools.kinds.mcp_connection import McpConnection, McpTransport, as_not_started, no_answer_error
 from runner.tools.kinds.mcp_http import McpHttpTransport
 from runner.tools.kinds.mcp_stdio import McpStdioTransport
-from runner.tools.output_limits import plain, start_of
+from runner.tools.output_limits import quote_start, sanitize_json
 from runner.tools.protocol import Action, Scope, ToolContext, ToolError
 from runner.tools.subprocesses import Launcher
 from runner.tools.templating import (
     join_fragments,
     reject_template_errors,
-    rejection,
+    rejection_error,
     render_fragments,
     render_text_mapping,
 )
@@ -49,10 +49,12 @@ async def open_tools(name: str, spec: McpTool, context: ToolContext, scope: Scop
     except ToolError as error:
         raise as_not_started(error) from error
 
-    available = format_names(tools, most=_MAX_LISTED_TOOLS) or "none"
+    available = format_names(tools, limit=_MAX_LISTED_TOOLS) or "none"
     unknown_in_only = [tool_name for tool_name in spec.only or () if tool_name not in tools]
     if unknown_in_only:
-        raise rejection(f"{server} has no tool {format_names(unknown_in_only)}; fix `only`, choosing from {available}")
+        raise rejection_error(
+            f"{server} has no tool {format_names(unknown_in_only)}; fix `only`, choosing from {available}"
+        )
     unknown_in_risks = [tool_name for tool_name in spec.risks if tool_name not in tools]
     if unknown_in_risks:
         context.notify(f"{server} has no tool {format_names(unknown_in_risks)}; fix `risks`, choosing from {available}")
@@ -98,24 +100,26 @@ def _build_action(name: str, tool: types.Tool, connection: McpConnection) -> Act
     unwrapped_schema = _unwrap_result_schema(tool.output_schema)
 
     async def call(scope: Scope) -> Json:
-        result = await connection.request(lambda client: client.call_tool(tool.name, plain(dict(scope["args"]))))
+        result = await connection.request(
+            lambda client: client.call_tool(tool.name, sanitize_json(dict(scope["args"])))
+        )
         text = "\n".join(_content_to_text(block) for block in result.content)
         if result.is_error:
-            raise ToolError(f"`{name}` failed: {start_of(text) or 'it gave no reason'}")
+            raise ToolError(f"`{name}` failed: {quote_start(text) or 'it gave no reason'}")
         value = result.structured_content
         if value is None:
-            return plain(text)
+            return sanitize_json(text)
         if unwrapped_schema is not None and isinstance(value, dict) and list(value) == ["result"]:
-            return plain(value["result"])
-        return plain(value)
+            return sanitize_json(value["result"])
+        return sanitize_json(value)
 
     result_schema = tool.output_schema if unwrapped_schema is None else unwrapped_schema
     return Action(
         name,
         call,
-        description=plain(tool.description or tool.title or ""),
-        params=plain(tool.input_schema),
-        returns=plain(result_schema),
+        description=sanitize_json(tool.description or tool.title or ""),
+        params=sanitize_json(tool.input_schema),
+        returns=sanitize_json(result_schema),
         least_risk=_risk_from_annotations(tool.annotations),
     )
 

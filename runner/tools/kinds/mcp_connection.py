@@ -9,7 +9,7 @@ from mcp import Client
 from mcp.shared.exceptions import MCPError
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
-from runner.tools.output_limits import start_of
+from runner.tools.output_limits import quote_start
 from runner.tools.protocol import ToolError
 
 T = TypeVar("T")
@@ -59,8 +59,8 @@ def protocol_error(server: str, error: BaseException) -> ToolError:
         message = f"the reply of {server} cannot be used ({type(error).__name__}); check that it speaks MCP"
         return ToolError(message, in_doubt=True, transient=False)
     if error.code in (INVALID_PARAMS, METHOD_NOT_FOUND):
-        return ToolError(f"{server} refused the request ({start_of(error.message)}); fix the call", transient=False)
-    return ToolError(f"{server} failed ({start_of(error.message)}); see its log", in_doubt=True)
+        return ToolError(f"{server} refused the request ({quote_start(error.message)}); fix the call", transient=False)
+    return ToolError(f"{server} failed ({quote_start(error.message)}); see its log", in_doubt=True)
 
 
 def as_not_started(error: ToolError) -> ToolError:

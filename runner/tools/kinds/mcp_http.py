@@ -17,12 +17,12 @@ from mcp.types import INTERNAL_ERROR
 from yarl import URL
 
 from runner import net
-from runner.tools.kinds.http_reply import dropped, status_error, unreachable, untrusted
-from runner.tools.kinds.http_request import server_of
+from runner.tools.kinds.http_reply import certificate_error, incomplete_response_error, status_error, unreachable_error
+from runner.tools.kinds.http_request import format_origin
 from runner.tools.kinds.mcp_connection import SessionLostError, protocol_error, unwrap_exception_group
-from runner.tools.output_limits import LIMIT, MAX_BYTES
+from runner.tools.output_limits import MAX_BYTES, SIZE_LIMIT_TEXT
 from runner.tools.protocol import ToolError
-from runner.tools.templating import rejection
+from runner.tools.templating import rejection_error
 
 
 @dataclass
@@ -45,7 +45,7 @@ class McpHttpTransport:
     stderr_note = ""
 
     def __init__(self, server: str, url: URL, headers: dict[str, str]) -> None:
-        self.server = f"{server} at {server_of(url)}"
+        self.server = f"{server} at {format_origin(url)}"
         self.is_alive = True
         self._url = url
         self._headers = headers
@@ -67,7 +67,7 @@ class McpHttpTransport:
         try:
             return httpx2.AsyncClient(
                 headers=httpx2.Headers({"Accept-Encoding": "identity", **self._headers}, encoding="utf-8"),
-                verify=net.tls_context() if self._url.scheme == "https" else True,
+                verify=net.get_tls_context() if self._url.scheme == "https" else True,
                 timeout=None,
                 # An idle connection that the server has closed would needlessly put a call in doubt.
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
@@ -75,7 +75,7 @@ class McpHttpTransport:
             )
         except (ValueError, OSError, ImportError, httpx2.InvalidURL):
             # The cause may quote a proxy URL with its password.
-            raise rejection("the proxy or certificate variables cannot be used; fix or unset them") from None
+            raise rejection_error("the proxy or certificate variables cannot be used; fix or unset them") from None
 
     @contextmanager
     def translate_errors(self) -> Iterator[None]:
@@ -91,7 +91,7 @@ class McpHttpTransport:
 
     def _to_tool_error(self, error: BaseException, log: _ResponseLog) -> ToolError:
         if log.overflowed:
-            message = f"the reply of {self.server} exceeds {LIMIT}; ask for less"
+            message = f"the reply of {self.server} exceeds {SIZE_LIMIT_TEXT}; ask for less"
             return ToolError(message, in_doubt=True, transient=False)
         if isinstance(error, ConnectionClosedError | SessionNotFoundError):
             self.is_alive = False
@@ -102,20 +102,20 @@ class McpHttpTransport:
 
     def _connection_error(self, error: MCPError, log: _ResponseLog) -> ToolError:
         if log.may_have_run:
-            return dropped(self.server)
+            return incomplete_response_error(self.server)
         if isinstance(error, SessionNotFoundError):
             return SessionLostError(f"{self.server} has dropped the session; try again", started=False)
         if not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-            return dropped(self.server)
+            return incomplete_response_error(self.server)
         verification_error = _find_certificate_error(error.__cause__)
         if verification_error:
-            return untrusted(self.server, verification_error)
-        return unreachable(self.server, "no connection was made")
+            return certificate_error(self.server, verification_error)
+        return unreachable_error(self.server, "no connection was made")
 
     def _status_error(self, error: MCPError, log: _ResponseLog) -> ToolError:
         response = log.responses[-1]
         if response.status_code == 405 and not log.may_have_run:
-            return rejection(
+            return rejection_error(
                 f"{self.server} answered 405, as one on the old SSE transport does, which is not supported; "
                 "give its streamable HTTP address (often `/mcp`, not `/sse`), or start it with `command`"
             )
@@ -154,7 +154,7 @@ class _SizeLimitedStream(httpx2.AsyncByteStream):
             size += len(block)
             if size > MAX_BYTES:
                 self._log.overflowed = True
-                raise httpx2.ReadError(LIMIT)
+                raise httpx2.ReadError(SIZE_LIMIT_TEXT)
             yield block
 
     async def aclose(self) -> None:

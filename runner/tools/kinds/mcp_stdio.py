@@ -16,9 +16,9 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from runner.tools.kinds.mcp_connection import protocol_error, unwrap_exception_group
-from runner.tools.output_limits import LIMIT, MAX_BYTES, plain
+from runner.tools.output_limits import MAX_BYTES, SIZE_LIMIT_TEXT, sanitize_json
 from runner.tools.protocol import ToolError
-from runner.tools.subprocesses import Child, Launcher
+from runner.tools.subprocesses import ChildProcess, Launcher
 
 _SHUTDOWN_GRACE_SECONDS = 1.0
 
@@ -29,13 +29,13 @@ class McpStdioTransport:
         self._launcher = launcher
         self._argv = argv
         self._env = get_default_environment() | env
-        self._child: Child | None = None
+        self._child: ChildProcess | None = None
         if sys.platform == "win32":  # There, `npx` is `npx.cmd`.
             self._argv = [shutil.which(argv[0]) or argv[0], *argv[1:]]
 
     @property
     def is_alive(self) -> bool:
-        return self._child is None or self._child.code is None
+        return self._child is None or self._child.exit_code is None
 
     @property
     def stderr_note(self) -> str:
@@ -67,7 +67,7 @@ class McpStdioTransport:
             finally:
                 write_task.cancel()
                 exit_task.cancel()
-                await child.end(_SHUTDOWN_GRACE_SECONDS)
+                await child.terminate(_SHUTDOWN_GRACE_SECONDS)
 
     @contextmanager
     def translate_errors(self) -> Iterator[None]:
@@ -82,10 +82,12 @@ class McpStdioTransport:
 
     def _to_tool_error(self, error: BaseException) -> ToolError:
         if self._child and self._child.overflowed:
-            message = f"a message of {self.server} exceeds {LIMIT}; ask for less"
+            message = f"a message of {self.server} exceeds {SIZE_LIMIT_TEXT}; ask for less"
             return ToolError(message, in_doubt=True, transient=False)
         if self._child and not self.is_alive:
-            return ToolError(f"{self.server} {self._child.ending}; check its `command` and `env`", in_doubt=True)
+            return ToolError(
+                f"{self.server} {self._child.exit_description}; check its `command` and `env`", in_doubt=True
+            )
         return protocol_error(self.server, error)
 
 
@@ -94,7 +96,7 @@ def _read_messages(pipe: IO[bytes]) -> Iterator[SessionMessage]:
         if len(line) > MAX_BYTES:
             raise OverflowError
         try:
-            data = plain(json.loads(line.decode("utf-8-sig", "replace")))
+            data = sanitize_json(json.loads(line.decode("utf-8-sig", "replace")))
             message = jsonrpc_message_adapter.validate_python(data, by_name=False)
         except (ValueError, RecursionError):
             continue  # Servers also print other lines, such as banners.
@@ -106,7 +108,7 @@ def _deliver(stream: MemoryObjectSendStream[SessionMessage], message: SessionMes
         stream.send_nowait(message)
 
 
-async def _write_messages(stream: MemoryObjectReceiveStream[SessionMessage], child: Child) -> None:
+async def _write_messages(stream: MemoryObjectReceiveStream[SessionMessage], child: ChildProcess) -> None:
     async for outgoing in stream:
         line = outgoing.message.model_dump_json(by_alias=True, exclude_unset=True)
         child.send(line.encode() + b"\n")

@@ -19,10 +19,10 @@ from runner.language.risk import has_side_effects
 from runner.language.tools import PythonTool
 from runner.tools.kinds.python_errors import describe_exception, to_tool_error
 from runner.tools.kinds.python_signature import ToolSignature
-from runner.tools.output_limits import plain
+from runner.tools.output_limits import sanitize_json
 from runner.tools.protocol import Action, Scope, ToolContext, ToolError
 from runner.tools.python_loader import load_function
-from runner.tools.templating import rejection
+from runner.tools.templating import rejection_error
 
 _MAX_RESULT_DEPTH = MAX_NESTING // 2
 _RETURN_DATA_HINT = "return data, such as a dict, a dataclass or text"
@@ -32,14 +32,16 @@ async def open_tools(name: str, spec: PythonTool, context: ToolContext, scope: S
     try:
         function = load_function(spec.python, context.folder)
     except (Exception, SystemExit) as error:
-        raise InvalidError(f"{spec.at('python')}: cannot load `{spec.python}`: {describe_exception(error)}") from error
+        raise InvalidError(
+            f"{spec.locate('python')}: cannot load `{spec.python}`: {describe_exception(error)}"
+        ) from error
     try:
         signature = ToolSignature(function, has_declared_params=spec.params is not None)
         params = None if spec.params else signature.params_schema()
     except Exception as error:
         problem = _explain_signature_error(error)
-        raise InvalidError(f"{spec.at('python')}: cannot use `{spec.python}`: {problem}") from error
-    is_write = any(has_side_effects(risk) for risk in spec.risks_of(name))
+        raise InvalidError(f"{spec.locate('python')}: cannot use `{spec.python}`: {problem}") from error
+    is_write = any(has_side_effects(risk) for risk in spec.get_risks(name))
     tool = _FunctionTool(name, function, signature, is_write, context.notify)
     return [Action(name, tool.call, signature.description, params, signature.result_schema())]
 
@@ -84,9 +86,9 @@ class _FunctionTool:
         try:
             return self.signature.bind(arguments)
         except ValidationError as error:
-            raise rejection(f"the arguments do not fit: {_describe_validation_error(error)}") from error
+            raise rejection_error(f"the arguments do not fit: {_describe_validation_error(error)}") from error
         except Exception as error:  # Raised by the user's own validator.
-            raise rejection(f"the arguments do not fit: {describe_exception(error)}") from error
+            raise rejection_error(f"the arguments do not fit: {describe_exception(error)}") from error
 
     def _call_blocking(self, args: list[Any], kwargs: dict[str, Any], converter: "_ResultConverter") -> Any:
         """Call the function. Return its result as JSON, or an awaitable if the function is async."""
@@ -161,7 +163,7 @@ class _ResultConverter:
         if isinstance(value, list | tuple | range | Set | ValuesView | Iterator):
             return [self._convert(item, depth + 1) for item in value]
         try:
-            return plain(to_jsonable_python(value, fallback=lambda part: self._convert_object(part, depth)))
+            return sanitize_json(to_jsonable_python(value, fallback=lambda part: self._convert_object(part, depth)))
         except (UnicodeError, PydanticSerializationError):  # For example, it contains bytes that are not text.
             return self._convert_object(value, depth)
 

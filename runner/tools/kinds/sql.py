@@ -22,9 +22,9 @@ from runner.language.risk import has_side_effects
 from runner.language.tools import SqlTool
 from runner.tools.kinds.sql_databases import Database, create_database
 from runner.tools.kinds.sql_statement import bind_parameters, find_parameters
-from runner.tools.output_limits import LIMIT, MAX_BYTES, start_of
+from runner.tools.output_limits import MAX_BYTES, SIZE_LIMIT_TEXT, quote_start
 from runner.tools.protocol import Action, Scope, ToolContext, ToolError
-from runner.tools.templating import join_fragments, reject_template_errors, rejection, render_fragments
+from runner.tools.templating import join_fragments, reject_template_errors, rejection_error, render_fragments
 
 _INTERRUPT_TIMEOUT = 1.0
 _INTERRUPT_INTERVAL = 0.02
@@ -63,7 +63,9 @@ def _render_address(spec: SqlTool, scope: Scope) -> str:
     fragments = render_fragments(spec.database, scope)
     for fragment in fragments:
         if fragment.origin == "args" and not re.fullmatch(r"[\w-]+", fragment.text):
-            raise rejection("an argument in `database` must be one word of letters, digits, `_` and `-`; give another")
+            raise rejection_error(
+                "an argument in `database` must be one word of letters, digits, `_` and `-`; give another"
+            )
     return join_fragments(fragments)
 
 
@@ -72,7 +74,7 @@ def _select_arguments(spec: SqlTool, names: list[str], scope: Scope) -> dict[str
     args = scope["args"]
     for name in names:
         if name not in args and not (spec.params and name in spec.params.fields):
-            raise rejection(f"the statement reads `:{name}`, which is not an argument; add it to `params`")
+            raise rejection_error(f"the statement reads `:{name}`, which is not an argument; add it to `params`")
     return {name: args.get(name) for name in names}
 
 
@@ -101,7 +103,9 @@ class _SqlTransaction:
         except DBAPIError as error:
             raise _to_tool_error(database, error) from error.orig
         except (SQLAlchemyError, OverflowError, ValueError, RecursionError) as error:
-            raise rejection(f"the statement failed ({_driver_message(error)}); fix `sql` or the arguments") from None
+            raise rejection_error(
+                f"the statement failed ({_driver_message(error)}); fix `sql` or the arguments"
+            ) from None
         finally:
             with suppress(SQLAlchemyError):
                 connection.rollback()
@@ -138,15 +142,17 @@ def _to_tool_error(database: Database, error: DBAPIError) -> ToolError:
     if database.is_busy(error):
         return ToolError(f"the database is busy ({reason}); try again later", started=False)
     if database.read_only and _READ_ONLY_VIOLATION.search(reason):
-        return rejection(f"this tool may only read ({reason}); give it `risk: write` if it is meant to change things")
-    return rejection(f"the database refused the statement ({reason}); fix `sql` or the arguments")
+        return rejection_error(
+            f"this tool may only read ({reason}); give it `risk: write` if it is meant to change things"
+        )
+    return rejection_error(f"the database refused the statement ({reason}); fix `sql` or the arguments")
 
 
 def _driver_message(error: Exception) -> str:
     """Return the first line of the driver's own message. SQLAlchemy's adds the statement and its arguments."""
     driver_error = getattr(error, "orig", None) or error
     first_line = str(driver_error).strip().partition("\n")[0]
-    return start_of(first_line)
+    return quote_start(first_line)
 
 
 def _rows_to_json(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Json]:
@@ -157,7 +163,9 @@ def _rows_to_json(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> list
         record = {name: _value_to_json(value) for name, value in zip(names, row, strict=True)}
         size += len(to_json(record).encode())
         if size > MAX_BYTES:
-            raise rejection(f"the rows exceed {LIMIT}, so the statement was undone; ask for fewer, as with `limit`")
+            raise rejection_error(
+                f"the rows exceed {SIZE_LIMIT_TEXT}, so the statement was undone; ask for fewer, as with `limit`"
+            )
         records.append(record)
     return records
 

@@ -13,7 +13,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from runner.tools.templating import rejection
+from runner.tools.templating import rejection_error
 
 _SQLITE_MAX_LOCK_TIMEOUT = 3600
 _SQLITE_STEPS_PER_CANCEL_CHECK = 100_000
@@ -77,7 +77,7 @@ class SqliteDatabase(Database):
 
     def connect(self) -> Connection:
         if not os.path.isfile(self._path):  # noqa: PTH113 (`Path.is_file` raises if the name is too long)
-            raise rejection(f"there is no SQLite file `{self._path}`; create it, or fix `database`")
+            raise rejection_error(f"there is no SQLite file `{self._path}`; create it, or fix `database`")
         return super().connect()
 
     def prepare(self, connection: Connection, sql: str, is_cancelled: Callable[[], bool]) -> None:
@@ -156,7 +156,9 @@ def create_database(address: str, folder: Path, read_only: bool, connect_timeout
     """Return the database at a path or URL, without connecting. SQLite waits `connect_timeout` for its lock."""
     if "://" not in address:
         if re.search(r"\bpassword\s*=", address):
-            raise rejection("`database` is neither a path nor a URL; write `postgresql://USER:PASSWORD@HOST/NAME`")
+            raise rejection_error(
+                "`database` is neither a path nor a URL; write `postgresql://USER:PASSWORD@HOST/NAME`"
+            )
         return SqliteDatabase(folder / address, read_only, connect_timeout)
 
     url = _parse_url(address)
@@ -164,7 +166,7 @@ def create_database(address: str, folder: Path, read_only: bool, connect_timeout
         return SqliteDatabase(folder / (url.database or ""), read_only, connect_timeout)
     is_postgres = url.drivername in _POSTGRES_DRIVERS
     if read_only and not is_postgres:
-        raise rejection(
+        raise rejection_error(
             f"a `{url.drivername}` connection cannot be made read-only; "
             "use SQLite or `postgresql://`, or give the tool `risk: write`"
         )
@@ -174,10 +176,10 @@ def create_database(address: str, folder: Path, read_only: bool, connect_timeout
         return Database(url, read_only)
     except ImportError as error:
         source = "`pip install 'llm-workflow-runner[postgres]'`" if is_postgres else f"the module `{error.name}`"
-        raise rejection(f"the driver for `{url.drivername}` is missing; get it with {source}") from error
+        raise rejection_error(f"the driver for `{url.drivername}` is missing; get it with {source}") from error
     except (ArgumentError, ValueError):
         # The cause may quote the URL with its password.
-        raise rejection(f"SQLAlchemy cannot use this `{url.drivername}` URL; fix `database`") from None
+        raise rejection_error(f"SQLAlchemy cannot use this `{url.drivername}` URL; fix `database`") from None
 
 
 def _parse_url(address: str) -> URL:
@@ -188,6 +190,6 @@ def _parse_url(address: str) -> URL:
             return url
     except (ArgumentError, ValueError):
         pass  # Not chained, because it may quote the password.
-    raise rejection(
+    raise rejection_error(
         "`database` is not a valid URL; write `SCHEME://USER:PASSWORD@HOST/NAME`, with the password escaped"
     )

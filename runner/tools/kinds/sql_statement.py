@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from runner.json_data import Json, to_json
-from runner.tools.templating import rejection
+from runner.tools.templating import rejection_error
 
 _NAME = r"[^\W\d]\w*"
 _GAP = r"(?: \s | --[^\n]* | /\*.*?\*/ )*+"  # Whitespace and comments.
@@ -72,7 +72,9 @@ class _ParameterBinder:
         value = self._args[name]
         items = value if isinstance(value, list) else [value]
         if not _is_flat(items):
-            raise rejection(f"`in (:{name})` takes plain values, not mappings or inner lists; give a list of those")
+            raise rejection_error(
+                f"`in (:{name})` takes plain values, not mappings or inner lists; give a list of those"
+            )
         if not items:
             return self._empty_in_clause(negated=bool(token["not"]))
         placeholders = [self._bind(f"{index}_{name}", item) for index, item in enumerate(items)]
@@ -90,7 +92,7 @@ class _ParameterBinder:
         value = self._args[name]
         is_in_item_list = bool(self._open_parentheses) and self._open_parentheses[-1]
         if is_in_item_list and token["item_end"] and isinstance(value, list):
-            raise rejection(f"the list `:{name}` stands beside other items; give it an `in (:{name})` of its own")
+            raise rejection_error(f"the list `:{name}` stands beside other items; give it an `in (:{name})` of its own")
         return self._bind(name, value)
 
     def _bind(self, name: str, value: Json) -> str:

@@ -24,9 +24,9 @@ from pydantic import BaseModel
 
 from runner.json_data import Json
 from runner.language.builtins import SandboxSettings
-from runner.tools.output_limits import plain, start_of
+from runner.tools.output_limits import quote_start, sanitize_json
 from runner.tools.protocol import ToolError
-from runner.tools.subprocesses import Child, Launcher
+from runner.tools.subprocesses import ChildProcess, Launcher
 
 SandboxStep = tuple[str, str]
 """A name and Python source. Steps share their globals. Errors cite lines only in the steps `code` and `test`."""
@@ -55,7 +55,7 @@ class GuestException(BaseModel):
     """The step name and line number of frames in the traceback, outermost first."""
 
     def __str__(self) -> str:
-        summary = f"{self.kind}: {start_of(self.message)}" if self.message else self.kind
+        summary = f"{self.kind}: {quote_start(self.message)}" if self.message else self.kind
         innermost = dict(self.lines)
         locations = [f"line {innermost[step]} of the {step}" for step in ("code", "test") if step in innermost]
         if not locations:
@@ -144,13 +144,13 @@ class Sandbox:
         except TimeoutError:
             timed_out_after = time_limit
         finally:
-            await child.end()
+            await child.terminate()
         return self._build_result(child, output, timed_out_after)
 
-    def _build_result(self, child: Child, output: _GuestOutput, timed_out_after: float | None) -> SandboxResult:
+    def _build_result(self, child: ChildProcess, output: _GuestOutput, timed_out_after: float | None) -> SandboxResult:
         started, printed, raw_report = output.split()
         if not started and timed_out_after is None:
-            raise ToolError(f"the sandbox did not start: it {child.ending}", started=False)
+            raise ToolError(f"the sandbox did not start: it {child.exit_description}", started=False)
 
         text = printed[: output.max_bytes].decode(errors="replace")
         if child.overflowed or len(printed) > output.max_bytes:
@@ -159,7 +159,7 @@ class Sandbox:
             return SandboxResult(text, self._describe_timeout(timed_out_after))
         report = _parse_report(raw_report)
         if report is None:
-            return SandboxResult(text, f"the program exited or crashed before its end (exit code {child.code})")
+            return SandboxResult(text, f"the program exited or crashed before its end (exit code {child.exit_code})")
 
         exception = report.exception
         if exception is None:
@@ -188,6 +188,6 @@ def compute_deadline(timeout: float) -> float:
 def _parse_report(raw_report: bytes) -> _GuestReport | None:
     """Return the guest's report, or None if it is missing or malformed."""
     try:
-        return _GuestReport.model_validate(plain(json.loads(raw_report)))
+        return _GuestReport.model_validate(sanitize_json(json.loads(raw_report)))
     except (ValueError, RecursionError):
         return None
