@@ -24,7 +24,8 @@ _BAR_WIDTH = 24
 def format_totals(progress: BatchProgress) -> str:
     statuses = ", ".join(f"{count:,} {status}" for status, count in progress.statuses.most_common())
     usage = progress.spend.usage()
-    return f"{statuses or 'none finished'}; {format_count(usage['model_calls'], 'model call')}, {format_cost(usage['usd'])}"
+    calls = format_count(usage["model_calls"], "model call")
+    return f"{statuses or 'none finished'}; {calls}, {format_cost(usage['usd'])}"
 
 
 def run_with_progress(work: BatchWork[T], progress: BatchProgress, *, quiet: bool) -> T | None:

@@ -44,7 +44,7 @@ class Evaluation:
         self.batch_key: list[Json] = []
         self.notes: list[str] = []
         if options.mock:
-            self.notes.append("The replies were made up (--mock), so the scores mean nothing.")
+            self.notes.append("The replies are mock values (--mock), so the scores mean nothing.")
 
     async def run(
         self, progress: BatchProgress, notify: Callable[[str], None], *, budget: Limits, concurrency: int | None

@@ -21,7 +21,7 @@ def format_difference(estimate: Estimate) -> str:
     return f"{format_signed(estimate.mean)} ({format_signed(estimate.low)} to {format_signed(estimate.high)})"
 
 
-def format_cost(usd: float | None) -> str:
+def format_optional_cost(usd: float | None) -> str:
     return "unknown" if usd is None else format_cost(usd)
 
 
@@ -86,8 +86,8 @@ def build_costs_table(summary: Summary) -> Table:
         [
             variant.name,
             ", ".join(f"{count:,} {status}" for status, count in variant.statuses.items()),
-            format_cost(variant.total_usd),
-            format_cost(variant.mean_usd),
+            format_optional_cost(variant.total_usd),
+            format_optional_cost(variant.mean_usd),
             f"{variant.mean_model_calls:.1f}",
             format_duration(variant.median_seconds),
             format_duration(variant.p95_seconds),
@@ -103,7 +103,7 @@ def build_rounds_table(variant: VariantSummary, scorer: str) -> Table:
         [
             str(round_summary.round),
             format_score(round_summary.scores[scorer]),
-            format_cost(round_summary.mean_usd),
+            format_optional_cost(round_summary.mean_usd),
             f"{round_summary.mean_model_calls:.1f}",
             format_count(round_summary.reached_by, "run"),
         ]

@@ -100,7 +100,7 @@ async def _load_tests_scorer(spec: Tests, batch: Batch) -> ScoreFunction:
         value = spec.tests.value(variables)
         tests = value if isinstance(value, list) else [value]
         if not tests or not all(isinstance(test, str) for test in tests):
-            raise NodeError(f"`tests` has to give Python source or a list of that, not {abbreviate(value)}")
+            raise NodeError(f"`tests` must be Python source or a list of it, not {abbreviate(value)}")
         report = await run_tests({"args": {"code": spec.code.render(variables), "tests": tests}})
         return report["passed"]
 

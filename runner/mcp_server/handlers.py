@@ -142,7 +142,7 @@ def _format_message(result: Result) -> str:
     if result.usage.tool_calls:
         with suppress(JournalError):  # The run's error already reports this.
             lines += [describe_write_in_doubt(write) for write in unresolved_writes(result.run)]
-    lines.append("Only a person can go on with it. They open a terminal, and type:")
+    lines.append("Only a person can continue it. They open a terminal, and type:")
     lines += _format_setup_commands()
     lines += _format_continue_commands(result)
     lines.append("")

@@ -158,7 +158,8 @@ def _describe_reply(event: ModelReplied, width: Width) -> str:
     if event.reused:
         cost = f"reused from {event.reused}"
     else:
-        cost = f"{event.input_tokens} + {event.output_tokens} tokens, {format_cost(event.usd)}, {format_duration(event.seconds)}"
+        tokens = f"{event.input_tokens} + {event.output_tokens} tokens"
+        cost = f"{tokens}, {format_cost(event.usd)}, {format_duration(event.seconds)}"
     text = f"{event.model} ({cost}): {one_line(event.reply, width)}"
     for call in event.calls or ():
         text += f" [calls {one_line(call['name'])}]"

@@ -81,14 +81,14 @@ def _describe_call(item: PendingItem) -> list[str]:
     if item.reason:
         lines.append(f"The model's reason: {one_line(item.reason, None)}")
     if item.warning:
-        lines.append(f"Take care: {one_line(item.warning, None)}")
+        lines.append(f"Warning: {one_line(item.warning, None)}")
     return lines
 
 
 def describe_write_in_doubt(write: ToolEvent) -> str:
     """Return the warning about a write in doubt that no pending request asks about."""
     call = format_call(write.tool, write.args)
-    return f"Take care: {call} at {write.path} of run {write.run} may or may not have happened."
+    return f"Warning: {call} at {write.path} of run {write.run} may or may not have happened."
 
 
 def format_commands(item: PendingItem) -> list[str]:
@@ -106,10 +106,10 @@ def _explain_commands(item: PendingItem) -> dict[str, str]:
     if item.kind == "tool":
         meanings = {approve: "--args JSON edits the arguments", deny: _DENY_HINT}
         if item.warning:
-            meanings[f"{approve} --value RESULT"] = "go on with this result, and do not call it"
+            meanings[f"{approve} --value RESULT"] = "continue with this result, and do not call it"
         return meanings
     if item.choices:
         return {f"{approve} --value ANSWER": "one of the choices", deny: _DENY_HINT}
     if item.returns:
         return {f"{approve} --value ANSWER": f"fits {one_line(item.returns)}", deny: _DENY_HINT}
-    return {approve: "go on", deny: _DENY_HINT}
+    return {approve: "continue", deny: _DENY_HINT}

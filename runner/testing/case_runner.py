@@ -161,7 +161,7 @@ def _check_values(expect: Expectation, run: _ObservedRun) -> Iterator[str]:
         yield _describe_mismatch("the output", expect.output, run.result.output)
     pending = [item.tool or item.node for item in run.result.pending]
     if expect.pending is not None and not _is_equal(expect.pending, pending):
-        yield _describe_mismatch("what waits to be", expect.pending, pending)
+        yield _describe_mismatch("the pending items to be", expect.pending, pending)
     for node, fields in expect.meta.items():
         meta = run.metas.get(node, {})
         for key, expected in fields.items():

@@ -40,7 +40,7 @@ def test_a_correct_case_passes_with_its_read_tools_real_and_leaves_no_journal(pr
         (f"{LOOKS}, expect: {{output: sold}}", 'expected the output "sold", and got "bought"'),
         (f"{LOOKS}, expect: {{output: null}}", "expected the output null"),
         (f"{LOOKS}, expect: {{error: broken}}", "expected an error"),
-        (f"{LOOKS}, expect: {{pending: pay}}", "expected what waits"),
+        (f"{LOOKS}, expect: {{pending: pay}}", "expected the pending items"),
         (f"{LOOKS}, expect: {{calls: []}}", "expected the calls []"),
         (f"{LOOKS}, expect: {{calls: [{{look: {{item: ink}}}}]}}", "expected the calls"),
         (f"{LOOKS}, expect: {{meta: {{agent: {{stopped: max}}}}}}", "`meta.agent.stopped`"),
