@@ -9,6 +9,7 @@ from runner.journal.writer import Journal
 from runner.json_data import Json, digest
 from runner.language.risk import Risk
 from runner.language.tools import WorkflowTool
+from runner.messages import Attachment
 from runner.tools.authorization import Authorization, ToolAuthorizer
 from runner.tools.calls import PreparedCall, RejectedError, ToolRequest
 from runner.tools.executor import RunSubworkflow, ToolExecutor
@@ -24,6 +25,8 @@ class ToolOutcome:
     result: Json = None
     error: str | None = None
     refused: bool = False
+    files: tuple[Attachment, ...] = ()
+    """The images that the tool returned, to show to a model."""
 
 
 class ToolGateway:

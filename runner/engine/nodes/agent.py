@@ -63,7 +63,8 @@ class Agent:
                     "error": outcome.error,
                 }
             )
-            messages.append(Message("tool", _format_outcome(outcome, parsed.tool), call_id=call.id))
+            text = _format_outcome(outcome, parsed.tool)
+            messages.append(Message("tool", text, call_id=call.id, files=outcome.files))
         return messages
 
     def _define(self, tool: LoadedTool) -> ToolDefinition:
