@@ -16,10 +16,12 @@ from runner.language.risk import Risk, highest_risk
 from runner.language.tools import NO_PARAMS, McpTool, Tool, WorkflowTool
 from runner.language.validation import Schema
 from runner.language.workflow import Workflow
+from runner.secrets import SECRETS
 from runner.tools.protocol import Action, Scope, ToolContext, ToolError, ToolStub
 
 ANY_PARAMS = {"type": "object", "properties": {}, "additionalProperties": True}
 
+_MAX_INSTRUCTIONS_LENGTH = 8000
 _VALID_WIRE_NAME = re.compile(r"[A-Za-z_][\w-]{0,63}", re.ASCII)
 
 
@@ -67,6 +69,15 @@ class LoadedTool:
         else:
             text = self.spec.description or self.action.description
         return text if self.name.isascii() else f"{self.name}: {text}"
+
+    @property
+    def instructions(self) -> str | None:
+        """What its MCP server tells models. It is the same for all tools of one server."""
+        text = (self.action.instructions or "").strip()
+        if len(text) > _MAX_INSTRUCTIONS_LENGTH:
+            length = SECRETS.safe_length(text[:_MAX_INSTRUCTIONS_LENGTH])  # Half a secret would not be masked.
+            return f"{text[:length]}\n[cut: these are the first {length:,} of {len(text):,} characters]"
+        return text or None
 
 
 LoadResult = list[LoadedTool] | ToolError

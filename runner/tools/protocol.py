@@ -52,6 +52,8 @@ class Action:
     """The JSON Schema of the result, if it is known. A mock run returns values that fit it."""
     least_risk: Risk = "safe"
     """The risk that the tool declares. It can raise the risk that the workflow gives, but not lower it."""
+    instructions: str | None = None
+    """What its server tells models about using its tools."""
 
 
 class ToolStub(Protocol):

@@ -21,7 +21,7 @@ class Paged(MCPServer):
         return page
 
 
-server = Paged("shop")
+server = Paged("shop", instructions="Prices are in won.")
 
 
 class Item(BaseModel):

@@ -67,6 +67,7 @@ def test_tools_and_their_results(tmp_path, tool):
             add = it.actions["it.add"]
             assert (add.description, add.params["required"]) == ("Adds two numbers.", ["a", "b"])
             assert (add.returns["type"], "Item" in it.actions["it.items"].returns["$defs"]) == ("integer", True)
+            assert add.instructions == "Prices are in won."
             risks = [action.least_risk for action in it.actions.values()]
             assert risks == ["safe", "write", "destructive", *["safe"] * 6]
             assert await asyncio.gather(*(it("add", a=n, b=1) for n in range(5))) == [1, 2, 3, 4, 5]

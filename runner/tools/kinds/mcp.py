@@ -44,6 +44,7 @@ async def open_tools(name: str, spec: McpTool, context: ToolContext, scope: Scop
     try:
         async with asyncio.timeout(connect_timeout):
             tools = await connection.request(_list_tools)
+            instructions = await connection.request(_read_instructions)
     except TimeoutError as error:
         raise no_answer_error(connection.transport) from error
     except ToolError as error:
@@ -61,7 +62,7 @@ async def open_tools(name: str, spec: McpTool, context: ToolContext, scope: Scop
 
     if spec.only is not None:
         tools = {tool_name: tools[tool_name] for tool_name in spec.only}
-    return [_build_action(f"{name}.{tool_name}", tool, connection) for tool_name, tool in tools.items()]
+    return [_build_action(f"{name}.{tool_name}", tool, connection, instructions) for tool_name, tool in tools.items()]
 
 
 def _silence_sdk_loggers() -> None:
@@ -96,7 +97,11 @@ async def _list_tools(client: Client) -> dict[str, types.Tool]:
         seen_cursors.add(cursor)
 
 
-def _build_action(name: str, tool: types.Tool, connection: McpConnection) -> Action:
+async def _read_instructions(client: Client) -> str | None:
+    return client.instructions
+
+
+def _build_action(name: str, tool: types.Tool, connection: McpConnection, instructions: str | None) -> Action:
     unwrapped_schema = _unwrap_result_schema(tool.output_schema)
 
     async def call(scope: Scope) -> Json:
@@ -121,6 +126,7 @@ def _build_action(name: str, tool: types.Tool, connection: McpConnection) -> Act
         params=sanitize_json(tool.input_schema),
         returns=sanitize_json(result_schema),
         least_risk=_risk_from_annotations(tool.annotations),
+        instructions=sanitize_json(instructions),
     )
 
 
