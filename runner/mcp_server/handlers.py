@@ -7,6 +7,7 @@ import asyncio
 import json
 import os
 import shlex
+import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -40,6 +41,8 @@ RESULT_PARAMS = Schema(
 ReportProgress = Callable[[float, float | None, str | None], Awaitable[None]]
 """Takes the progress so far, the total, and a message."""
 
+_HEARTBEAT_SECONDS = 3
+"""Many clients give up on a call after some time without progress."""
 _NON_ERROR_STATUSES = ("done", "paused", *ACTIVE_STATUSES)
 _PHRASE_BY_STATUS = {"paused": "is paused", "limit": "stopped", "interrupted": "was interrupted"}
 
@@ -54,7 +57,7 @@ async def run_workflow(
     report_progress: ReportProgress,
     notify: Callable[[str], None],
 ) -> Result:
-    """Run a workflow, and report each finished node as progress."""
+    """Run a workflow, and report each finished node as progress, and that it is still running in between."""
     inputs = served.validate_arguments(arguments)
     updates: asyncio.Queue[str | None] = asyncio.Queue()
 
@@ -72,7 +75,8 @@ async def run_workflow(
     task.add_done_callback(lambda _: updates.put_nowait(None))
     try:
         progress = 0
-        while update := await updates.get():
+        started_at = time.monotonic()
+        while update := await _wait_for_update(updates, started_at):
             progress += 1
             await report_progress(progress, None, update)
         return task.result()
@@ -81,6 +85,14 @@ async def run_workflow(
             task.cancel()
             with anyio.CancelScope(shield=True):
                 await asyncio.wait([task])
+
+
+async def _wait_for_update(updates: asyncio.Queue[str | None], started_at: float) -> str | None:
+    try:
+        async with asyncio.timeout(_HEARTBEAT_SECONDS):
+            return await updates.get()
+    except TimeoutError:
+        return f"still running after {time.monotonic() - started_at:.0f}s"
 
 
 def read_run_result(arguments: Mapping[str, Json], workflows: Iterable[ServedWorkflow]) -> Result:

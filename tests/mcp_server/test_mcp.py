@@ -31,6 +31,10 @@ tools: {pay: {python: "shop.py:pay", risk: critical}}
 nodes:
   paid: {tool: pay, args: {to: Mina, amount: "{{ inputs.amount }}"}}
 """
+GATED = """
+tools: {wait: {command: [sh, -c, "until [ -e open ]; do sleep 0.05; done"], risk: read}}
+nodes: {waited: {tool: wait}}
+"""
 SLOW = """
 tools: {wait: {command: [sh, -c, "echo $$ > pid.tmp; mv pid.tmp pid; exec sleep 60"], risk: read}}
 nodes: {waited: {tool: wait}}
@@ -60,7 +64,8 @@ def test_workflows_are_typed_tools(project, model, mode):
     steps = []
 
     async def on_progress(progress, total, message):
-        steps.append(message)
+        if not message.startswith("still running"):
+            steps.append(message)
 
     async def talk():
         async with served(project, "greet.yaml", "refund.yaml", "요약", "./greet.yaml", mode=mode) as client:
@@ -87,6 +92,25 @@ def test_workflows_are_typed_tools(project, model, mode):
 
     asyncio.run(talk())
     assert len(list_runs()) == 3
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_progress_continues_during_one_long_node(project, mode):
+    project.write("gated.yaml", GATED)
+    updates = []
+
+    async def on_progress(progress, total, message):
+        updates.append((progress, message))
+        if message.startswith("still running"):
+            project.write("open", "")
+
+    async def talk():
+        async with served(project, "gated.yaml", mode=mode) as client:
+            return await client.call_tool("gated", progress_callback=on_progress)
+
+    assert asyncio.run(talk()).structured_content["status"] == "done"
+    assert [progress for progress, _ in updates] == list(range(1, len(updates) + 1))
+    assert updates[-1][1] == "waited: ok"
 
 
 def test_only_a_person_continues_a_paused_or_stopped_run(project, model):
