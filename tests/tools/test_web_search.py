@@ -76,7 +76,7 @@ def test_searxng_is_cut_to_max_results(tmp_path):
         (answer({"detail": "too long"}, 400), "too long", False, None),
         (answer({}, 429, retry_after="7"), "answered 429", True, 7),
         (answer({}, 503), "answered 503", True, None),
-        (reply(body=b"<html>"), "gave no search results", False, None),
+        (reply(body=b"<html>"), "a reply that cannot be read", False, None),
     ],
 )
 def test_a_failure_takes_one_request_and_prints_nothing(tmp_path, capfd, provider, step, message, transient, wait):
@@ -85,6 +85,63 @@ def test_a_failure_takes_one_request_and_prints_nothing(tmp_path, capfd, provide
     assert message in str(error)
     assert (error.transient, error.retry_after, error.in_doubt, len(server.requests)) == (transient, wait, False, 1)
     assert capfd.readouterr() == ("", "")
+
+
+def brave_error(status, code, detail, **headers):
+    error = {"status": status, "code": code, "detail": detail, "meta": {"quota_limit": 2000}}
+    return answer({"type": "ErrorResponse", "error": error}, status, **headers)
+
+
+def engines_down(*reasons):
+    return answer({"results": [], "unresponsive_engines": [["bing", reason] for reason in reasons]})
+
+
+@pytest.mark.parametrize(
+    ("provider", "step", "message", "transient", "wait"),
+    [
+        ("brave", brave_error(422, "SUBSCRIPTION_TOKEN_INVALID", "Invalid."), "check `api_key`", False, None),
+        ("brave", brave_error(422, "VALIDATION", "Bad count"), "(VALIDATION: Bad count)", False, None),
+        ("brave", brave_error(429, "QUOTA_LIMITED", "Over."), "the quota is spent", False, None),
+        ("brave", brave_error(402, "USAGE_LIMIT_EXCEEDED", "Over."), "the quota is spent", False, None),
+        ("brave", brave_error(429, "RATE_LIMITED", "Slow.", x_ratelimit_reset="1, 99999"), "try again", True, 1),
+        ("brave", brave_error(200, "QUOTA_LIMITED", "Over."), "the quota is spent", False, None),
+        ("brave", answer({"status": "ok"}), "another form", False, None),
+        ("tavily", answer({"detail": {"error": "Over."}}, 432), "(Over.): the quota is spent", False, None),
+        ("tavily", answer({"detail": {"error": "Over."}}, 433), "the quota is spent", False, None),
+        ("tavily", answer({"detail": {"error": "Missing or invalid API key."}}), "check `api_key`", False, None),
+        ("tavily", answer({}), "another form", False, None),
+        ("searxng", answer({"error": "search error", "results": []}), "an error (search error)", False, None),
+        ("searxng", reply(body=b"<html>"), "`search.formats`", False, None),
+        ("searxng", reply(401), "user and password", False, None),
+        ("searxng", reply(429, b"Too Many Requests"), "`server.limiter`", False, None),
+        ("searxng", reply(429, b"Too Many Requests", retry_after="2"), "`server.limiter`", True, 2),
+        ("searxng", engines_down("timeout", "CAPTCHA"), "(bing: timeout, bing: CAPTCHA)", True, None),
+        ("searxng", engines_down("Suspended: too many requests"), "unresponsive engines", False, None),
+    ],
+)
+def test_a_failure_is_named_and_retried_only_if_that_can_help(tmp_path, provider, step, message, transient, wait):
+    with serving(step) as server:
+        error = search(tmp_path, fails=True, provider=provider, api_key=KEY, base_url=server.url)
+    assert message in str(error)
+    assert (error.transient, error.retry_after, error.in_doubt) == (transient, wait, False)
+
+
+def test_searxng_behind_a_password_with_one_engine_down_or_nothing_found(tmp_path):
+    partial = {"results": [RESULT], "unresponsive_engines": [["bing", "timeout"]]}
+    with serving(answer(partial), engines_down()) as server:
+        base_url = server.url.replace("//", "//me:pw@") + "/find/search/"
+        assert search(tmp_path, provider="searxng", base_url=base_url) == FOUND
+        assert search(tmp_path, provider="searxng", base_url=base_url) == []
+    request = server.requests[0]
+    assert (urlsplit(request.path).path, request.headers["Authorization"]) == ("/find/search", "Basic bWU6cHc=")
+
+
+def test_another_provider_goes_through_litellm(tmp_path):
+    hit = {"title": None, "link": RESULT["url"], "snippet": "Found."}
+    with serving(answer({"organic": [hit]}), answer({}, 402)) as server:
+        settings = {"provider": "serper", "api_key": KEY, "base_url": server.url}
+        assert search(tmp_path, **settings) == [{"title": hit["link"], "source": hit["link"], "text": "Found."}]
+        assert "the quota is spent" in str(search(tmp_path, fails=True, **settings))
 
 
 def test_a_dropped_connection_can_be_tried_again(tmp_path):

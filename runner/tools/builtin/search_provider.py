@@ -13,7 +13,7 @@ from runner.tools.output_limits import quote_start
 from runner.tools.protocol import Scope
 
 _REQUIRED_SETTING = {"tavily": "api_key", "brave": "api_key", "searxng": "base_url"}
-"""The common providers are checked without LiteLLM, which takes seconds to import."""
+"""The common providers are checked and queried without LiteLLM, which takes seconds to import."""
 _TOKEN_AUTH_PROVIDERS = ("agentcore", "bing_grounding", "xai")
 """Providers that are not checked in advance, because LiteLLM may send a request to get a token."""
 _HTTP_URL = re.compile(r"https?://[^\s/?#]+\S*", re.IGNORECASE)
@@ -26,6 +26,23 @@ class SearchProvider:
     base_url: str = field(repr=False)
     key_source: str
     """How error messages refer to the key: by the setting or the variable that it came from."""
+
+    @property
+    def label(self) -> str:
+        """What error messages call it."""
+        return f"the search provider `{self.name}`"
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether it is queried without LiteLLM."""
+        return self.name in _REQUIRED_SETTING
+
+
+@dataclass(frozen=True)
+class SearchHit:
+    title: str
+    url: str
+    text: str
 
 
 async def resolve_provider(spec: WebSearch, scope: Scope) -> SearchProvider | None:
@@ -60,7 +77,7 @@ async def resolve_provider(spec: WebSearch, scope: Scope) -> SearchProvider | No
     )
 
     problem = _check_settings(provider, key_variable, url_variable)
-    if not problem and name not in _REQUIRED_SETTING:
+    if not problem and not provider.is_direct:
         problem = await run_in_thread(lambda: _check_with_litellm(provider))
     if problem:
         location = spec.locate("with", "provider") if settings.provider else spec.locate("builtin")

@@ -14,12 +14,12 @@ from runner.json_data import Json, replace_surrogates
 from runner.language.risk import has_side_effects
 from runner.language.tools import HttpTool
 from runner.tools.kinds.http_reply import (
+    StatusError,
     certificate_error,
     decode_body,
     describe_connection_error,
     incomplete_response_error,
     parse_body,
-    status_error,
     unreachable_error,
 )
 from runner.tools.kinds.http_request import PreparedRequest, build_request, escape_url, format_origin
@@ -44,19 +44,19 @@ class _HttpResult:
 
 async def open_tools(name: str, spec: HttpTool, context: ToolContext, scope: Scope) -> list[Action]:
     is_write = has_side_effects(spec.risk)
-    session = _get_session(context.exits, is_write)
+    session = get_session(context.exits, is_write)
 
     async def call(scope: Scope) -> Json:
         with reject_template_errors():
             request = build_request(spec.http, scope)
         if is_write:
             return await _send_write(session, request)
-        return await _send_read(session, request)
+        return await send_read(session, request)
 
     return [Action(name, call)]
 
 
-def _get_session(exits: AsyncExitStack, is_write: bool) -> aiohttp.ClientSession:
+def get_session(exits: AsyncExitStack, is_write: bool) -> aiohttp.ClientSession:
     sessions = _SESSIONS.setdefault(exits, {})
     if is_write not in sessions:
         # Each write gets a new connection. An idle one that the server has closed would needlessly put it in doubt.
@@ -82,7 +82,7 @@ async def _send_write(session: aiohttp.ClientSession, request: PreparedRequest) 
     )
 
 
-async def _send_read(session: aiohttp.ClientSession, request: PreparedRequest) -> Json:
+async def send_read(session: aiohttp.ClientSession, request: PreparedRequest) -> Json:
     """Send a request that has no side effects, and follow redirects."""
     for _ in range(MAX_REDIRECTS + 1):
         result = await _send(session, request)
@@ -183,7 +183,7 @@ async def _read_response(response: aiohttp.ClientResponse, server: str) -> _Http
     body, was_dropped = await _read_body(response, _MAX_ERROR_BODY_BYTES if is_error else MAX_BYTES)
     text = decode_body(body, response.charset)
     if is_error:
-        raise status_error(server, response.status, response.headers, text)
+        raise StatusError(server, response.status, response.headers, text)
     if len(body) > MAX_BYTES:
         raise ToolError(
             f"the reply of {server} exceeds {SIZE_LIMIT_TEXT}; ask for less", in_doubt=True, transient=False

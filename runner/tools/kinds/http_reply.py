@@ -14,6 +14,17 @@ from runner.tools.protocol import ToolError
 _TRANSIENT_CLIENT_STATUSES = (408, 409, 429)
 
 
+class StatusError(ToolError):
+    """A status of 400 or above. It keeps the response, for a caller that knows what its server means by it."""
+
+    def __init__(self, server: str, status: int, headers: Mapping[str, str], body: str) -> None:
+        error = status_error(server, status, headers, body)
+        super().__init__(str(error), in_doubt=error.in_doubt, transient=error.transient, retry_after=error.retry_after)
+        self.status = status
+        self.headers = headers
+        self.body = body
+
+
 def decode_body(content: bytes, charset: str | None) -> str:
     """Decode a response body. `charset` comes from its `Content-Type`. Invalid bytes become U+FFFD."""
     encoding = _find_declared_encoding(content, charset) or guess_encoding(BytesIO(content)).safe_encoding
