@@ -323,6 +323,10 @@ class ToolReturned(ToolEvent):
     name = "tool.returned"
 
     result: Json
+    text: str | None = None
+    """What the model that made the call reads, if that is not just `result`."""
+    files: list[dict[str, str]] | None = None
+    """The images for that model. Their content is among the journal's files."""
     seconds: float
     settled_by: str | None = None
     """The person who gave the result."""

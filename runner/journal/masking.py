@@ -10,7 +10,7 @@ from runner.secrets import SECRETS
 _STRUCTURAL_FIELDS = frozenset(
     {"time", "run", "event", "node", "path", "call", "status", "id", "kind", "risk", "decision", "pending"}
     | {"fingerprint", "definition", "settings", "key", "continues", "reused", "usage"}
-    | {"input_tokens", "output_tokens", "cached_tokens", "how", "of", "surroundings"}
+    | {"input_tokens", "output_tokens", "cached_tokens", "how", "of", "surroundings", "files"}
 )
 """Fields that the runner generates. They are never masked, even if a weak password occurs in one."""
 

@@ -17,7 +17,7 @@ from runner.language.tools import WorkflowTool
 from runner.language.workflow import Workflow
 from runner.tools.authorization import Authorization
 from runner.tools.calls import PreparedCall, ToolFields
-from runner.tools.protocol import ToolError
+from runner.tools.protocol import ToolError, ToolResult
 
 RunSubworkflow = Callable[[Workflow, Json, CallContext], Awaitable[Json]]
 """Runs another workflow with the given inputs, and returns its output."""
@@ -66,7 +66,7 @@ class ToolExecutor:
             return await self._handle_error(error, number)
         return await self._record_result(result)
 
-    async def _call_tool(self) -> Json:
+    async def _call_tool(self) -> Json | ToolResult:
         action = self._call.tool.action
         if self._call.mock:
             return mock_value(action.returns)
@@ -133,10 +133,21 @@ class ToolExecutor:
         log.debug("tool call", tool=event.tool, attempt=event.attempt, risk=event.risk, allowed_by=event.allowed_by)
         self._started_at = time.monotonic()
 
-    async def _record_result(self, result: Json) -> ToolReturned:
-        event = ToolReturned(**self._event_fields(), result=result, seconds=self._seconds())
+    async def _record_result(self, result: Json | ToolResult) -> ToolReturned:
+        if not isinstance(result, ToolResult):
+            result = ToolResult(result)
+        elif not self._call.request.by_model:
+            result = ToolResult(result.value)
+        event = ToolReturned(
+            **self._event_fields(),
+            result=result.value,
+            text=result.text,
+            files=[{"path": file.path, "media_type": file.media_type, "digest": file.digest} for file in result.files]
+            or None,
+            seconds=self._seconds(),
+        )
         log.debug("tool returned", tool=event.tool, attempt=event.attempt, seconds=event.seconds)
-        await self._call.journal.write(event)
+        await self._call.journal.write(event, files=result.files)
         return event
 
     async def _record_failure(

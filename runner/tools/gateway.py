@@ -27,6 +27,8 @@ class ToolOutcome:
     refused: bool = False
     files: tuple[Attachment, ...] = ()
     """The images that the tool returned, to show to a model."""
+    text: str | None = None
+    """What a model reads in place of `result`, if the tool said more than that."""
 
 
 class ToolGateway:
@@ -49,7 +51,7 @@ class ToolGateway:
         args = call.without_bound(event.args)
         edited = request.edited or event.edited
         if isinstance(event, ToolReturned):
-            return ToolOutcome(args, edited, event.result)
+            return ToolOutcome(args, edited, event.result, files=await self._read_files(event), text=event.text)
         fallback = call.spec.fallback
         if event.how == "refused" or not fallback:
             return ToolOutcome(args, edited, error=event.error, refused=event.how == "refused")
@@ -139,10 +141,24 @@ class ToolGateway:
             return None
         log.debug("tool result reused", tool=original.tool, original_run=original.run)
         event = ToolReturned(
-            **call.event_fields(call.args), attempt=0, result=original.result, seconds=0, reused=original.run
+            **call.event_fields(call.args),
+            attempt=0,
+            result=original.result,
+            text=original.text,
+            files=original.files,
+            seconds=0,
+            reused=original.run,
         )
-        await self._journal.write(event)
+        await self._journal.write(event, files=await self._read_files(original))  # The original run may be pruned.
         return event
+
+    async def _read_files(self, event: ToolReturned) -> tuple[Attachment, ...]:
+        store = self._journal.store
+        files = []
+        for file in event.files or ():
+            content = await store.call(store.file_content, file["digest"])
+            files.append(Attachment(**file, content=content))
+        return tuple(files)
 
     def _find_reusable(self, call: PreparedCall) -> ToolReturned | None:
         if self._reusable is None or call.is_write or isinstance(call.spec, WorkflowTool):

@@ -10,6 +10,7 @@ from runner.errors import NodeError
 from runner.json_data import Json
 from runner.language.risk import Risk
 from runner.language.tools import Tool
+from runner.messages import Attachment
 
 Scope = Mapping[str, Json]
 """The variables of a tool's templates: `args`, `inputs` and `env`."""
@@ -38,11 +39,21 @@ class ToolError(NodeError):
 
 
 @dataclass(frozen=True)
+class ToolResult:
+    """What a call can return in place of a plain value, if a model should see more than that value."""
+
+    value: Json
+    text: str | None = None
+    """What a model reads. None if it reads the value."""
+    files: tuple[Attachment, ...] = ()
+
+
+@dataclass(frozen=True)
 class Action:
     """One callable tool. The gateway handles validation, gates, timeouts and retries."""
 
     name: str
-    call: Callable[[Scope], Awaitable[Json]]
+    call: Callable[[Scope], Awaitable[Json | ToolResult]]
     """Makes one attempt with valid `args`, or raises `ToolError`. If it is cancelled, it ends the work it started."""
     description: str = ""
     """Used if the workflow gives no `description`."""

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from runner.language.loader import load
-from runner.tools.protocol import ToolContext, ToolError
+from runner.tools.protocol import ToolContext, ToolError, ToolResult
 
 REFUSED = {"started": False, "in_doubt": False, "transient": False}
 NOT_STARTED = {"started": False, "in_doubt": False, "transient": True}
@@ -27,7 +27,8 @@ class Opened:
         self.notices = notices
 
     async def __call__(self, part=None, /, **args):
-        return await self.actions[f"it.{part}" if part else "it"].call({**self.scope, "args": args})
+        result = await self.actions[f"it.{part}" if part else "it"].call({**self.scope, "args": args})
+        return result.value if isinstance(result, ToolResult) else result
 
     async def failure(self, part=None, /, **args):
         with pytest.raises(ToolError) as caught:

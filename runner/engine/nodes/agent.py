@@ -163,7 +163,7 @@ def _reason_key(tool: LoadedTool) -> str:
 
 
 def _format_outcome(outcome: ToolOutcome, tool: LoadedTool | None) -> str:
-    text = to_text(outcome.result) if outcome.error is None else f"Error: {outcome.error}"
+    text = f"Error: {outcome.error}" if outcome.error is not None else outcome.text or to_text(outcome.result)
     if tool and len(text) > tool.spec.max_output:
         length = SECRETS.safe_length(text[: tool.spec.max_output])  # Half a secret would not be masked.
         text = f"{text[:length]}\n[cut: these are the first {length:,} of {len(text):,} characters]"

@@ -15,9 +15,10 @@ from runner.tools.kinds.command import check_shebang
 from runner.tools.kinds.http_request import render_headers, render_url
 from runner.tools.kinds.mcp_connection import McpConnection, McpTransport, as_not_started, no_answer_error
 from runner.tools.kinds.mcp_http import McpHttpTransport
+from runner.tools.kinds.mcp_result import convert_result, describe_failure
 from runner.tools.kinds.mcp_stdio import McpStdioTransport
 from runner.tools.output_limits import quote_start, sanitize_json
-from runner.tools.protocol import Action, Scope, ToolContext, ToolError
+from runner.tools.protocol import Action, Scope, ToolContext, ToolError, ToolResult
 from runner.tools.subprocesses import Launcher
 from runner.tools.templating import (
     join_fragments,
@@ -104,19 +105,13 @@ async def _read_instructions(client: Client) -> str | None:
 def _build_action(name: str, tool: types.Tool, connection: McpConnection, instructions: str | None) -> Action:
     unwrapped_schema = _unwrap_result_schema(tool.output_schema)
 
-    async def call(scope: Scope) -> Json:
+    async def call(scope: Scope) -> ToolResult:
         result = await connection.request(
             lambda client: client.call_tool(tool.name, sanitize_json(dict(scope["args"])))
         )
-        text = "\n".join(_content_to_text(block) for block in result.content)
         if result.is_error:
-            raise ToolError(f"`{name}` failed: {quote_start(text) or 'it gave no reason'}")
-        value = result.structured_content
-        if value is None:
-            return sanitize_json(text)
-        if unwrapped_schema is not None and isinstance(value, dict) and list(value) == ["result"]:
-            return sanitize_json(value["result"])
-        return sanitize_json(value)
+            raise ToolError(f"`{name}` failed: {quote_start(describe_failure(result)) or 'it gave no reason'}")
+        return convert_result(result, unwrap=unwrapped_schema is not None)
 
     result_schema = tool.output_schema if unwrapped_schema is None else unwrapped_schema
     return Action(
@@ -150,13 +145,3 @@ def _risk_from_annotations(annotations: types.ToolAnnotations | None) -> Risk:
     if annotations.read_only_hint is False:
         return "write"
     return "safe"
-
-
-def _content_to_text(block: types.ContentBlock) -> str:
-    if isinstance(block, types.TextContent):
-        return block.text
-    if isinstance(block, types.ResourceLink):
-        return str(block.uri)
-    if isinstance(block, types.EmbeddedResource):
-        return getattr(block.resource, "text", f"[the binary resource {block.resource.uri} is left out]")
-    return f"[{block.mime_type} content is left out]"
