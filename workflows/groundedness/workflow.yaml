@@ -18,7 +18,7 @@ nodes:
           history: writer
           system: Answer from the passages alone, in the language of the question, as short sentences of one claim each.
           prompt: |-
-            {% if previous %}The passages do not support these claims. Mend or drop them, and give the whole answer again:
+            {% if previous %}The passages do not support these claims. Fix or drop them, and give the whole answer again:
             {{ previous.checks | rejectattr("supported") | map(attribute="claim") }}
             {%- else %}The passages: {{ passages }}
             The question: {{ inputs.question }}{% endif %}

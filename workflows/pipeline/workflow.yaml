@@ -7,7 +7,7 @@ inputs:
     description: The notes of a meeting
     default: >-
       We agreed to move the launch from 3 March to 17 March, because the payment tests still fail.
-      The backend team will mend the tests by Friday. Marketing will rewrite the announcement by 10 March.
+      The backend team will fix the tests by Friday. Marketing will rewrite the announcement by 10 March.
 budget: {model_calls: 4, time: 5m}
 types:
   Task: {fields: {owner: string, task: string, due: string}}

@@ -22,12 +22,12 @@ nodes:
           history: writer
           system: You summarise mails, in the language of the mail. Reply with the summary alone.
           prompt: |-
-            {% if previous %}Mend these faults of your summary: {{ previous.check.faults | join("; ") }}
+            {% if previous %}Fix these faults in your summary: {{ previous.check.faults | join("; ") }}
             {%- else %}Summarise this mail. A good summary {{ inputs.criteria | join(", ") }}.
 
             {{ inputs.mail }}{% endif %}
         check:
-          system: Check a summary against each criterion. List only real faults, each with its mend; none if it is good.
+          system: Check a summary against each criterion. List only real faults, each with its fix; none if it is good.
           prompt: |-
             The criteria: {{ inputs.criteria | join("; ") }}
             The mail: {{ inputs.mail }}
