@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from jinja2 import ChainableUndefined, StrictUndefined, Undefined, pass_context
+from jinja2 import ChainableUndefined, StrictUndefined, Undefined, nodes, pass_context
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from runner.errors import suggest
 from runner.json_data import abbreviate
+from runner.language.comparison import is_equal, is_in, is_not_in, is_unequal, match_spelling
 from runner.language.filters import build_filters, check_result_size, holding, prepare_format_args
 from runner.language.jinja_ast import COUNT_ITERATIONS_FILTER, INSERT_FILTER
 from runner.language.template_output import MOCK_TEXT, check_size, to_output_text
@@ -17,6 +19,8 @@ from runner.language.template_output import MOCK_TEXT, check_size, to_output_tex
 MAX_ITERATIONS = 1_000_000
 """The number of loop iterations and function calls in one rendering of a template."""
 _MAX_POWER_BITS = 10_000
+_COMPARISONS = {"eq": is_equal, "ne": is_unequal, "in": is_in, "notin": is_not_in}
+"""By Jinja's name for the operator."""
 
 Escape = Callable[[str, frozenset[str]], str]
 """Takes the text of a `{{ ... }}` and the variables that it reads, and returns the text to insert."""
@@ -73,7 +77,24 @@ def _count_loop_items(context: Context, items: Iterable[Any]) -> list[Any]:
     return items
 
 
+class _ComparingCodeGenerator(CodeGenerator):
+    """Compiles `==`, `!=`, `in` and `not in` to calls, because Jinja's sandbox cannot intercept comparisons."""
+
+    def visit_Compare(self, node: nodes.Compare, frame: Frame) -> None:
+        operand = node.ops[0]
+        if len(node.ops) > 1 or operand.op not in _COMPARISONS:
+            super().visit_Compare(node, frame)
+            return
+        self.write(f"environment.comparisons[{operand.op!r}](")
+        self.visit(node.expr, frame)
+        self.write(", ")
+        self.visit(operand.expr, frame)
+        self.write(")")
+
+
 class _WorkflowEnvironment(ImmutableSandboxedEnvironment):
+    code_generator_class = _ComparingCodeGenerator
+    comparisons = _COMPARISONS
     intercepted_binops = frozenset({"*", "**", "+", "%"})
 
     def getitem(self, obj: Any, argument: Any) -> Any:
@@ -85,6 +106,8 @@ class _WorkflowEnvironment(ImmutableSandboxedEnvironment):
             return super().getitem(obj, argument)
         if isinstance(obj, dict) and type(argument) is int and argument not in obj:
             argument = str(argument)  # The keys of JSON data are strings.
+        elif isinstance(obj, dict):
+            argument = match_spelling(argument, obj)
         try:
             return obj[argument]
         except (LookupError, TypeError):
@@ -99,6 +122,8 @@ class _WorkflowEnvironment(ImmutableSandboxedEnvironment):
             kwargs = prepare_format_args(receiver, kwargs)
         elif isinstance(receiver, str):
             check_result_size(receiver, function.__name__, args)
+        elif isinstance(receiver, dict) and function.__name__ == "get" and args:
+            args = (match_spelling(args[0], receiver), *args[1:])
         return super().call(context, function, *args, **kwargs)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
@@ -121,7 +146,9 @@ def _build_environment() -> _WorkflowEnvironment:
         INSERT_FILTER: _insert_value,
         COUNT_ITERATIONS_FILTER: _count_loop_items,
     }
-    environment.tests |= {"null": environment.tests["none"], "holding": holding}
+    environment.tests |= {"null": environment.tests["none"], "holding": holding, "in": is_in}
+    environment.tests |= dict.fromkeys(("==", "eq", "equalto"), is_equal)
+    environment.tests |= dict.fromkeys(("!=", "ne"), is_unequal)
     environment.globals |= {"zip": lambda *lists: list(zip(*lists, strict=False))}
     del environment.globals["lipsum"]  # It is random, and a resumed run must render the same text as before.
     return environment

@@ -10,6 +10,7 @@ from typing import Any
 
 from runner.errors import suggest
 from runner.json_data import Json, abbreviate, from_json, replace_surrogates, to_text
+from runner.language.comparison import match_spelling
 from runner.language.yaml_reader import Float, strip_locations
 
 FILE_FORMAT = "file-path"
@@ -29,8 +30,28 @@ def _build_validator(schema: Mapping[str, Json]) -> Any:
         raise ValueError(f"a schema may not load {uri}")
 
     return jsonschema_rs.validator_for(
-        dict(schema), validate_formats=True, retriever=reject_remote_reference, mask=_VALUE_PLACEHOLDER
+        _relax_recursive_unions(dict(schema)),
+        validate_formats=True,
+        retriever=reject_remote_reference,
+        mask=_VALUE_PLACEHOLDER,
     )
+
+
+def _relax_recursive_unions(schema: Json) -> Json:
+    """Turn `oneOf` into `anyOf` in a tagged union that has `{}` as a member, or no other member could be valid.
+
+    A Python tool's schema has `{}` where a type contains itself. That schema is part of request fingerprints, so only
+    the validator's copy is changed.
+    """
+    if isinstance(schema, list):
+        return [_relax_recursive_unions(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    relaxed = {key: _relax_recursive_unions(item) for key, item in schema.items()}
+    match relaxed:
+        case {"discriminator": _, "oneOf": list() as members} if {} in members:
+            relaxed["anyOf"] = relaxed.pop("oneOf")
+    return relaxed
 
 
 def _format_validator_message(error: Any) -> str:
@@ -116,6 +137,8 @@ class Schema:
         def normalize(value: Json, schema: Mapping[str, Json]) -> Json:
             if isinstance(value, float) and schema.get("type") == "integer" and value.is_integer():
                 return int(value)
+            if isinstance(value, str):
+                return match_spelling(value, schema.get("enum") or [schema.get("const")])
             fields = schema.get("properties")
             if not isinstance(value, dict) or not fields:
                 return value

@@ -14,6 +14,7 @@ from runner.engine.context import new_meta
 from runner.errors import InvalidError, NodeError, suggest
 from runner.journal.events import Event, NodeFinished, ToolCalled, ToolFailed, ToolReturned
 from runner.json_data import Json, abbreviate
+from runner.language.comparison import is_equal, is_in, match_spelling
 from runner.language.inputs import resolve_input_paths
 from runner.language.loader import LoadedWorkflow, load
 from runner.language.validation import yaml_to_json
@@ -135,7 +136,7 @@ def _check_expectation(expect: Expectation, run: _ObservedRun) -> Iterator[str]:
         return
     yield from _check_names(expect, run)
     yield from _check_values(expect, run)
-    if expect.error is not None and expect.error not in (result.error or ""):
+    if expect.error is not None and not is_in(expect.error, result.error or ""):
         yield _describe_mismatch("an error with", expect.error, result.error)
     yield from _check_prompts(expect, run)
     if expect.calls is not None and not _are_calls_equal(expect.calls, run.tool_calls):
@@ -173,7 +174,7 @@ def _check_prompts(expect: Expectation, run: _ObservedRun) -> Iterator[str]:
     for node, texts in expect.prompts.items():
         requests = run.prompts.get(node, [])
         for text in texts:
-            if not any(text in request for request in requests):
+            if not any(is_in(text, request) for request in requests):
                 detail = f"its last was {_quote(requests[-1])}" if requests else "it sent none"
                 yield f"no request of `{node}` holds {_quote(text)}; {detail}"
 
@@ -197,12 +198,13 @@ def _check_conditions(expect: Expectation, run: _ObservedRun) -> Iterator[str]:
 
 
 def _is_equal(expected: Json, actual: Json) -> bool:
-    """Compare like `==`, except that `true` is not 1."""
+    """Compare like `==` in a template, except that `true` is not 1."""
     if isinstance(expected, dict) and isinstance(actual, dict):
+        expected = {match_spelling(key, actual): item for key, item in expected.items()}
         return expected.keys() == actual.keys() and all(_is_equal(expected[key], actual[key]) for key in expected)
     if isinstance(expected, list) and isinstance(actual, list):
         return len(expected) == len(actual) and all(map(_is_equal, expected, actual))
-    return isinstance(expected, bool) == isinstance(actual, bool) and bool(expected == actual)
+    return isinstance(expected, bool) == isinstance(actual, bool) and is_equal(expected, actual)
 
 
 def _are_calls_equal(expected: Sequence[Mapping[str, Json]], actual: Sequence[ToolCalled]) -> bool:

@@ -30,6 +30,19 @@ def logged(function):
         return function(*args, **kwargs)
     return wrapper
 """
+STRICT_TUPLE = """
+class Box(BaseModel, strict=True):
+    size: tuple[int, int]
+def f(box: Box): return box.size[0] * box.size[1]
+"""
+TAGGED_TREE = """
+class One(BaseModel):
+    tag: Literal["one"]
+class Sum(BaseModel):
+    tag: Literal["sum"]
+    terms: list[Annotated[One | Sum, Field(discriminator="tag")]]
+def f(sum: Sum): return [type(term).__name__ for term in sum.terms]
+"""
 TOOL = {"python": "./mine.py:f", "risk": "read", "retry": {"attempts": 1}}
 
 
@@ -51,6 +64,8 @@ def call(project):
         ("def f(s: Size, d: datetime.date): return [s.name, d.year]", {"s": "big", "d": "2030-01-02"}, ["BIG", 2030]),
         ("def f(i: Item): return i.parts[0].name", {"i": {"name": "a", "parts": [{"name": "b"}]}}, "b"),
         ("def f(p: list[Point], t: tuple[int, int]): return p[0].x + t[1]", {"p": [{"x": 1}], "t": [1, 2]}, 3),
+        (STRICT_TUPLE, {"box": {"size": [6, 7]}}, 42),
+        (TAGGED_TREE, {"sum": {"tag": "sum", "terms": [{"tag": "sum", "terms": []}, {"tag": "one"}]}}, ["Sum", "One"]),
         ("def f(p: Point, u: Unseen = None): return p.x", {"p": {"x": 1}}, 1),
         ("def f(json, _a, model_config, 이름): return 이름", {"json": 1, "_a": 1, "model_config": 1, "이름": 2}, 2),
         ("def f(n: int = None): return n", {}, None),

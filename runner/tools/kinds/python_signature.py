@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
@@ -58,8 +58,7 @@ class ToolSignature:
 
     def bind(self, arguments: Json) -> tuple[list[Any], dict[str, Any]]:
         """Validate `arguments`, and return them as `args` and `kwargs`. The function applies its own defaults."""
-        copy = from_json(to_json(arguments))  # The function may mutate its arguments.
-        validated = self._model.model_validate(copy)
+        validated = self._validate(to_json(arguments))  # A copy, because the function may mutate its arguments.
         args = []
         kwargs = {}
         for field_name, parameter in self._parameters.items():
@@ -71,6 +70,14 @@ class ToolSignature:
                 kwargs[parameter.name] = getattr(validated, field_name)
         kwargs.update(validated.model_extra or {})
         return args, kwargs
+
+    def _validate(self, arguments: str) -> BaseModel:
+        try:
+            return self._model.model_validate(from_json(arguments))
+        except ValidationError as error:
+            if all(detail["type"] != "tuple_type" for detail in error.errors()):
+                raise
+        return self._model.model_validate_json(arguments)  # A strict model takes a list for a tuple only from JSON.
 
 
 class _ToolSchemaGenerator(GenerateJsonSchema):
