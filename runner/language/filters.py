@@ -6,10 +6,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from jinja2 import pass_context
+from jinja2 import StrictUndefined, Undefined, pass_context
 from jinja2.runtime import Context
 
-from runner.json_data import from_json
+from runner.json_data import abbreviate, from_json
+from runner.language.code_blocks import find_code_blocks, select_language
+from runner.language.comparison import compose
+from runner.language.python_definitions import extract_definitions
 from runner.language.template_output import check_size, to_json_data, to_output_text
 
 Filter = Callable[..., Any]
@@ -39,10 +42,29 @@ def findall(text: str, pattern: str) -> list[Any]:
     return re.findall(pattern, text)
 
 
-def code(text: str) -> str:
-    """Return the first fenced code block, or else the whole text."""
-    fenced = re.search(r"^[ \t]*```[^\n`]*\n(.*?)(?:^[ \t]*```|\Z)", text, re.DOTALL | re.MULTILINE)
-    return (fenced[1] if fenced else text).strip("\n")
+def code(text: str, index: int = 0, language: str | None = None) -> str | Undefined:
+    """Return one fenced code block, or the whole text if it has none. A block that is not there is undefined."""
+    if type(index) is not int or not isinstance(language, str | None):
+        raise TypeError('`code` takes a position and a language, as in `code(-1)` or `code(language="python")`')
+    blocks = find_code_blocks(_require_text(text, "code"))
+    if not blocks:
+        return text.strip("\n")
+    if language:
+        blocks = select_language(blocks, language)
+    if -len(blocks) <= index < len(blocks):
+        return blocks[index].code
+    problem = f"the text has no {language or 'code'} block at position {index} (it has {len(blocks)})"
+    return StrictUndefined(hint=f"{problem}; guard it with `| default(...)`")
+
+
+def python_definitions(text: str) -> str:
+    return extract_definitions(_require_text(text, "python_definitions"))
+
+
+def _require_text(value: Any, filter_name: str) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"`{filter_name}` takes text, not {abbreviate(value)}")
+    return value
 
 
 def citations(text: str) -> list[int]:
@@ -53,9 +75,13 @@ def citations(text: str) -> list[int]:
 
 def holding(text: str, quote: str) -> bool:
     """Implement `text is holding(quote)`, which ignores case and line breaks. An empty quote never matches."""
-    text = " ".join(text.casefold().split())
-    quote = " ".join(quote.casefold().split())
-    return bool(quote) and quote in text
+    quote = _fold(quote)
+    return bool(quote) and quote in _fold(text)
+
+
+def _fold(text: str) -> str:
+    folded = compose(compose(text).casefold())  # Folding can decompose a letter.
+    return " ".join(folded.split())
 
 
 def prepare_format_args(pattern: str, values: Any) -> Any:
@@ -149,6 +175,7 @@ def build_filters(jinja_filters: Mapping[str, Filter]) -> dict[str, Filter]:
         "flatten": _with_json_input(flatten),
         "findall": _with_json_input(findall),
         "code": _with_json_input(code),
+        "python_definitions": _with_json_input(python_definitions),
         "citations": _with_json_input(citations),
         "fromjson": _with_json_input(from_json),
     }

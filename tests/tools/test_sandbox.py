@@ -30,7 +30,7 @@ class Sandbox:
                 return await asyncio.wait_for(it(**args), timeout)
 
         result = asyncio.run(once())
-        jsonschema_rs.validate(BUILTINS[builtin].gives, result)
+        jsonschema_rs.validate(BUILTINS[builtin].result_schema, result)
         return result
 
     def run(self, code, **limits):
@@ -227,7 +227,7 @@ def test_a_cancelled_call_ends_its_process(box, monkeypatch):
             monkeypatch.setattr(Launcher, "start", watched)
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(it(code="while True: pass"), 0.2)
-            assert [child.code for child in children] == [-9]
+            assert [child.exit_code for child in children] == [-9]
 
     asyncio.run(cancel())
 

@@ -9,4 +9,4 @@ nodes:
       - user: "def add(a: int, b: int) -> int:\n    \"\"\"Return the sum.\"\"\""
         assistant: "```python\ndef add(a: int, b: int) -> int:\n    return a + b\n```"
     prompt: "{{ inputs.task }}"
-output: {code: "{{ reply | code }}"}
+output: {code: "{{ reply | python_definitions }}"}

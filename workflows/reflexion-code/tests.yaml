@@ -27,3 +27,38 @@ cases:
     replies: {tests: *tests, reply: "def count_vowels(:"}
     expect:
       that: [not output.passed, "'SyntaxError' in output.tests[0].error"]
+  a restated signature and a usage example are left out:
+    replies:
+      tests: *tests
+      reply: |
+        The signature:
+        ```python
+        def count_vowels(text: str) -> int:
+        ```
+        The function:
+        ```python
+        def count_vowels(text):
+            return len([c for c in text.lower() if c in 'aeiou'])
+        ```
+        Use it like this:
+        ```python
+        from vowels import count_vowels
+        count_vowels(input())
+        ```
+    expect:
+      meta: {solve: {stopped: until, rounds: 1}}
+      that: [output.passed, "'input' not in output.code"]
+  the model's own asserts and prints are left out:
+    replies:
+      tests: *tests
+      reply: |
+        ```python
+        def count_vowels(text):
+            return len([c for c in text.lower() if c in 'aeiou'])
+
+        assert count_vowels('hello') == 3
+        print(count_vowels(None))
+        ```
+    expect:
+      meta: {solve: {stopped: until, rounds: 1}}
+      that: [output.passed, "'assert' not in output.code"]

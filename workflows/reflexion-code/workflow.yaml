@@ -39,7 +39,7 @@ nodes:
             {{ previous.code }}
             Your reflections so far: {{ rounds | map(attribute="reflection") | join(" ") }}
             {%- endif %}
-        code: {value: "{{ reply | code }}"}
+        code: {value: "{{ reply | python_definitions }}"}
         report: {tool: run_tests, args: {code: "{{ code }}", tests: "{{ tests.asserts }}"}}
         reflection:
           if: not report.passed and round < inputs.rounds

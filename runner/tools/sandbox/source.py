@@ -6,15 +6,10 @@ import textwrap
 import warnings
 from itertools import accumulate
 
+from runner.language.code_blocks import find_code_blocks, select_language
+
 _MAX_CHARACTERS = 200_000
 """Source is parsed in the runner's process, where the sandbox's limits do not apply."""
-_FENCED_BLOCK = re.compile(
-    r"^(?P<indent> *)(?P<fence>`{3,}|~{3,}) *(?P<language>\w*)[^\n]*\n"
-    r"(?P<code>.*?)"
-    r"(?:^(?P=indent)(?P=fence)[`~]* *$|(?P=fence)\s*\Z|\Z)",
-    re.MULTILINE | re.DOTALL,
-)
-"""Matches a Markdown code block. The closing fence may be missing, or at the end of the last line of code."""
 _INLINE_CODE = re.compile(r"(?P<fence>`{1,3})(?:python )?(?P<code>[^`\n]+)(?P=fence)")
 
 
@@ -78,11 +73,10 @@ def _extract_code(text: str) -> str:
     inline = _INLINE_CODE.fullmatch(text.strip())
     if inline:
         return inline["code"]
-    blocks = list(_FENCED_BLOCK.finditer(text))
+    blocks = find_code_blocks(text)
     if not blocks:
         return text
-    python_blocks = [block for block in blocks if block["language"].lower().startswith("py")]
-    return "\n".join(block["code"] for block in python_blocks or blocks)
+    return "\n".join(block.code for block in select_language(blocks, "python") or blocks)
 
 
 def _parse(name: str, text: str) -> ast.Module:
