@@ -108,6 +108,8 @@ def test_server_that_does_not_come_up(tmp_path):
     assert flags(failure(tmp_path, {"mcp": {"command": ["./absent"]}})) == REFUSED
     error = failure(tmp_path, {"mcp": {"command": ["sh", "-c", "echo no key >&2; exit 2"]}})
     assert (flags(error), "exited with code 2 (no key)" in str(error)) == (NOT_STARTED, True)
+    error = failure(tmp_path, {"mcp": {"command": ["sh", "-c", "exec >&-; sleep 60"]}})
+    assert (flags(error), "closed its output" in str(error)) == (NOT_STARTED, True)
     with closed_port() as port:
         error = failure(tmp_path, remote(port))
     assert (flags(error), "cannot be reached" in str(error), "secret" in str(error)) == (NOT_STARTED, True, False)

@@ -30,11 +30,14 @@ class McpStdioTransport:
         self._argv = argv
         self._env = get_default_environment() | env
         self._child: ChildProcess | None = None
+        self._has_closed_output = False
         if sys.platform == "win32":  # There, `npx` is `npx.cmd`.
             self._argv = [shutil.which(argv[0]) or argv[0], *argv[1:]]
 
     @property
     def is_alive(self) -> bool:
+        if self._has_closed_output:
+            return False
         return self._child is None or self._child.exit_code is None
 
     @property
@@ -51,10 +54,17 @@ class McpStdioTransport:
         incoming_sender, incoming_receiver = anyio.create_memory_object_stream[SessionMessage](math.inf)
         outgoing_sender, outgoing_receiver = anyio.create_memory_object_stream[SessionMessage](math.inf)
 
+        def give_up() -> None:
+            if self.is_alive:
+                self._has_closed_output = True
+                incoming_sender.close()
+
         def read_stdout(pipe: IO[bytes]) -> None:
             for message in _read_messages(pipe):
                 with suppress(RuntimeError):  # The event loop is closed.
                     loop.call_soon_threadsafe(_deliver, incoming_sender, message)
+            with suppress(RuntimeError):  # The server usually exits next, and its exit code is the better message.
+                loop.call_soon_threadsafe(loop.call_later, _SHUTDOWN_GRACE_SECONDS, give_up)
 
         with incoming_sender, incoming_receiver, outgoing_sender, outgoing_receiver:
             child = self._launcher.start(self._argv, read_stdout, env=self._env, takes_input=True)
@@ -84,6 +94,8 @@ class McpStdioTransport:
         if self._child and self._child.overflowed:
             message = f"a message of {self.server} exceeds {SIZE_LIMIT_TEXT}; ask for less"
             return ToolError(message, in_doubt=True, transient=False)
+        if self._has_closed_output:
+            return ToolError(f"{self.server} closed its output{self.stderr_note}; see its log", in_doubt=True)
         if self._child and not self.is_alive:
             return ToolError(
                 f"{self.server} {self._child.exit_description}; check its `command` and `env`", in_doubt=True
