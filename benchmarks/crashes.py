@@ -81,7 +81,7 @@ def main(kills):
         model.answers(errand.reply, delay=lambda body: 0.01)
         os.environ.pop("RUNNER_HOME", None)
         os.environ.update(RUNNER_MODEL="openai/fake", OPENAI_BASE_URL=model.url)
-        PROCESSES.set_forkserver_preload(["runner.api", "runner.models.openai_backend", "tests.control.errand"])
+        PROCESSES.set_forkserver_preload(["runner.api", "runner.models.direct_backend", "tests.control.errand"])
 
         run_with_kills(lambda: None, Counter())  # A warm-up.
         started = time.monotonic()

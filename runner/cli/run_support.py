@@ -18,7 +18,7 @@ from runner.journal.events import Event, RunFinished
 from runner.journal.writer import Listener
 from runner.language.checks.safety import NO_BUDGET_WARNING
 from runner.language.loader import LoadedWorkflow
-from runner.models.gateway import OnToken
+from runner.models.protocol import OnToken
 from runner.report.formatting import format_usage
 from runner.report.log_lines import ProgressPrinter
 from runner.report.pending_items import describe_item, describe_write_in_doubt, format_commands

@@ -21,8 +21,10 @@ _MAX_DOUBLINGS = 60
 class TryAgain(Exception):
     """Raised by an attempt that should be retried."""
 
-    def __init__(self, retry_after: float | None) -> None:
+    def __init__(self, retry_after: float | None = None, *, immediately: bool = False) -> None:
         self.retry_after = retry_after or 0
+        self.immediately = immediately
+        """Whether to skip the backoff, because the server is not the cause."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class RetryPolicy:
             try:
                 return await attempt(number)
             except TryAgain as signal:
-                seconds = self.delay(number, signal.retry_after)
+                seconds = 0 if signal.immediately else self.delay(number, signal.retry_after)
             log.debug("waiting to retry", attempt=number, seconds=round(seconds, 3))
             await sleep(seconds)
             number += 1

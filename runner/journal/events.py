@@ -243,6 +243,10 @@ class ModelCalled(ModelEvent):
     """New messages in full, and stored ones as ranges such as `{"from": 0, "to": 5}`."""
     turns_left_out: int
     max_tokens: int | None
+    server: str | None = None
+    """The `HOST[:PORT]` that it goes to, if that is known."""
+    feedback: list[Json] | None = None
+    """Messages that are sent after `messages`: the unusable replies of earlier attempts, and what was wrong."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -253,8 +257,12 @@ class ModelReplied(ModelEvent):
 
     settings: str
     """A fingerprint of the model and its parameters."""
+    response_model: str | None = None
+    """The model's name as the server reports it."""
     reply: str
     calls: list[Json] | None = None
+    original: Json = None
+    """The message as the model wrote it, if `reply` or `calls` differs. See `runner.models.normalization`."""
     native: Json = None
     cut_off: Literal["budget", "max_tokens"] | None = None
     input_tokens: int

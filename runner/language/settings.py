@@ -10,6 +10,8 @@ from runner.language.spec import Spec
 PositiveInt = Annotated[int, Field(ge=1)]
 NonNegativeInt = Annotated[int, Field(ge=0)]
 NonNegativeFloat = Annotated[float, Field(ge=0)]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+OpenAIApi = Literal["chat", "responses"]
 
 
 class Budget(Spec):
@@ -65,7 +67,7 @@ class ModelSpec(Spec):
     short = "name"
 
     name: Text | None = None
-    """Any LiteLLM model name, such as `openai/gpt-4o-mini`, or `local/REPO_OR_FOLDER`."""
+    """Any LiteLLM model name, such as `openai/gpt-6-luna`, or `local/REPO_OR_FOLDER`."""
     base_url: Text | None = None
     """The server's URL, if it is not the provider's default."""
     api_key: Text | None = None
@@ -74,6 +76,12 @@ class ModelSpec(Spec):
     """The sampling temperature. Higher values make replies vary more."""
     max_tokens: PositiveInt | None = None
     """The maximum length of a reply, in tokens."""
+    reasoning_effort: Effort | None = None
+    """How much the model thinks before it answers. The nearest level that the model supports is used."""
+    context_window: PositiveInt | None = None
+    """The model's context window, in tokens. Defaults to the one in LiteLLM's table."""
+    api: OpenAIApi | None = None
+    """The API of an `openai/...` model. Defaults to `responses` for a reasoning model at OpenAI, otherwise `chat`."""
     params: Arguments | None = None
     """Extra parameters, passed to the provider unchanged. A null removes that key from the request."""
     timeout: Seconds = 300.0
@@ -86,7 +94,9 @@ class ModelSpec(Spec):
     """The maximum number of concurrent requests."""
     rpm: Annotated[float, Field(gt=0)] | None = None
     """The maximum number of requests per minute."""
+    tpm: Annotated[float, Field(gt=0)] | None = None
+    """The maximum number of tokens per minute, counting input and output."""
     price: Pricing | None = None
     """US dollars per million tokens, for a model that is missing from LiteLLM's price table."""
     via: Literal["litellm"] | None = None
-    """Sends requests through LiteLLM, even for an OpenAI-compatible provider."""
+    """Sends requests through LiteLLM, even for a provider that the runner can call directly."""

@@ -8,8 +8,8 @@ import aiohttp
 
 from runner import net
 from runner.models import credentials
-from runner.models.chat_errors import ModelServer
 from runner.models.protocol import ModelError
+from runner.models.server_errors import ModelServer
 
 
 def resolve_proxy(url: SplitResult) -> SplitResult | None:
@@ -46,9 +46,7 @@ def convert_connection_error(error: aiohttp.ClientError, server: ModelServer) ->
     if isinstance(error, aiohttp.ClientConnectorError):
         return server.unreachable_error(os.strerror(error.errno) if error.errno else "")
     if isinstance(error, aiohttp.ClientHttpProxyError):
-        return server.status_error(
-            error.status, "the proxy did not open a tunnel", error.headers or {}, sent_response_format=False
-        )
+        return server.status_error(error.status, "the proxy did not open a tunnel", error.headers or {}, sent={})
     if isinstance(error, aiohttp.ClientResponseError):
         return server.malformed_reply_error("the reply is not HTTP")
     return server.incomplete_reply_error("the connection dropped")

@@ -1,6 +1,7 @@
 """Server URLs and API keys. They are validated before the first request, so that a typo is not retried."""
 
 import os
+from collections.abc import Sequence
 from urllib.parse import SplitResult, urlsplit
 
 from runner.models.protocol import Model, ModelError
@@ -15,9 +16,18 @@ def parse_base_url(model: Model) -> SplitResult | None:
     return parse_url(model.base_url, f"the `base_url` of `{model.name}`")
 
 
+def resolve_url(model: Model, variables: Sequence[str], default: str) -> SplitResult:
+    """Return the base URL from the model, the first variable that is set, or the default, in that order."""
+    if url := parse_base_url(model):
+        return url
+    for variable in variables:
+        if text := os.environ.get(variable):
+            return parse_url(text, variable)
+    return urlsplit(default)
+
+
 def resolve_openai_url(model: Model) -> SplitResult:
-    """Return the base URL from the model, the environment or OpenAI's default, in that order."""
-    return parse_base_url(model) or parse_url(os.environ.get("OPENAI_BASE_URL") or OPENAI_URL, "OPENAI_BASE_URL")
+    return resolve_url(model, ("OPENAI_BASE_URL",), OPENAI_URL)
 
 
 def resolve_openai_key(model: Model, url: SplitResult) -> str:

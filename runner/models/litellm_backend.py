@@ -12,10 +12,16 @@ from runner.errors import closest_match
 from runner.json_data import Json
 from runner.litellm_setup import close_clients_with_loop, get_loop_client, load_litellm
 from runner.models import credentials
-from runner.models.chat_errors import ModelServer
-from runner.models.chat_replies import ReplyBuilder
-from runner.models.litellm_format import build_arguments, convert_error, convert_response, merge_thinking_blocks
+from runner.models.litellm_format import (
+    OLLAMA_PROVIDERS,
+    build_arguments,
+    convert_error,
+    convert_response,
+    merge_thinking_blocks,
+)
 from runner.models.protocol import Model, ModelError, OnText, Reply, Request
+from runner.models.providers.chat_replies import ChatReplyBuilder
+from runner.models.server_errors import ModelServer
 
 _NO_TIMEOUT = 30 * 24 * 3600.0
 """Thirty days. LiteLLM would replace None with its default timeout."""
@@ -42,6 +48,7 @@ class _LiteLLMConfig:
     """Everything that is the same for all requests to one model."""
 
     server: ModelServer
+    host: str | None
     provider_id: str
     arguments: dict[str, Json] = field(repr=False)
 
@@ -50,8 +57,9 @@ class LiteLLMBackend:
     def __init__(self) -> None:
         self._configs: dict[tuple[str, str | None, str | None], _LiteLLMConfig] = {}
 
-    async def prepare(self, model: Model) -> None:
-        await self._get_config(model)
+    async def prepare(self, model: Model) -> str | None:
+        config = await self._get_config(model)
+        return config.host
 
     async def send(self, model: Model, request: Request, on_text: OnText | None) -> Reply:
         config = await self._get_config(model)
@@ -62,7 +70,7 @@ class LiteLLMBackend:
         if model.name.startswith(_SHARED_CLIENT_PREFIXES):
             arguments["client"] = get_loop_client()
 
-        builder = ReplyBuilder(config.server, config.provider_id, on_text)
+        builder = ChatReplyBuilder(config.server, config.provider_id, on_text)
         async with aclosing(_request_chunks(arguments, config.server)) as chunks:
             async for chunk in chunks:
                 if not arguments.get("stream"):
@@ -135,7 +143,7 @@ def _build_config(model: Model) -> _LiteLLMConfig:
         missing_variable = _find_missing_key_variable(model, provider, key_variable)
         if missing_variable:
             raise credentials.missing_key_error(model, missing_variable)
-    if provider in ("ollama", "ollama_chat"):
+    if provider in OLLAMA_PROVIDERS:
         # For a model that is not in its table, LiteLLM queries Ollama several times per request.
         load_litellm().model_cost.setdefault(model.name, {"litellm_provider": provider, "mode": "chat"})
 
@@ -148,8 +156,9 @@ def _build_config(model: Model) -> _LiteLLMConfig:
         "num_retries": 0,
         "timeout": _NO_TIMEOUT,
     }
+    host = credentials.get_host(url) if url else None
     server_name = credentials.redact_url(url) if url else f"the provider `{provider}`"
-    return _LiteLLMConfig(ModelServer(server_name, key_source), provider_id, arguments)
+    return _LiteLLMConfig(ModelServer(server_name, key_source), host, provider_id, arguments)
 
 
 def _detect_provider(model_name: str) -> str:

@@ -1,7 +1,6 @@
 """Converts requests, replies and errors where LiteLLM differs from the chat completions format."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,24 +8,33 @@ from typing import Any
 import aiohttp
 
 from runner.json_data import Json, from_json, to_json
-from runner.models.chat_errors import ModelServer, format_detail, is_transient_status
-from runner.models.chat_format import apply_params, build_request_body, make_portable
 from runner.models.connection import convert_connection_error
-from runner.models.prices import supports_schema
+from runner.models.model_table import supports_schema
+from runner.models.portability import make_portable, to_identifier
 from runner.models.prompt_caching import CACHE_MARKER, choose_cache_breakpoints
 from runner.models.protocol import Model, ModelError, Reply, Request
+from runner.models.providers.chat_format import apply_params, build_request_body, find_encoded_index
+from runner.models.server_errors import ModelServer, format_detail, is_transient_status
+from runner.models.token_estimate import estimate_request_tokens
 
+OLLAMA_PROVIDERS = ("ollama", "ollama_chat")
+
+_MIN_OLLAMA_WINDOW = 8192
+_OLLAMA_REPLY_TOKENS = 4096
 _SIGNATURE_SEPARATOR = "__thought__"
 """LiteLLM appends Gemini's signature to the id of a tool call, after this separator."""
-_INVALID_ID_CHARACTER = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def build_arguments(model: Model, request: Request, *, provider_id: str, stream: bool) -> dict[str, Json]:
     """Return the arguments of `litellm.acompletion` that describe the request."""
     portable = make_portable(request, supports_schema=supports_schema(model.name))
+    if model.provider in OLLAMA_PROVIDERS and not portable.may_call:
+        portable = replace(portable, tools=())  # Ollama ignores `tool_choice`.
     body = build_request_body(model, portable, provider_id=provider_id, stream=stream)
+    if model.provider in OLLAMA_PROVIDERS:
+        body["num_ctx"] = model.context_window or _choose_ollama_window(request)
     for index in choose_cache_breakpoints(model, request):
-        _add_cache_marker(body["messages"][index])
+        _add_cache_marker(body["messages"][find_encoded_index(request.messages, index)])
     for message in body["messages"]:
         if signatures := message.pop("thought_signatures", None):
             message["provider_specific_fields"] = {"thought_signatures": signatures}
@@ -34,6 +42,18 @@ def build_arguments(model: Model, request: Request, *, provider_id: str, stream:
             _sanitize_call_ids(message)
     # Return a deep copy, because LiteLLM modifies schemas and messages in place.
     return dict(from_json(to_json(apply_params(body, model))))
+
+
+def _choose_ollama_window(request: Request) -> int:
+    """Return a context window that fits the request. Ollama silently cuts a prompt that exceeds its small default.
+
+    The sizes double, because Ollama reloads the model whenever the size changes.
+    """
+    needed = estimate_request_tokens(request) + (request.max_tokens or _OLLAMA_REPLY_TOKENS)
+    window = _MIN_OLLAMA_WINDOW
+    while window < needed:
+        window *= 2
+    return window
 
 
 def _add_cache_marker(message: dict[str, Json]) -> None:
@@ -46,9 +66,9 @@ def _add_cache_marker(message: dict[str, Json]) -> None:
 def _sanitize_call_ids(message: dict[str, Json]) -> None:
     """Make other providers' call ids acceptable to Anthropic. LiteLLM does this only if there is no `base_url`."""
     if "tool_call_id" in message:
-        message["tool_call_id"] = _INVALID_ID_CHARACTER.sub("_", message["tool_call_id"])
+        message["tool_call_id"] = to_identifier(message["tool_call_id"])
     for call in message.get("tool_calls", ()):
-        call["id"] = _INVALID_ID_CHARACTER.sub("_", call["id"])
+        call["id"] = to_identifier(call["id"])
 
 
 def convert_response(response: Any) -> dict[str, Json]:
@@ -109,7 +129,7 @@ def convert_error(error: Exception, server: ModelServer, arguments: Mapping[str,
                 response.status_code,
                 response.text,
                 response.headers,
-                sent_response_format="response_format" in arguments,
+                sent=arguments,
             )
         if isinstance(cause, aiohttp.ClientError):
             return convert_connection_error(cause, server)

@@ -4,7 +4,7 @@ A marker caches the request up to and including its message. A cache write costs
 cache read 90% less, so only content that is likely to be sent again is marked.
 """
 
-from runner.models.prices import supports_prompt_caching
+from runner.models.model_table import supports
 from runner.models.protocol import Model, Request
 
 CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}
@@ -28,7 +28,7 @@ def _accepts_markers(name: str) -> bool:
     if "claude" not in name:
         return False
     if name.startswith(_PARTLY_SUPPORTED_PREFIXES):
-        return supports_prompt_caching(name)
+        return bool(supports(name, "prompt_caching"))
     return name.startswith(_FULLY_SUPPORTED_PREFIXES)
 
 

@@ -6,10 +6,14 @@ from typing import Protocol
 
 from runner.errors import NodeError
 from runner.json_data import Json
+from runner.language.settings import Effort, OpenAIApi
 from runner.messages import Message
 
 OnText = Callable[[str], None]
 """Receives each piece of a streamed reply."""
+
+OnToken = Callable[[str, str], None]
+"""Receives a node's path and the next piece of its reply."""
 
 LENGTH_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 """The names that providers use for the limit on a reply's length."""
@@ -20,12 +24,26 @@ class Model:
     """Where a request goes, and with which settings."""
 
     name: str
-    """Includes the provider, as in `openai/gpt-4o-mini` or `local/HuggingFaceTB/SmolLM2-135M-Instruct`."""
+    """Includes the provider, as in `openai/gpt-6-luna` or `local/HuggingFaceTB/SmolLM2-135M-Instruct`."""
     base_url: str | None = None
     api_key: str | None = field(default=None, repr=False)
     temperature: float | None = None
     params: Mapping[str, Json] = field(default_factory=dict)
     """Extra request fields, which override the backend's own. A null removes that field from the request."""
+    api: OpenAIApi | None = None
+    reasoning_effort: Effort | None = None
+    context_window: int | None = None
+    rejected: frozenset[str] = frozenset()
+    """What its server has rejected, so that requests must do without it. See `runner.models.adjustments`."""
+
+    @property
+    def provider(self) -> str:
+        return self.name.partition("/")[0]
+
+    @property
+    def bare_name(self) -> str:
+        """The name without its provider."""
+        return self.name.partition("/")[2]
 
     @property
     def length_limits(self) -> dict[str, int]:
@@ -104,6 +122,8 @@ class Reply:
     """None if the server did not report usage."""
     cut_off: bool = False
     """Whether the reply was truncated at `max_tokens`."""
+    model: str | None = field(default=None, compare=False)
+    """The model's name as the server reports it, which often includes its version."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +134,19 @@ class Price:
     output: float
     cached: float | None = None
     written: float | None = None
+    tiers: tuple[tuple[int, "Price"], ...] = ()
+    """Other prices for a whole request whose input exceeds a number of tokens, in ascending order."""
+
+    def at(self, input_tokens: float) -> "Price":
+        """Return the price of a request with this much input."""
+        for threshold, price in reversed(self.tiers):
+            if input_tokens > threshold:
+                return price
+        return self
+
+    @property
+    def all_tiers(self) -> list["Price"]:
+        return [self, *(price for _, price in self.tiers)]
 
     @property
     def max_input_rate(self) -> float:
@@ -122,11 +155,12 @@ class Price:
 
     def cost(self, tokens: Tokens) -> float:
         """Return the cost of `tokens` in US dollars."""
-        read_rate = self.input if self.cached is None else self.cached
-        write_rate = self.written or self.input
+        rates = self.at(tokens.input)
+        read_rate = rates.input if rates.cached is None else rates.cached
+        write_rate = rates.written or rates.input
         uncached_tokens = tokens.input - tokens.cached - tokens.written
-        input_cost = uncached_tokens * self.input + tokens.cached * read_rate + tokens.written * write_rate
-        return (input_cost + tokens.output * self.output) / 1e6
+        input_cost = uncached_tokens * rates.input + tokens.cached * read_rate + tokens.written * write_rate
+        return (input_cost + tokens.output * rates.output) / 1e6
 
 
 class ModelError(NodeError):
@@ -144,15 +178,21 @@ class ModelError(NodeError):
         """Whether the request exceeded the model's context window."""
         self.billed: Reply | None = None
         """A partial or declined reply that the provider charges for anyway."""
+        self.rejected: str | None = None
+        """The part of the request that the server does not support, if the request can do without it."""
+        self.feedback: str | None = None
+        """For an unusable reply: what to tell the model, so that it can do better."""
+        self.is_loading = False
+        """Whether the server is still loading the model."""
 
 
 class Backend(Protocol):
     """Makes single requests. The gateway handles retries, fallbacks, timeouts and budgets."""
 
-    async def prepare(self, model: Model) -> None:
+    async def prepare(self, model: Model) -> str | None:
         """Check credentials and load what `send` needs, or raise `ModelError`.
 
-        Called once per model, outside any timeout.
+        Return the server's `HOST[:PORT]`, if it is known. Called once per model, outside any timeout.
         """
 
     async def send(self, model: Model, request: Request, on_text: OnText | None) -> Reply:

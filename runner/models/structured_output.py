@@ -22,7 +22,7 @@ _CITATION_CONTEXT_LENGTH = 80
 """The number of characters examined on each side of a possible citation."""
 
 
-class _EmbeddedJson(NamedTuple):
+class EmbeddedJson(NamedTuple):
     """A JSON object or array, and its position in the surrounding text."""
 
     start: int
@@ -77,7 +77,7 @@ def _strip_thinking(text: str) -> str:
     # A closing tag inside the answer itself is ordinary text.
     if text.startswith(('"', "```")):
         return text
-    if any(found.start < tag_position < found.end for found in _find_embedded_json(text)):
+    if any(found.start < tag_position < found.end for found in find_embedded_json(text)):
         return text
     return text[tag_position + len(_THINK_END) :].strip()
 
@@ -132,7 +132,7 @@ def _find_values_in_prose(text: str, schema: Schema) -> list[Json]:
     item_type = non_null_schema(schema.json.get("items")).get("type")
     allows_numbers = item_type in ("integer", "number", None)
     kept = []
-    for found in _find_embedded_json(text):
+    for found in find_embedded_json(text):
         if text[found.start : found.end] == _EMPTY_CHECKBOX:
             continue
         if _is_integer_list(found.value) and not allows_numbers:
@@ -148,7 +148,7 @@ def _is_integer_list(value: Json) -> bool:
     return isinstance(value, list) and bool(value) and all(type(item) is int for item in value)
 
 
-def _may_be_citation(found: _EmbeddedJson, text: str) -> bool:
+def _may_be_citation(found: EmbeddedJson, text: str) -> bool:
     """Return whether a value looks like `[1]`, and is neither alone on its line nor last on it after a colon."""
     if not _is_integer_list(found.value) or len(found.value) > 1:
         return False
@@ -159,13 +159,13 @@ def _may_be_citation(found: _EmbeddedJson, text: str) -> bool:
     return not (starts_line_or_follows_colon and ends_line)
 
 
-def _find_embedded_json(text: str) -> Iterator[_EmbeddedJson]:
+def find_embedded_json(text: str) -> Iterator[EmbeddedJson]:
     """Yield the outermost JSON objects and arrays in `text`. Values nested in malformed JSON are skipped."""
     position = 0
     while bracket := _OPENING_BRACKET.search(text, position):
         try:
             value, position = DECODER.raw_decode(text, bracket.start())
-            yield _EmbeddedJson(bracket.start(), position, check_depth(value))
+            yield EmbeddedJson(bracket.start(), position, check_depth(value))
         except json.JSONDecodeError as error:
             # If nothing after the bracket parsed, it is ordinary punctuation, not the start of malformed JSON.
             is_malformed_json = bool(text[bracket.end() : error.pos].strip())

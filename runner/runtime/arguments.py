@@ -54,7 +54,7 @@ _RULES = {
     "cluster": _Rule(_is_bool, "True or False", optional=False),
     "inputs": _Rule(_has_text_keys, 'a mapping of names to values, such as {"topic": "rain"}'),
     "args": _Rule(_has_text_keys, 'a mapping of names to values, such as {"amount": 20}'),
-    "model": _Rule(_is_models, 'a name, or names by alias, such as {"judge": "openai/gpt-4o-mini"}'),
+    "model": _Rule(_is_models, 'a name, or names by alias, such as {"judge": "openai/gpt-6-luna"}'),
     "budget": _Rule(_is_budget, 'a mapping to numbers or text, such as {"usd": 0.5, "time": "2m"}'),
     "approve": _Rule(_is_text, 'a risk level, "write" or "destructive"'),
     "thread": _Rule(_is_text, 'text, such as "support-42"'),

@@ -90,7 +90,7 @@ def _parse_limit(key: str, value: float | str) -> float:
 def _parse_models(model: Models) -> dict[str, str]:
     names = {EVERY_ALIAS: model} if isinstance(model, str) else dict(model or {})
     if not all(isinstance(name, str) and name.strip() for name in names.values()):
-        raise InvalidError("a model needs a name, such as `openai/gpt-4o-mini`")
+        raise InvalidError("a model needs a name, such as `openai/gpt-6-luna`")
     return {alias: resolve_local_model(name.strip(), Path.cwd()) for alias, name in names.items()}
 
 

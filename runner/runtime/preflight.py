@@ -11,8 +11,8 @@ from runner.language.spec import Spec
 from runner.language.templates import Count
 from runner.language.workflow import Workflow
 from runner.models.backends import Backends
+from runner.models.costs import missing_price_message
 from runner.models.endpoints import Endpoint, Endpoints
-from runner.models.gateway import missing_price_message
 from runner.models.protocol import ModelError
 from runner.tools.loader import ToolLoader
 

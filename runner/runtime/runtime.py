@@ -12,8 +12,7 @@ from runner.control.interrupts import CancelFlag
 from runner.journal.store import Store
 from runner.journal.writer import Listener
 from runner.models.backends import Backends
-from runner.models.gateway import OnToken
-from runner.models.protocol import Backend
+from runner.models.protocol import Backend, OnToken
 from runner.report.traces import create_trace_listener
 from runner.runtime.results import Pending
 from runner.tools.loader import ToolLoader

@@ -73,7 +73,10 @@ class ToolGateway:
     async def reject(self, request: ToolRequest, error: str, risk: Risk | None = None) -> ToolOutcome:
         """Record a model's call that cannot be prepared, such as one of an unknown tool."""
         fingerprint = digest(request.name, request.args)
-        if fingerprint not in self._journal.state.tool_calls[request.key].outcomes:
+        recorded = self._journal.state.tool_calls[request.key].outcomes.get(fingerprint)
+        if isinstance(recorded, ToolFailed) and recorded.attempt == 0:
+            error = recorded.error  # The model's recorded reply answers these exact words.
+        elif recorded is None:
             log.debug("tool call rejected", tool=request.name, error=error)
             event = ToolFailed(
                 **request.context.event_fields(),

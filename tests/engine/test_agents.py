@@ -37,7 +37,11 @@ def test_call_in_the_last_step_is_not_run(project, model):
 def test_max_steps_bounds_a_model_that_only_calls(project, model):
     model.answers(lambda body: calls(PEN))
     result = project.run(agent("max_steps: 2"))
-    assert (result.status, project.effects, len(model.requests)) == ("failed", ["look pen"], 2)
+    assert (result.status, project.effects, len(model.requests)) == (
+        "failed",
+        ["look pen"],
+        3,
+    )  # It is asked once to answer.
 
 
 @pytest.mark.parametrize(("look", "ran"), [("", "pen pen ink pen"), ("max_repeats: 1", "pen ink pen")])

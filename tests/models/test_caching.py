@@ -7,8 +7,8 @@ import pytest
 
 import runner
 from runner.messages import Attachment, Message
+from runner.models.direct_backend import DirectBackend
 from runner.models.litellm_backend import LiteLLMBackend
-from runner.models.openai_backend import DirectBackend
 from runner.models.prices import look_up_price
 from runner.models.prompt_caching import choose_cache_breakpoints
 from runner.models.protocol import Model, Request, Tokens

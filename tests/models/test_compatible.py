@@ -10,11 +10,12 @@ import pytest
 
 from runner.litellm_setup import load_litellm
 from runner.messages import Attachment, Message, ToolCall
+from runner.models.direct_backend import DirectBackend
 from runner.models.litellm_backend import LiteLLMBackend
-from runner.models.openai_backend import DirectBackend
-from runner.models.openai_compatible import CompatibleAdapter, load_providers, supports_direct_backend
-from runner.models.prices import look_up_price, supports_schema
+from runner.models.model_table import supports_schema
+from runner.models.prices import look_up_price
 from runner.models.protocol import Model, ModelError, Request, Tokens
+from runner.models.providers.openai_compatible import CompatibleAdapter, load_providers, supports_direct_backend
 from tests.models.providers import ASK, PRICE, PRODUCT, QUESTION, exchange, openai, serving
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier", "ignore::DeprecationWarning:litellm")
@@ -99,9 +100,14 @@ def test_requests_and_replies_are_litellms(server, prefix, listed_models):
         loop.run(assert_same(server, model, REQUESTS[2], streamed=True))
 
 
-@pytest.mark.parametrize(
-    "name", ["groq/openai/gpt-oss-120b", "deepseek/deepseek-chat", "together_ai/openai/gpt-oss-120b"]
-)
+def test_deepseek_is_asked_for_json_without_a_schema(server):
+    server.script(openai('{"product": "pen"}'))
+    model = Model("deepseek/deepseek-chat", server.url, "sk-own")
+    for backend in (DirectBackend, LiteLLMBackend):
+        assert outcome(server, backend, model, REQUESTS[1])[2]["response_format"] == {"type": "json_object"}
+
+
+@pytest.mark.parametrize("name", ["groq/openai/gpt-oss-120b", "together_ai/openai/gpt-oss-120b"])
 @pytest.mark.parametrize("streamed", [False, True])
 def test_a_listed_model_gets_its_schema(server, name, streamed):
     assert supports_schema(name)
@@ -118,6 +124,8 @@ def test_addresses_and_variables_are_litellms(server, prefix, monkeypatch):
     provider, name = load_providers()[prefix], f"{prefix}/maker/model"
     if prefix == "openrouter":  # LiteLLM looks its address up only as it sends
         assert f'"{provider.url}"' in Path(find_spec("litellm").origin).with_name("main.py").read_text()
+    elif prefix == "github":  # LiteLLM still has the address that GitHub retired
+        assert provider.url == "https://models.github.ai/inference"
     else:
         assert load_litellm().get_llm_provider(name)[3] == provider.url
     model = Model(name, None if provider.url_variable else server.url)
@@ -193,10 +201,10 @@ def test_a_run_has_its_price_without_litellm(project, model):
     project.write("flow.yaml", HELLO)
     model.says("Hello.", "Hello.")
     loaded, result = imports(project, "deepseek/deepseek-chat", DEEPSEEK_API_BASE=model.url, DEEPSEEK_API_KEY="sk-own1")
-    assert "runner.models.openai_compatible" in loaded and "litellm" not in loaded
+    assert "runner.models.providers.openai_compatible" in loaded and "litellm" not in loaded
     assert result["usage"]["usd"] == pytest.approx(look_up_price("deepseek/deepseek-chat").cost(Tokens(30, 7, 20)))
     assert not imports(project, "openai/gpt-4o-mini")[0] & {
-        "runner.models.openai_compatible",
+        "runner.models.providers.openai_compatible",
         "runner.models.prompt_caching",
     }
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from runner.models.prices import look_up_output_limit, look_up_price, supports_schema
+from runner.models.model_table import look_up_output_limit, supports_schema
+from runner.models.prices import look_up_price
 from runner.models.protocol import Price
 
 MINI, HAIKU = Price(0.15, 0.6, 0.075), Price(1, 5, 0.1, 1.25)

@@ -3,16 +3,18 @@
 The messages in this module go to the model, so rewording them changes the fingerprints of later requests.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from runner.control.interrupts import BudgetExceeded, Interrupt
 from runner.engine.context import Context, Meta
+from runner.engine.nodes.repeated_calls import CYCLE, RepeatDetector
 from runner.engine.parallel import most_severe, run_in_parallel
 from runner.engine.workflows import run_subworkflow
 from runner.errors import suggest
-from runner.json_data import Json, abbreviate, from_json, to_json, to_text
+from runner.journal.events import ToolFailed
+from runner.json_data import Json, abbreviate, digest, from_json, to_json, to_text
 from runner.language.nodes import PromptNode
 from runner.messages import Message, ToolCall
 from runner.models.protocol import ToolDefinition
@@ -22,7 +24,6 @@ from runner.tools.gateway import ToolOutcome
 from runner.tools.loader import LoadedTool
 
 _REASON_SCHEMA = {"type": "string", "description": "Why you make this call, in one sentence."}
-_REPEATED_CALL = "this call was not run, since it is identical to your last; use the result you have, or try another"
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,13 @@ class Agent:
         self._steps = meta["steps"]
         self._toolbox = context.workflow_run.toolbox
         self._tools = {tool.wire_name: tool for tool in self._toolbox.select(node.tools)}
-        self._last_call: tuple[str, Json] | None = None
-        self._repeats = 0
+        self._repeats = RepeatDetector()
         self.definitions = tuple(self._define(tool) for tool in self._tools.values())
+        self.instructions = _join_instructions(self._tools.values())
 
     async def run_calls(self, reply: Message, step: int) -> list[Message]:
         """Run a reply's tool calls, and return one message for each."""
+        self._repeats.start_step()
         calls = []
         for number, call in enumerate(reply.calls, start=1):
             parsed = self._parse_call(call, f"{step}.{number}", reason=reply.content.strip() or None)
@@ -65,6 +67,9 @@ class Agent:
             )
             text = _format_outcome(outcome, parsed.tool)
             messages.append(Message("tool", text, call_id=call.id, files=outcome.files))
+            if parsed.error is None:
+                content = [text, *(file.digest for file in outcome.files)]
+                self._repeats.record_result(parsed.request.name, parsed.request.args, digest(content))
         return messages
 
     def _define(self, tool: LoadedTool) -> ToolDefinition:
@@ -97,12 +102,16 @@ class Agent:
     def _reject_if_repeated(self, call: _ParsedCall) -> _ParsedCall:
         if call.error or call.tool is None:
             return call
-        this_call = (call.request.name, call.request.args)
-        self._repeats = self._repeats + 1 if this_call == self._last_call else 1
-        self._last_call = this_call
-        if self._repeats > call.tool.spec.max_repeats:
-            return replace(call, error=_REPEATED_CALL)
-        return call
+        error = self._repeats.check(call.request.name, call.request.args, call.tool.spec.max_repeats)
+        if error == CYCLE and self._was_admitted(call.request):
+            return call
+        return replace(call, error=error)
+
+    def _was_admitted(self, request: ToolRequest) -> bool:
+        """Return whether the journal has this call as anything but a cycle. The first release did not detect those."""
+        state = self._context.journal.state.tool_calls[request.key]
+        errors = [event.error if isinstance(event, ToolFailed) else None for event in state.outcomes.values()]
+        return bool(state.attempts or errors) and CYCLE not in errors
 
     async def _run_all(self, calls: Sequence[_ParsedCall]) -> list[ToolOutcome]:
         """Run the calls in parallel if all of them only read, and otherwise in order."""
@@ -133,6 +142,12 @@ class Agent:
         if call.error:
             return await gateway.reject(call.request, call.error, call.tool.risk if call.tool else None)
         return await gateway.call(call.request, self._toolbox, partial(run_subworkflow, self._context))
+
+
+def _join_instructions(tools: Iterable[LoadedTool]) -> str:
+    """Return each server's instructions once."""
+    texts = dict.fromkeys(tool.instructions for tool in tools if tool.instructions)
+    return "\n\n".join(texts)
 
 
 def _parse_arguments(text: str) -> tuple[Json, str | None]:

@@ -7,8 +7,8 @@ from runner.json_data import Json, to_text
 from runner.language.nodes import PromptNode
 from runner.messages import Message
 from runner.models.attachments import load_attachments
-from runner.models.gateway import ModelCall
-from runner.models.protocol import Request, ToolDefinition
+from runner.models.calls import ModelCall
+from runner.models.protocol import Request
 from runner.models.structured_output import build_schema_instruction, is_plain_text
 
 _ONLY_TOOL_CALLS = "it only calls a tool, although tools were switched off; raise `max_steps`, or use another model"
@@ -16,7 +16,7 @@ _ONLY_TOOL_CALLS = "it only calls a tool, although tools were switched off; rais
 
 async def run_prompt(node: PromptNode, context: Context, meta: Meta) -> Json:
     agent = Agent(node, context, meta)
-    conversation = _Conversation(node, context, agent.definitions)
+    conversation = _Conversation(node, context, agent)
     answer, result = await _run_until_answer(node, context, meta, conversation, agent)
     if node.history:
         turn = (*conversation.turn, answer)
@@ -85,9 +85,9 @@ def _failure_message(errors: list[str], repairs: int) -> str:
 class _Conversation:
     """The messages of one visit of a node."""
 
-    def __init__(self, node: PromptNode, context: Context, tools: tuple[ToolDefinition, ...]) -> None:
+    def __init__(self, node: PromptNode, context: Context, agent: Agent) -> None:
         self._context = context
-        self._tools = tools
+        self._agent = agent
         self._schema = node.returns if node.returns and not is_plain_text(node.returns) else None
         self._messages: list[Message] = []
         self._history_turns: list[range] = []
@@ -101,9 +101,14 @@ class _Conversation:
 
     def model_call(self, step: int, *, may_call: bool) -> ModelCall:
         schema = self._schema.json if self._schema else None
-        request = Request(tuple(self._messages), self._tools, may_call=may_call, schema=schema)
-        # The first turn often sets the task, so it is never dropped.
-        return ModelCall(self._context.call_context, step, request, droppable_turns=self._history_turns[1:])
+        request = Request(tuple(self._messages), self._agent.definitions, may_call=may_call, schema=schema)
+        return ModelCall(
+            self._context.call_context,
+            step,
+            request,
+            droppable_turns=self._history_turns[1:],  # The first turn often sets the task.
+            tool_instructions=self._agent.instructions,
+        )
 
     def add_tool_results(self, reply: Message, results: list[Message]) -> None:
         self._messages += [reply, *results]

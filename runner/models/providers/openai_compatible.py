@@ -12,10 +12,13 @@ from urllib.parse import SplitResult
 
 from runner.json_data import Json, from_json
 from runner.models import credentials
-from runner.models.chat_format import build_request_body, make_portable
-from runner.models.prices import is_chat_model, read_litellm_file, supports_schema
+from runner.models.model_table import is_chat_model, read_litellm_file, supports_schema
+from runner.models.portability import make_portable
 from runner.models.prompt_caching import CACHE_MARKER, choose_cache_breakpoints
 from runner.models.protocol import Model, ModelError, Request
+from runner.models.providers.adapter import bearer_header
+from runner.models.providers.chat_format import apply_params, build_request_body, find_encoded_index
+from runner.models.providers.openai_chat import ChatApi
 
 _PASS_THROUGH_PARAMS = {
     "top_p",
@@ -74,7 +77,7 @@ _BUILT_IN_PROVIDERS = {
         "https://api.friendli.ai/serverless/v1", "FRIENDLI_API_BASE", ("FRIENDLIAI_API_KEY", "FRIENDLI_TOKEN")
     ),
     "galadriel": _define_provider("GALADRIEL", "https://api.galadriel.com/v1"),
-    "github": _define_provider("GITHUB", "https://models.inference.ai.azure.com"),
+    "github": _define_provider("GITHUB", "https://models.github.ai/inference"),
     "groq": _define_provider("GROQ", "https://api.groq.com/openai/v1", can_stream_with_schema=False),
     "hosted_vllm": _define_provider("HOSTED_VLLM", None, needs_key=False),
     "hyperbolic": _define_provider("HYPERBOLIC", "https://api.hyperbolic.xyz/v1", supports_stream_options=False),
@@ -134,10 +137,10 @@ def supports_direct_backend(model: Model) -> bool:
     if not bare_name or prefix not in load_providers():
         return False
     params = {key for key, value in model.params.items() if value is not None}
-    return params <= _PASS_THROUGH_PARAMS and is_chat_model(model.name)
+    return params <= _PASS_THROUGH_PARAMS and not model.reasoning_effort and is_chat_model(model.name)
 
 
-class CompatibleAdapter:
+class CompatibleAdapter(ChatApi):
     """The `ProviderAdapter` for a model of one of these providers. Raises `ModelError` if a setting is invalid."""
 
     def __init__(self, model: Model) -> None:
@@ -148,11 +151,11 @@ class CompatibleAdapter:
 
         key_variable = _choose_key_variable(provider)
         self.key_source = credentials.describe_key_source(model, key_variable)
-        self.key = credentials.validate_key(model.api_key or os.environ.get(key_variable, ""), self.key_source)
-        if not self.key and provider.needs_key and _is_default_host(self.url, provider):
+        key = credentials.validate_key(model.api_key or os.environ.get(key_variable, ""), self.key_source)
+        if not key and provider.needs_key and _is_default_host(self.url, provider):
             raise credentials.missing_key_error(model, key_variable)
 
-        self.headers = _read_headers(provider)
+        self.headers = _read_headers(provider) | bearer_header(key)
         self.provider_id = credentials.identify_server(self.url)
         if provider.is_multi_vendor:
             self.provider_id += f"/{model.name}"
@@ -165,8 +168,8 @@ class CompatibleAdapter:
         if not self._provider.supports_stream_options:
             body.pop("stream_options", None)
         for index in choose_cache_breakpoints(model, request):
-            _add_cache_marker(body["messages"][index])
-        return {"model": model.name.partition("/")[2], **body}
+            _add_cache_marker(body["messages"][find_encoded_index(request.messages, index)])
+        return apply_params({"model": model.bare_name, **body}, model)
 
 
 def _resolve_url(model: Model, provider: CompatibleProvider) -> SplitResult:

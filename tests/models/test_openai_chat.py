@@ -12,8 +12,9 @@ from functools import partial
 import pytest
 
 from runner.messages import Attachment, Message, ToolCall
-from runner.models.openai_backend import DirectBackend, OpenAIAdapter
+from runner.models.direct_backend import DirectBackend
 from runner.models.protocol import Model, ModelError, Reply, Request, Tokens
+from runner.models.providers.openai_chat import ChatAdapter
 from tests.models import providers
 from tests.models.providers import ASK, PRICE, PRODUCT, QUESTION, chunk, completion, openai, plain, raw_stream, stream
 
@@ -84,7 +85,7 @@ def test_a_login_in_the_url_is_sent_and_not_shown(server):
 )
 def test_only_openai_gets_its_newer_name_for_the_limit(url, key):
     model = Model("openai/x", url, "sk-own")
-    assert OpenAIAdapter(model).build_body(model, Request((QUESTION,), max_tokens=9), stream=False)[key] == 9
+    assert ChatAdapter(model).build_body(model, Request((QUESTION,), max_tokens=9), stream=False)[key] == 9
 
 
 @pytest.mark.parametrize(

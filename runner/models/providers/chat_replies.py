@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from runner.json_data import Json, replace_surrogates, to_text
-from runner.messages import Message, ToolCall
-from runner.models.chat_errors import ModelServer
-from runner.models.chat_format import is_json_object
-from runner.models.protocol import OnText, Reply, Tokens
+from runner.json_data import Json, to_text
+from runner.messages import ToolCall
+from runner.models.protocol import OnText, Tokens
+from runner.models.providers.adapter import ReplyBuilder, join_surrogates
+from runner.models.providers.chat_format import is_json_object
+from runner.models.server_errors import ModelServer
 
 # Values of `finish_reason`.
 _TRUNCATED_REASONS = ("length", "max_tokens", "model_length")
@@ -23,6 +24,7 @@ _REASONING_FIELDS = (
     "thought_signatures",
 )
 """Message fields that a server expects back in later requests. Their streamed pieces, text or lists, are joined."""
+_REASONING_DETAIL_TEXT_KEYS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 _SIGNATURE_FIELDS = ("extra_content", "provider_specific_fields")
 """Tool call fields that a server expects back in later requests."""
 
@@ -47,83 +49,41 @@ class _PartialToolCall:
         self.native |= fragment.native
 
     def to_tool_call(self) -> ToolCall:
-        return ToolCall(self.id, self.name, _join_surrogates(self.arguments) or "{}")
+        return ToolCall(self.id, self.name, join_surrogates(self.arguments) or "{}")
 
 
-class ReplyBuilder:
-    """Assembles a reply from chunks. A body that is not streamed is treated as a single chunk."""
+class ChatReplyBuilder(ReplyBuilder):
+    """A body that is not streamed is read as a single chunk."""
 
     def __init__(self, server: ModelServer, provider_id: str, on_text: OnText | None) -> None:
-        self._server = server
-        self._provider_id = provider_id
-        self._on_text = on_text
-        self._text_pieces: list[str] = []
-        self._decline_reason = ""
+        super().__init__(server, provider_id, on_text)
         self._calls: list[_PartialToolCall] = []
         self._reasoning: dict[str, Json] = {}
-        self._tokens: Tokens | None = None
-        self._finish_reason: str | None = None
 
-    @property
-    def is_finished(self) -> bool:
-        return self._finish_reason is not None
+    def _read_body(self, body: Mapping[str, Json]) -> None:
+        if "choices" not in body:
+            raise ValueError("not a chat completion")
+        self._read_chunk(body)
+        self._outcome = self._outcome or "complete"
 
-    def add_chunk(self, chunk: Json) -> None:
-        """Add a chunk, and pass its text to `on_text`. Raises `ModelError` if it is malformed or reports an error."""
-        try:
-            text = self._read_chunk(chunk)
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise self._server.malformed_reply_error(to_text(chunk)) from error
-        self._text_pieces.append(text)
-        if text and self._on_text:
-            self._on_text(replace_surrogates(text))
+    def _collect_calls(self) -> tuple[ToolCall, ...]:
+        return tuple(call.to_tool_call() for call in self._calls)
 
-    def build_from_body(self, body: Json) -> Reply:
-        """Return the reply in a body that was not streamed."""
-        is_completion = isinstance(body, dict) and ("choices" in body or body.get("error"))
-        if not is_completion:
-            raise self._server.malformed_reply_error(to_text(body))
-        self.add_chunk(body)
-        self._finish_reason = self._finish_reason or "stop"
-        return self.build()
-
-    def build(self) -> Reply:
-        """Return the reply made of the chunks so far. Raises `ModelError` if it was declined or is incomplete."""
-        text = _join_surrogates("".join(self._text_pieces))
-        calls = tuple(call.to_tool_call() for call in self._calls)
-        message = Message("assistant", text, calls, native=self._collect_native_fields())
-        reply = Reply(message, self._tokens, cut_off=self._finish_reason in _TRUNCATED_REASONS)
-
-        if self._decline_reason or self._finish_reason in _DECLINED_REASONS:
-            error = self._server.declined_error(self._decline_reason or "its content filter stopped the reply")
-            error.billed = reply
-            raise error
-        if self._finish_reason is None or self._finish_reason in _FAILED_REASONS:
-            error = self._server.incomplete_reply_error(self._finish_reason or "the stream ended early")
-            if self._tokens:
-                error.billed = reply
-            raise error
-        return reply
-
-    def _collect_native_fields(self) -> dict[str, Json] | None:
-        """Return the value of `Message.native`."""
+    def _collect_native_fields(self) -> dict[str, Json]:
         fields: dict[str, Json] = {}
         if self._reasoning:
             fields["message"] = self._reasoning
         if any(call.native for call in self._calls):
             # Stored by position, because the gateway may replace the ids of calls.
             fields["calls"] = [call.native for call in self._calls]
-        if not fields:
-            return None
-        return {"provider": self._provider_id, **fields}
+        return fields
 
-    def _read_chunk(self, chunk: Mapping[str, Json]) -> str:
-        """Record everything in a chunk except its text, and return the text."""
-        if chunk.get("error") or chunk.get("object") == "error":
-            raise self._server.incomplete_reply_error(to_text(chunk))
+    def _read_chunk(self, chunk: Mapping[str, Json]) -> None:
         self._tokens = _parse_usage(chunk.get("usage") or {}) or self._tokens
+        self._model = chunk.get("model") or self._model
         choice = _find_first_choice(chunk)
-        self._finish_reason = choice.get("finish_reason") or self._finish_reason
+        if finish_reason := choice.get("finish_reason"):
+            self._read_finish_reason(finish_reason)
 
         delta = choice.get("delta")
         message = delta or choice.get("message") or {}
@@ -131,16 +91,29 @@ class ReplyBuilder:
         self._add_reasoning(message)
         for call in message.get("tool_calls") or ():
             self._add_call(_parse_call(call), is_streamed=bool(delta))
-        return _extract_text(message.get("content"))
+        self._add_text(_extract_text(message.get("content")))
+
+    def _read_finish_reason(self, reason: str) -> None:
+        if reason in _TRUNCATED_REASONS:
+            self._outcome = "cut_off"
+        elif reason in _DECLINED_REASONS:
+            self._outcome = "declined"
+        elif reason in _FAILED_REASONS:
+            self._fail(reason)
+        else:
+            self._outcome = "complete"
 
     def _add_reasoning(self, message: Mapping[str, Json]) -> None:
         for key in _REASONING_FIELDS:
             piece = message.get(key)
             if not piece:
                 continue
-            if key in self._reasoning:
-                piece = self._reasoning[key] + piece
-            self._reasoning[key] = piece
+            if key not in self._reasoning:
+                self._reasoning[key] = piece
+            elif key == "reasoning_details":
+                self._reasoning[key] = _join_reasoning_details(self._reasoning[key], piece)
+            else:
+                self._reasoning[key] = self._reasoning[key] + piece
 
     def _add_call(self, fragment: _PartialToolCall, *, is_streamed: bool) -> None:
         continued = self._find_continued_call(fragment) if is_streamed else None
@@ -171,6 +144,26 @@ class ReplyBuilder:
         if fragment.name == call.name and fragment.id in ("", call.id):
             return call
         return None
+
+
+def _join_reasoning_details(details: list[Json], fragments: list[Json]) -> list[Json]:
+    """Append OpenRouter's streamed fragments. A signature is valid only on the whole text of its block."""
+    joined = list(details)
+    for fragment in fragments:
+        text_key = _REASONING_DETAIL_TEXT_KEYS.get(fragment.get("type"))
+        if text_key is None or not _continues_detail(joined[-1], fragment):
+            joined.append(fragment)
+            continue
+        previous = joined[-1]
+        text = (previous.get(text_key) or "") + (fragment.get(text_key) or "")
+        new_fields = {key: value for key, value in fragment.items() if value}
+        joined[-1] = {**previous, **new_fields, text_key: text}
+    return joined
+
+
+def _continues_detail(detail: Mapping[str, Json], fragment: Mapping[str, Json]) -> bool:
+    is_same_block = detail.get("type") == fragment["type"] and detail.get("index") == fragment.get("index")
+    return is_same_block and not detail.get("signature")
 
 
 def _find_first_choice(chunk: Mapping[str, Json]) -> Mapping[str, Json]:
@@ -205,13 +198,6 @@ def _extract_text(content: Json) -> str:
         elif part.get("type", "text") in ("text", "output_text"):
             texts.append(part.get("text") or "")
     return "".join(texts)
-
-
-def _join_surrogates(text: str) -> str:
-    """Rejoin surrogate pairs whose halves arrived in different chunks, and replace unpaired halves."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _parse_usage(usage: Mapping[str, Json]) -> Tokens | None:
