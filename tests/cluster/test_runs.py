@@ -19,7 +19,7 @@ from runner.runtime.queries import list_runs
 from tests.cli.command import cli
 from tests.cluster.servers import wait_until
 from tests.control.shop import ALLOW, flow, pay
-from tests.evals.test_lessons import SUITE, learning, left_behind, scores
+from tests.evals.test_lessons import SUITE, learning_workflow, leftover_lessons, scores
 from tests.models.providers import Answer
 from tests.postgres import free_port
 from tests.project import KEY, said
@@ -267,8 +267,8 @@ def test_an_evaluation_runs_on_the_cluster(project, workers, model):
 
 def test_an_evaluations_run_takes_its_own_lessons_to_another_worker(project, workers):
     first = workers.start()
-    project.run(learning(), {"q": "real"})
-    project.write("workflow.yaml", learning({"ask": "Go on?"}))
+    project.run(learning_workflow(), {"q": "real"})
+    project.write("workflow.yaml", learning_workflow({"ask": "Go on?"}))
     project.write("rows.csv", "q\na\nb")
     assert cli("eval", project.write("eval.yaml", SUITE), "--cluster").code == 3
     first.terminate()
@@ -277,8 +277,8 @@ def test_an_evaluations_run_takes_its_own_lessons_to_another_worker(project, wor
     for item in runner.pending():
         runner.approve(item.id)
     assert scores("--cluster") == [1, 1]
-    wait_until(lambda: not left_behind(project))
-    assert project.output(learning(), {"q": "next"})[0] == ["real"]
+    wait_until(lambda: not leftover_lessons(project))
+    assert project.output(learning_workflow(), {"q": "next"})[0] == ["real"]
 
 
 def test_an_edit_repeats_no_call_that_had_an_attachment(project, workers, model):

@@ -151,7 +151,7 @@ def test_hidden_files_and_links_are_not_read(tmp_path):
 def test_a_timeout_does_not_start_the_indexing_again(tmp_path, monkeypatch):
     write(tmp_path, {"a.pdf": ""})
     go, reads = threading.Event(), []
-    monkeypatch.setattr(documents, "pdf_pages", lambda content: reads.append(go.wait(10)) or ["apples"])
+    monkeypatch.setattr(documents, "extract_pdf_pages", lambda content: reads.append(go.wait(10)) or ["apples"])
 
     async def main():
         async with opened(tmp_path, docs()) as it:
