@@ -218,7 +218,7 @@ def test_a_worker_with_another_journal_is_named(project, workers, postgres_serve
         ({"RUNNER_JOURNAL": ""}, {}, "set RUNNER_JOURNAL"),
         ({"TEMPORAL_ADDRESS": f"127.0.0.1:{free_port()}"}, {}, "(Connection refused); start it"),
         ({"TEMPORAL_NAMESPACE": "nowhere"}, {}, "nowhere is not found"),
-        ({}, {"models": {"default": {"name": "openai/x", "api_key": "sk-in-the-file"}}}, "secrets never travel"),
+        ({}, {"models": {"default": {"name": "openai/x", "api_key": "sk-in-the-file"}}}, "secrets are never sent"),
         ({}, {"tools": {"t": {"sql": "select 1", "database": "postgresql://a:in-the-file@{{ env.H }}/b"}}}, "never"),
         ({}, {"tools": {"t": {"sql": "delete from a", "database": "a.db", "risk": "write"}}}, "its own copy"),
     ],
@@ -324,6 +324,6 @@ def test_a_batch_is_taken_up_from_another_checkout_but_not_under_a_new_budget(
     process.wait()
     monkeypatch.chdir(shutil.copytree(project.folder, tmp_path_factory.mktemp("other") / "checkout"))
     assert cli("prune", "--unfinished", "--older-than", "0s", "--json").json["runs"] == []
-    assert "would not bind" in cli(*batch, "--budget", "model_calls=1").err
+    assert "would not apply" in cli(*batch, "--budget", "model_calls=1").err
     workers.start()
     assert (cli(*batch, "--json").json["usage"]["model_calls"], len(model.requests)) == (3, 3)
