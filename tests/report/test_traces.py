@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 from contextlib import ExitStack
+from urllib.parse import urlsplit
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -78,7 +79,7 @@ def test_the_tree_of_parallel_nodes_retries_and_a_workflow_as_a_tool(project, mo
     found.remove("    execute_tool absent (failed)")  # in parallel with the other call
     assert found == outline("""
         invoke_workflow team
-          node boss
+          invoke_agent boss
             chat fake
             execute_tool finder
               node 찾기
@@ -92,7 +93,8 @@ def test_the_tree_of_parallel_nodes_retries_and_a_workflow_as_a_tool(project, mo
             node draft
     """)
     assert {span["runner.run"] for span in collector.spans} == {result.run}
-    (boss,), (side,), (polish,) = (collector.named(f"node {name}") for name in ("boss", "side", "polish"))
+    (boss,), (side,), (polish,) = map(collector.named, ("invoke_agent boss", "node side", "node polish"))
+    assert (boss["gen_ai.operation.name"], boss["gen_ai.agent.name"]) == ("invoke_agent", "boss")
     assert side.raw.start_time_unix_nano < boss.raw.end_time_unix_nano
     assert [attributes(event)["runner.score"] for event in polish.raw.events] == [1, 2]
     assert [span["runner.path"] for span in collector.named("node draft")] == ["polish[1]/draft", "polish[2]/draft"]
@@ -103,6 +105,7 @@ def test_the_tree_of_parallel_nodes_retries_and_a_workflow_as_a_tool(project, mo
         "gen_ai.provider.name": "openai",
         "gen_ai.request.model": "fake",
         "gen_ai.response.finish_reasons": ["stop"],
+        "gen_ai.response.model": "fake",
         "gen_ai.usage.cache_read.input_tokens": 20,
         "gen_ai.usage.input_tokens": 30,
         "gen_ai.usage.output_tokens": 7,
@@ -111,6 +114,8 @@ def test_the_tree_of_parallel_nodes_retries_and_a_workflow_as_a_tool(project, mo
         "runner.run": result.run,
         "runner.status": "ok",
         "runner.usd": pytest.approx(0.037),
+        "server.address": "127.0.0.1",
+        "server.port": urlsplit(model.url).port,
     }
     (finder,), (absent,) = collector.named("execute_tool finder"), collector.named("execute_tool absent")
     assert finder["gen_ai.tool.call.id"] == next(e["calls"][0]["id"] for e in project.events() if "calls" in e)
@@ -125,10 +130,10 @@ def test_a_pause_and_its_resume_are_two_traces_without_any_text(project, model, 
     assert runner.resume(paused.run).status == "done"
     assert collector.outline() == outline("""
         invoke_workflow till (paused)
-          node clerk (paused)
+          invoke_agent clerk (paused)
             chat fake
         invoke_workflow till
-          node clerk
+          invoke_agent clerk
             execute_tool pay
             chat fake
             execute_tool crash (failed)
@@ -137,7 +142,7 @@ def test_a_pause_and_its_resume_are_two_traces_without_any_text(project, model, 
     """)
     first, second = collector.named("invoke_workflow")
     assert (first["runner.resumed"], second["runner.resumed"], first["error.type"]) == (False, True, None)
-    assert attributes(collector.named("node clerk")[0].raw.events[0])["runner.id"] == paused.pending[0].id
+    assert attributes(collector.named("invoke_agent clerk")[0].raw.events[0])["runner.id"] == paused.pending[0].id
     for words in ("Mina", "brief", "broken"):
         assert words not in str(collector.requests)
 

@@ -1,6 +1,7 @@
 """Build span attributes by OpenTelemetry's GenAI semantic conventions. What those lack is named `runner.*`."""
 
 from collections.abc import Iterable
+from urllib.parse import urlsplit
 
 from runner.journal.events import (
     ApprovalRequested,
@@ -53,6 +54,10 @@ def describe_run(start: RunStarted, *, resumed: bool) -> Attributes:
     }
 
 
+def describe_agent(name: str) -> Attributes:
+    return {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name}
+
+
 def describe_round(event: RoundFinished) -> Attributes:
     return {"runner.round": event.round, "runner.score": event.score, "runner.passed": event.passed}
 
@@ -63,14 +68,27 @@ def describe_approval(event: ApprovalRequested) -> Attributes:
 
 def describe_request(event: ModelEvent) -> Attributes:
     provider, _, model = event.model.partition("/")
-    return {
+    attributes: Attributes = {
         "runner.attempt": event.attempt,
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
         "gen_ai.request.model": model or provider,
-        "gen_ai.request.max_tokens": event.max_tokens if isinstance(event, ModelCalled) else None,
         "runner.path": event.path,
     }
+    if isinstance(event, ModelCalled):
+        attributes["gen_ai.request.max_tokens"] = event.max_tokens
+        if event.server:
+            attributes |= _describe_server(event.server)
+    return attributes
+
+
+def _describe_server(server: str) -> Attributes:
+    """Split `HOST[:PORT]`."""
+    try:
+        address = urlsplit(f"//{server}")
+        return {"server.address": address.hostname, "server.port": address.port}
+    except ValueError:  # Such as a host that is masked as a secret.
+        return {"server.address": server}
 
 
 def describe_response(event: ModelReplied | ModelFailed) -> Attributes:
@@ -83,6 +101,7 @@ def describe_response(event: ModelReplied | ModelFailed) -> Attributes:
     }
     if isinstance(event, ModelReplied):
         attributes["gen_ai.response.finish_reasons"] = [_get_finish_reason(event)]
+        attributes["gen_ai.response.model"] = event.response_model
     return attributes
 
 

@@ -104,6 +104,10 @@ class RunSpans:
         node.span.set_attribute("runner.kind", event.kind)
         self._tree.end(node, time, event.status, error=self._filter_error(event.error))
 
+    def _mark_as_agent(self, node: OpenSpan, name: str) -> None:
+        node.span.update_name(f"invoke_agent {name}")
+        node.span.set_attributes(conventions.describe_agent(name))
+
     def _on_round_finished(self, event: RoundFinished, time: int) -> None:
         loop = self._tree.ensure_parent(event.path, time)
         loop.span.add_event(event.name, sanitize(conventions.describe_round(event)), time)
@@ -138,6 +142,8 @@ class RunSpans:
             self._messages += messages_stored_by(event)
         node = self._tree.ensure_node(event.path, time)
         calls = event.calls or []
+        if calls:
+            self._mark_as_agent(node, event.node)
         node.call_ids = {f"{event.step}.{position}": call["id"] for position, call in enumerate(calls, start=1)}
         if event.reused:
             return
@@ -157,6 +163,8 @@ class RunSpans:
     def _ensure_tool_call(self, event: ToolEvent, time: int) -> OpenSpan:
         """Return the span of a tool call. Start it if needed: a rejected call has no `tool.called`."""
         node = self._tree.ensure_node(event.path, time)
+        if "." in event.call.partition("~")[0]:  # Only an agent's calls are numbered `STEP.POSITION`.
+            self._mark_as_agent(node, event.node)
         key = f"{event.path}#{event.call}"  # If the tool is a workflow, this is also that workflow's path.
         if call := self._tree.get(key):
             return call
