@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 TORCH := $(shell grep '^torch==' constraints.txt)
 
-.PHONY: install demo test test-cluster lint cluster bench pictures schemas lock
+.PHONY: install demo test test-cluster lint cluster bench real-model pictures schemas lock
 
 install: $(VENV)/.installed
 
@@ -43,6 +43,11 @@ cluster: install
 
 bench: install
 	$(BIN)/python -m benchmarks.speed
+
+# make real-model URL=http://127.0.0.1:8080/v1 MODEL=smol
+real-model: install
+	@test -n "$(URL)" -a -n "$(MODEL)" || { echo "usage: make real-model URL=http://HOST:PORT/v1 MODEL=NAME"; exit 2; }
+	OPENAI_BASE_URL='$(URL)' $(BIN)/python -m benchmarks.real_model --model 'openai/$(MODEL)'
 
 pictures: install
 	$(BIN)/python -m tests.diagram.patterns
