@@ -1,6 +1,7 @@
 """The programs that are measured: how each is installed, and the command that makes it run a workload."""
 
 import compileall
+import json
 import subprocess
 import sys
 from collections.abc import Callable
@@ -45,8 +46,16 @@ class Contender:
             stamp.write_text(wanted)
 
 
-def _workflow_arguments(model: str) -> Callable[[str, int], Command]:
-    return lambda workload, count: ["run", PROGRAMS / f"{workload}.yaml", "-i", f"count={count}", "--model", model]
+def _runner_contender(key: str, name: str, model: dict[str, str]) -> Contender:
+    """Return the runner with these settings as its default model."""
+
+    def build_arguments(workload: str, count: int) -> Command:
+        file = BENCH_FOLDER / "workflows" / key / f"{workload}.yaml"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"models: {json.dumps({'default': model})}\n{(PROGRAMS / file.name).read_text()}")
+        return ["run", file, "-i", f"count={count}"]
+
+    return Contender(key, name, build_arguments)
 
 
 def _script_arguments(name: str) -> Callable[[str, int], Command]:
@@ -62,8 +71,16 @@ MODEL = "openai/gpt-4o-mini"
 _OPENAI = "openai==3.76.1"
 _LANGGRAPH = ("langgraph==1.3.6", "langgraph-checkpoint-sqlite==3.1.2", "langchain-openai==1.8.11", _OPENAI)
 
-DIRECT = Contender("runner", "runner", _workflow_arguments(MODEL))
-LITELLM = Contender("litellm", "runner through LiteLLM", _workflow_arguments("anthropic/claude-haiku-4-5"))
+DIRECT = _runner_contender("runner", "runner", {"name": MODEL})
+NATIVE_APIS = (
+    DIRECT,
+    _runner_contender("responses", "runner, Responses", {"name": "openai/gpt-6-luna", "api": "responses"}),
+    _runner_contender("claude", "runner, Claude", {"name": "anthropic/claude-haiku-4-5"}),
+    _runner_contender("gemini", "runner, Gemini", {"name": "gemini/gemini-3.5-flash-lite"}),
+)
+LITELLM = _runner_contender(
+    "litellm", "runner through LiteLLM", {"name": "anthropic/claude-haiku-4-5", "via": "litellm"}
+)
 FLOOR = Contender("floor", "bare aiohttp", _script_arguments("with_aiohttp.py"), ("aiohttp==3.14.5",))
 """The lower bound: the requests, and nothing else."""
 PEERS = (
@@ -76,4 +93,4 @@ PEERS = (
     ),
     Contender("pdl", "PDL", _pdl_arguments, ("prompt-declaration-language==0.9.3", "litellm==1.114.2", _OPENAI), "pdl"),
 )
-CONTENDERS = (DIRECT, LITELLM, *PEERS, FLOOR)
+CONTENDERS = (*NATIVE_APIS, LITELLM, *PEERS, FLOOR)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -18,6 +19,13 @@ _MAX_STDERR_LENGTH = 2000
 _REPORT_FILE = "stopwatch.txt"
 _STDOUT_FILE = "stdout.txt"
 _STDERR_FILE = "stderr.txt"
+_ALLOWED_KEYS = {
+    "completions": {"model", "messages"},
+    "responses": {"model", "input", "include"},
+    "messages": {"model", "messages", "max_tokens"},
+    "generateContent": {"contents"},
+}
+"""The keys of a request's body, by the end of its path."""
 
 
 class InvalidMeasurementError(Exception):
@@ -117,6 +125,8 @@ def _build_environment(url: str) -> dict[str, str]:
         "OPENAI_API_KEY": "sk-for-the-benchmark",
         "ANTHROPIC_API_BASE": url,
         "ANTHROPIC_API_KEY": "sk-for-the-benchmark",
+        "GEMINI_API_BASE": url,
+        "GEMINI_API_KEY": "sk-for-the-benchmark",
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # Otherwise PDL's time would include a download.
         "LITELLM_OFFLINE_MODE": "true",
         "PYTHON_DOTENV_DISABLED": "1",
@@ -132,13 +142,11 @@ def _check_requests(case: Case, calls: Sequence[Call]) -> None:
 
     conversations = []
     for call in calls:
-        allowed_keys = {"model", "messages"}
-        if "claude" in call.body["model"]:
-            allowed_keys.add("max_tokens")
+        allowed_keys = _ALLOWED_KEYS[re.split("[/:]", call.path)[-1]]
         extras = {key: value for key, value in call.body.items() if value and key not in allowed_keys}
         if extras:
             raise case.error(f"it also sent {extras}")
-        conversations.append([(message["role"], get_message_text(message)) for message in call.body["messages"]])
+        conversations.append([(message["role"], get_message_text(message)) for message in call.messages])
 
     expected_conversations = [[("user", prompt)] for prompt in case.prompts]
     for sent, expected in zip(sorted(conversations), sorted(expected_conversations), strict=True):

@@ -1,4 +1,4 @@
-"""A mock model on a loopback server. It speaks the OpenAI and Anthropic formats, and times each request.
+"""A mock model on a loopback server. It speaks each API that the runner calls directly, and times each request.
 
 It parses HTTP by hand, because a framework's own time would count towards each step.
 """
@@ -20,9 +20,15 @@ _TEAM_PLAN = json.dumps({"queries": ["Brightwell business", "Brightwell news", "
 
 @dataclass(slots=True)
 class Call:
+    path: str
     body: dict[str, Any]
     received_at: float
     answered_at: float = 0
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        messages: list[dict[str, Any]] = self.body.get("messages") or self.body.get("input") or self.body["contents"]
+        return messages
 
 
 def compute_reply(prompt: str) -> str:
@@ -31,7 +37,7 @@ def compute_reply(prompt: str) -> str:
 
 
 def get_message_text(message: dict[str, Any]) -> str:
-    content = message["content"]
+    content = message.get("content") or message["parts"]
     return content if isinstance(content, str) else "".join(part["text"] for part in content)
 
 
@@ -50,20 +56,26 @@ class Server:
                     return
                 content = await reader.readexactly(int(length[1]))
                 received_at = time.monotonic()
-                call = Call(json.loads(content), received_at)
+                path = head.split(b" ")[1].decode()
+                call = Call(path, json.loads(content), received_at)
                 self.calls.append(call)
-                path = head.split(b" ")[1]
-                response = json.dumps(_build_response(call.body, anthropic=b"/messages" in path)).encode()
+                response = json.dumps(_build_response(call)).encode()
                 if self.delay:
                     await asyncio.sleep(received_at + self.delay - time.monotonic())
                 call.answered_at = time.monotonic()
                 writer.write(_RESPONSE_HEAD % len(response) + response)
 
 
-def _build_response(body: dict[str, Any], *, anthropic: bool) -> dict[str, Any]:
-    text = _TEAM_PLAN if "response_format" in body else compute_reply(get_message_text(body["messages"][-1]))
-    head = {"id": f"reply-{time.monotonic_ns()}", "model": body["model"]}
-    if anthropic:
+def _build_response(call: Call) -> dict[str, Any]:
+    text = _TEAM_PLAN if "response_format" in call.body else compute_reply(get_message_text(call.messages[-1]))
+    if call.path.endswith(":generateContent"):
+        candidate = {"content": {"role": "model", "parts": [{"text": text}]}, "finishReason": "STOP"}
+        return {"candidates": [candidate], "usageMetadata": {"promptTokenCount": 12, "candidatesTokenCount": 5}}
+    head = {"id": f"reply-{time.monotonic_ns()}", "model": call.body["model"]}
+    if call.path.endswith("/responses"):
+        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+        return head | {"status": "completed", "output": [item], "usage": {"input_tokens": 12, "output_tokens": 5}}
+    if call.path.endswith("/messages"):
         message = {"type": "message", "role": "assistant", "content": [{"type": "text", "text": text}]}
         return head | message | {"stop_reason": "end_turn", "usage": {"input_tokens": 12, "output_tokens": 5}}
     choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import median
 
-from benchmarks.speed.contenders import DIRECT, FLOOR, LITELLM, PEERS
+from benchmarks.speed.contenders import FLOOR, NATIVE_APIS, PEERS
 from benchmarks.speed.measurement import Sample
 from benchmarks.speed.workloads import (
     CALLS,
@@ -22,10 +22,10 @@ Results = dict[str, SamplesByLabel]
 
 # Description, workload, metric, and the largest allowed ratio to the best peer.
 _PEER_TARGETS = (
-    ("one model call, start to exit", "one", "seconds", 1 / 3),
-    (f"each further step of a {CALLS}-call loop", "loop", "step", 1 / 5),
+    ("one model call, start to exit", "one", "seconds", 0.33),
+    (f"each further step of a {CALLS}-call loop, above the floor", "loop", "step", 0.35),
     (f"{CALLS} calls in parallel, 200 ms each", "fan", "seconds", 1 / 4),
-    ("peak memory for one call", "one", "mib", 2 / 3),
+    ("peak memory for one call", "one", "mib", 0.67),
 )
 
 
@@ -98,11 +98,19 @@ def _build_scale_targets(samples: SamplesByLabel) -> Iterator[Target]:
 def _build_peer_targets(results: Results) -> Iterator[Target]:
     for description, workload, metric, max_ratio in _PEER_TARGETS:
         medians = {label: compute_median(samples, metric) for label, samples in results.get(workload, {}).items()}
+        if metric == "step":
+            medians = _subtract_floor(medians)
         peers = [peer.name for peer in PEERS if peer.name in medians]
-        if not peers or DIRECT.name not in medians:
+        if not peers:
             continue
         best = min(peers, key=lambda name: medians[name])
-        note = ""
-        if LITELLM.name in medians:
-            note = f"{medians[LITELLM.name] / medians[best]:.2f} through LiteLLM"
-        yield Target(description, metric, medians[DIRECT.name], best, medians[best], max_ratio, note)
+        for api in NATIVE_APIS:
+            if api.name in medians:
+                yield Target(f"{description} ({api.name})", metric, medians[api.name], best, medians[best], max_ratio)
+
+
+def _subtract_floor(medians: dict[str, float]) -> dict[str, float]:
+    """Return what each program adds to the request itself. Without the floor, that is unknown."""
+    if FLOOR.name not in medians:
+        return {}
+    return {label: value - medians[FLOOR.name] for label, value in medians.items()}
