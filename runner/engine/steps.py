@@ -44,9 +44,7 @@ class Step:
     async def run(self) -> None:
         with log.bind(node=self._node.name, path=self._path):
             if not self._is_replay():
-                await self._journal.write(
-                    NodeStarted(**self._context.call_context.event_fields(), kind=self._node.kind)
-                )
+                await self._record_start()
             try:
                 result = await self._run_and_locate_errors()
             except StepError as error:
@@ -60,6 +58,11 @@ class Step:
                 raise
             else:
                 await self._finish(self._meta["status"], result=result)
+
+    async def _record_start(self) -> None:
+        is_agent = isinstance(self._node, PromptNode) and bool(self._node.tools)
+        fields = self._context.call_context.event_fields()
+        await self._journal.write(NodeStarted(**fields, kind=self._node.kind, agent=is_agent))
 
     def _is_replay(self) -> bool:
         """Return whether an earlier execution has completed this visit."""

@@ -170,6 +170,8 @@ class NodeStarted(NodeEvent):
     name = "node.started"
 
     kind: str
+    agent: bool = False
+    """Whether it is a `prompt` node with tools."""
 
 
 @dataclass(frozen=True, kw_only=True)

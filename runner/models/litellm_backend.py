@@ -1,4 +1,4 @@
-"""The backend for providers that have their own wire format. It calls them through LiteLLM."""
+"""The backend for providers that the direct backend has no adapter for. It calls them through LiteLLM."""
 
 import os
 from collections.abc import AsyncGenerator
@@ -67,6 +67,8 @@ class LiteLLMBackend:
         arguments = config.arguments | build_arguments(
             model, request, provider_id=config.provider_id, stream=bool(on_text)
         )
+        if model.provider == "openai" and model.api == "responses":
+            arguments = {"store": False, **arguments, "model": f"openai/responses/{model.bare_name}"}
         if model.name.startswith(_SHARED_CLIENT_PREFIXES):
             arguments["client"] = get_loop_client()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from unicodedata import is_normalized
 
 from jinja2 import nodes
 
@@ -89,11 +90,15 @@ class KnownValues:
 
     def _evaluate_comparison(self, comparison: nodes.Compare) -> Json:
         """Replace each operand with its value, and let Jinja fold the result."""
-        left = nodes.Const(self.evaluate_expression(comparison.expr))
-        operands = [
-            nodes.Operand(operand.op, nodes.Const(self.evaluate_expression(operand.expr))) for operand in comparison.ops
-        ]
+        left = self._fold_operand(comparison.expr)
+        operands = [nodes.Operand(operand.op, self._fold_operand(operand.expr)) for operand in comparison.ops]
         return nodes.Compare(left, operands).as_const(nodes.EvalContext(ENVIRONMENT))
+
+    def _fold_operand(self, expression: nodes.Expr) -> nodes.Const:
+        value = self.evaluate_expression(expression)
+        if not is_normalized("NFC", repr(value)):  # A run compares such text in composed form, and Jinja does not.
+            raise UnknownValueError
+        return nodes.Const(value)
 
     def _evaluate_partially(self, expression: nodes.Node | None) -> bool | None:
         """Evaluate a condition in three-valued logic, where None means unknown."""

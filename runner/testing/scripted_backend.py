@@ -8,6 +8,7 @@ from runner.errors import InvalidError
 from runner.journal.events import ABSENT
 from runner.json_data import Json, abbreviate, to_json, to_text
 from runner.language.builtins import FetchUrl, WebSearch
+from runner.language.comparison import is_equal
 from runner.language.risk import has_side_effects
 from runner.language.tools import HttpTool, McpTool, Tool
 from runner.messages import Message, ToolCall
@@ -24,7 +25,7 @@ _MAX_QUOTE_LENGTH = 200
 
 def has_args(args: Json, expected: Mapping[str, Json]) -> bool:
     """Return whether `args` includes every expected argument."""
-    return all(name in args and args[name] == value for name, value in expected.items())
+    return all(name in args and is_equal(args[name], value) for name, value in expected.items())
 
 
 class ScriptedBackend:

@@ -354,3 +354,17 @@ def test_nothing_is_printed_or_fetched_over_many_event_loops():
     command = [sys.executable, "-W", "always::ResourceWarning", "-c", QUIET]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], env={}, capture_output=True, text=True, timeout=600)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_the_responses_api_works_through_litellm(project, model):
+    content = [{"type": "output_text", "text": "ok", "annotations": []}]
+    item = {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": content}
+    usage = {"input_tokens": 3, "output_tokens": 1, "total_tokens": 4}
+    model.says(
+        plain({"id": "r", "created_at": 1, "model": "m", "status": "completed", "output": [item], "usage": usage})
+    )
+    assert (
+        project.output({"models": {"default": {"via": "litellm", "api": "responses"}}, "nodes": {"a": {"prompt": "x"}}})
+        == "ok"
+    )
+    assert (model.server.seen[0].path, model.requests[0]["store"]) == ("/v1/responses", False)

@@ -9,6 +9,7 @@ import pytest
 
 import runner
 from runner.journal.store_factory import open_store
+from tests.models.providers import plain
 from tests.project import calls
 
 SERVER = """
@@ -24,6 +25,7 @@ for line in sys.stdin:
         version = request["params"]["protocolVersion"]
         about = {"name": "desk", "version": "1"}
         answer = {"result": {"protocolVersion": version, "capabilities": {"tools": {}}, "serverInfo": about}}
+        answer["result"]["instructions"] = Path("instructions.txt").read_text()
     elif method == "tools/list":
         answer = {"result": {"tools": [{"name": "look", "inputSchema": {"type": "object"}}]}}
     elif method == "tools/call":
@@ -62,7 +64,8 @@ PICTURE = image(png())
 DATA = PICTURE["data"]
 
 
-def serve(project, content, structured=None):
+def serve(project, content, structured=None, instructions=""):
+    project.write("instructions.txt", instructions)
     project.write("desk.py", SERVER)
     project.write("result.json", {"content": content, "structuredContent": structured})
 
@@ -138,3 +141,21 @@ def test_image_is_replayed_and_reused_from_the_journal(project, model):
     with open_store() as store:
         store.delete([first.run])
         assert store.file_content(event["files"][0]["digest"]) == png()
+
+
+def test_a_model_that_rejects_images_gets_a_note_instead(project, model):
+    serve(project, [PICTURE])
+    rejection = plain({"error": {"message": "image input is not supported"}}, 500)
+    model.says(calls(("desk__look", {})), rejection, "no idea")
+    assert project.output(AGENT) == "no idea"
+    assert DATA not in json.dumps(model.requests[2])
+    assert "cannot read images" in model.requests[2]["messages"][-1]["content"]
+
+
+def test_instructions_reach_the_model_and_may_change_without_repeating_a_call(project, model):
+    serve(project, [text("A desk.")], instructions="Look once.")
+    model.says(calls(("desk__look", {})), "done")
+    first = project.run(AGENT, budget={"model_calls": 1})
+    serve(project, [text("A desk.")], instructions="Look twice.")
+    assert runner.resume(first.run, budget={"model_calls": 5}).output == "done"
+    assert [body["messages"][0]["content"] for body in model.requests] == ["Look once.", "Look twice."]

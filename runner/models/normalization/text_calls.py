@@ -139,7 +139,9 @@ def _ends_with_call(text: str, tool_names: Collection[str]) -> bool:
             return True
     embedded = list(find_embedded_json(text))
     if embedded and _is_blank(text[embedded[-1].end :]):
-        return any(call.name in tool_names for call in _parse_calls(embedded[-1].value))
+        last = embedded[-1]
+        has_arguments = any(f'"{key}"' in text[last.start :] for key in _ARGUMENT_KEYS)
+        return has_arguments and _mentions_call(text[last.start :], tool_names)
     return bare_text.startswith(("{", "[")) and _mentions_call(text, tool_names)
 
 

@@ -98,6 +98,8 @@ class RunSpans:
     def _on_node_started(self, event: NodeStarted, time: int) -> None:
         node = self._tree.ensure_node(event.path, time, implied=False)
         node.span.set_attribute("runner.kind", event.kind)
+        if event.agent:
+            self._mark_as_agent(node, event.node)
 
     def _on_node_finished(self, event: NodeFinished, time: int) -> None:
         node = self._tree.ensure_node(event.path, time)
@@ -142,7 +144,7 @@ class RunSpans:
             self._messages += messages_stored_by(event)
         node = self._tree.ensure_node(event.path, time)
         calls = event.calls or []
-        if calls:
+        if calls:  # An agent that a resume continues has no `node.started` in this execution.
             self._mark_as_agent(node, event.node)
         node.call_ids = {f"{event.step}.{position}": call["id"] for position, call in enumerate(calls, start=1)}
         if event.reused:
