@@ -39,7 +39,8 @@ class Observer:
         if isinstance(event, ModelCalled):
             self._streamed_text[event.path] = ""
         elif isinstance(event, ModelFailed) and event.output_tokens is None:
-            self.problems.append(f"{event.path}: {event.error}")
+            if "answered 503" not in event.error:  # The server is still loading its model.
+                self.problems.append(f"{event.path}: {event.error}")
         elif isinstance(event, ModelFailed):
             self.sent_back += 1
         elif isinstance(event, ModelReplied):
@@ -49,15 +50,14 @@ class Observer:
                 self.problems.append(f"{event.path}: the streamed text differs from the recorded reply")
 
 
-async def check_pattern(name: str, mode: str, arguments: argparse.Namespace, slots: asyncio.Semaphore) -> bool:
+async def check_run(name: str, mode: str, arguments: argparse.Namespace) -> bool:
     """Run one pattern, print its row, and return whether it passed."""
     observer = Observer(is_streamed=mode == "streamed")
     callbacks = Callbacks(listeners=[observer.on_event], on_token=observer.on_token if observer.is_streamed else None)
     budget: dict[str, float | str] = {"time": "2h"}  # The patterns' own limits assume a fast server.
     if arguments.max_calls:
         budget["model_calls"] = arguments.max_calls
-    async with slots:
-        result = await start_run(loader.load(PATTERNS[name]), None, callbacks, model=arguments.model, budget=budget)
+    result = await start_run(loader.load(PATTERNS[name]), None, callbacks, model=arguments.model, budget=budget)
     cells = [name, mode, result.run, result.status, result.usage.model_calls, observer.normalized, observer.sent_back]
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
     for problem in observer.problems:
@@ -65,10 +65,17 @@ async def check_pattern(name: str, mode: str, arguments: argparse.Namespace, slo
     return not observer.problems
 
 
+async def check_pattern(name: str, arguments: argparse.Namespace, slots: asyncio.Semaphore) -> bool:
+    """Run the modes one after the other, so that the second can use the server's prompt cache."""
+    async with slots:
+        passed = [await check_run(name, mode, arguments) for mode in arguments.modes]
+    return all(passed)
+
+
 async def check_all(arguments: argparse.Namespace) -> bool:
     print("| Pattern | Mode | Run | Status | Replies | Normalized | Sent back |\n|---|---|---|---|---|---|---|")
     slots = asyncio.Semaphore(arguments.parallel)
-    checks = [check_pattern(name, mode, arguments, slots) for name in arguments.only for mode in arguments.modes]
+    checks = [check_pattern(name, arguments, slots) for name in arguments.only]
     return all(await asyncio.gather(*checks))
 
 
@@ -77,7 +84,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--model", required=True, help="such as openai/NAME, with OPENAI_BASE_URL set")
     parser.add_argument("--only", nargs="+", choices=PATTERNS, default=list(PATTERNS), metavar="PATTERN")
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
-    parser.add_argument("--parallel", type=int, default=4, metavar="N", help="runs at a time (default: 4)")
+    parser.add_argument("--parallel", type=int, default=4, metavar="N", help="patterns at a time (default: 4)")
     parser.add_argument("--max-calls", type=int, metavar="N", help="stop each run after N replies")
     return parser.parse_args()
 
