@@ -144,7 +144,8 @@ def _reduce_crossings(layers: list[Layer]) -> list[Layer]:
     fewest_crossings = math.inf
     for sweep in range(_ORDERING_SWEEPS):
         downward = sweep % 2 == 0
-        for layer in layers if downward else reversed(layers):
+        sweep_order = layers if downward else layers[::-1]
+        for layer in sweep_order:
             _sort_by_neighbours(layer, indexes, downward=downward)
         crossings = sum(_count_crossings(layer, indexes) for layer in layers)
         if crossings < fewest_crossings:
