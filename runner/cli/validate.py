@@ -1,3 +1,4 @@
+from datetime import date
 from pathlib import Path
 
 import click
@@ -6,8 +7,9 @@ from runner.cli import EXIT_CODES
 from runner.cli.output import json_option, print_json, print_text
 from runner.errors import InvalidError
 from runner.json_data import Json
-from runner.language.diagnostics import Diagnostic, FileError, Source, SourceLocation
+from runner.language.diagnostics import Diagnostic, FileError, Source, SourceLocation, sort_diagnostics
 from runner.language.loader import load
+from runner.models.retirement import warn_of_retirements
 from runner.report.formatting import format_count
 
 
@@ -29,11 +31,12 @@ def command(files: list[Path], as_json: bool) -> int:
 
 def _check_file(file: Path) -> list[Diagnostic]:
     try:
-        return load(file).warnings
+        loaded = load(file)
     except FileError as error:
         return error.diagnostics
     except InvalidError as error:
         return [Diagnostic(SourceLocation(Source(str(file), "")), str(error))]
+    return sort_diagnostics([*loaded.warnings, *warn_of_retirements(loaded.workflow, date.today())])
 
 
 def _print_diagnostics(file: Path, diagnostics: list[Diagnostic]) -> None:
