@@ -6,6 +6,7 @@ import sys
 from contextlib import ExitStack
 from functools import cache
 from importlib import import_module
+from inspect import cleandoc
 
 import click
 
@@ -54,7 +55,7 @@ def _load_command(name: str) -> click.Command:
     """Import a command, and add what all commands share."""
     command: click.Command = import_module(f"runner.cli.{name}").command
     command.name = name
-    command.help = f"{COMMANDS[name]}\n\n{command.help or ''}"
+    command.help = f"{COMMANDS[name]}\n\n{cleandoc(command.help or '')}"
     for param in command.params:
         if param.type is click.STRING and param.name != "input_options":  # `-i` may name a file, in any encoding.
             param.type = _Utf8Text()

@@ -3,6 +3,7 @@
 COMMANDS = {
     "run": "Run a workflow.",
     "validate": "Check workflow files for errors, without running them.",
+    "doctor": "Check keys, models, the sandbox and extras, with real calls if you ask.",
     "plan": "Show a workflow's worst-case cost and side effects, without running it.",
     "graph": "Draw a workflow as a Mermaid or SVG diagram.",
     "init": "List the bundled patterns, or copy one as a starting point.",

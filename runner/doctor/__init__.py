@@ -1,0 +1,1 @@
+"""`runner doctor`: checks whether models, keys, the sandbox and the extras work on this machine."""

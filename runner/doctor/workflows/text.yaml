@@ -1,0 +1,3 @@
+name: doctor
+nodes:
+  greeting: {prompt: Say hello in three words.}
