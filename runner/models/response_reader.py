@@ -48,24 +48,35 @@ async def _read_events(first_line: str, lines: AsyncIterator[str], builder: Repl
     """
     line: str | None = first_line
     unparsed = ""
+    bare_json: list[str] = []
     while line is not None:
         name, _, value = line.partition(":")
         if name == "error":
             raise server.incomplete_reply_error(value)
         if name == "data":
             if value.strip() == "[DONE]" and not unparsed:
+                builder.end_stream()
                 return
             unparsed = (unparsed + value).strip()
             if _try_add_chunk(unparsed, builder):
                 unparsed = ""
         elif unparsed and not line:  # The event has ended, and its data is not JSON.
             raise server.incomplete_reply_error(unparsed)
-        try:
-            line = await anext(lines, None)
-        except aiohttp.ClientError:
-            if builder.is_finished:
-                return
-            raise
+        elif bare_json or line.startswith("{"):  # Gemini writes an error outside any event, over several lines.
+            bare_json.append(line)
+            if _try_add_chunk("\n".join(bare_json), builder):
+                bare_json.clear()
+        line = await _read_next_line(lines, builder)
+
+
+async def _read_next_line(lines: AsyncIterator[str], builder: ReplyBuilder) -> str | None:
+    """Return None at the end of the stream. A connection that drops after the reply has finished loses nothing."""
+    try:
+        return await anext(lines, None)
+    except aiohttp.ClientError:
+        if builder.is_finished:
+            return None
+        raise
 
 
 def _try_add_chunk(data: str, builder: ReplyBuilder) -> bool:

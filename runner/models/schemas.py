@@ -28,6 +28,7 @@ _STRICT_KEYWORDS = {
     "multipleOf",
 }
 _STRICT_FORMATS = (None, "date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
+_CLAUDE_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid")
 _MAX_STRICT_DEPTH = 10
 _MAX_STRICT_ENUM_VALUES = 250
 
@@ -36,6 +37,8 @@ _ANY_ITEM = {"anyOf": [*_SCALARS, {"type": "object"}]}
 _ANY_VALUE = {"anyOf": [*_SCALARS, {"type": "object"}, {"type": "array", "items": _ANY_ITEM}]}
 """Some providers reject a schema without a type, and read an empty one as an object."""
 _TYPE_KEYWORDS = {"type", "anyOf", "oneOf", "allOf", "$ref", "enum", "const", "properties"}
+_COMBINATORS = ("anyOf", "oneOf", "allOf")
+_NOT_AT_ROOT = (*_COMBINATORS, "$ref", "enum", "not")
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number"}
 
 
@@ -55,10 +58,10 @@ def make_types_explicit(schema: Json) -> Json:
     if not isinstance(schema, Mapping):
         return schema
     result = dict(schema)
-    for key in ("properties", "$defs", "definitions"):
+    for key in ("properties", "patternProperties", "$defs", "definitions"):
         if isinstance(result.get(key), Mapping):
             result[key] = {name: make_types_explicit(value) for name, value in result[key].items()}
-    for key in ("anyOf", "oneOf", "prefixItems"):
+    for key in (*_COMBINATORS, "prefixItems"):
         if isinstance(result.get(key), list):
             result[key] = [make_types_explicit(value) for value in result[key]]
     if isinstance(result.get("additionalProperties"), Mapping) and result["additionalProperties"]:
@@ -90,6 +93,65 @@ def _find_item_schema(array: Mapping[str, Json]) -> Json:
     if not distinct:
         return _ANY_VALUE
     return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
+
+
+def to_parameters_schema(schema: Mapping[str, Json]) -> dict[str, Json]:
+    """Return a tool's parameters as one object with `properties`. OpenAI and Anthropic reject alternatives at the root.
+
+    Those are merged into a looser schema.
+    """
+    schema = {**schema, **_resolve_reference(schema, schema)} if "$ref" in schema else schema
+    if schema.keys().isdisjoint(_NOT_AT_ROOT):
+        return {**schema, "type": "object", "properties": schema.get("properties") or {}}
+    result = {key: value for key, value in schema.items() if key not in _NOT_AT_ROOT}
+    variants: dict[str, list[Json]] = {}
+    required = list(schema.get("required") or ())
+    for keyword in _COMBINATORS:
+        for branch in schema.get(keyword) or ():
+            resolved = _resolve_reference(branch, schema)
+            for name, variant in resolved.get("properties", {}).items():
+                if variant not in variants.setdefault(name, []):
+                    variants[name].append(variant)
+            if keyword == "allOf":
+                required += resolved.get("required", ())
+    properties = {name: options[0] if len(options) == 1 else {"anyOf": options} for name, options in variants.items()}
+    if required:
+        result["required"] = list(dict.fromkeys(required))
+    return result | {"type": "object", "properties": properties | dict(schema.get("properties") or {})}
+
+
+def _resolve_reference(schema: Json, root: Mapping[str, Json]) -> Mapping[str, Json]:
+    """Return the definition that a `$ref` names, or else the schema itself."""
+    if not isinstance(schema, Mapping):
+        return {}
+    section, _, name = schema.get("$ref", "").removeprefix("#/").partition("/")
+    definition = root.get(section, {}).get(name)
+    return definition if isinstance(definition, Mapping) else schema
+
+
+def to_claude_schema(schema: Json) -> dict[str, Json]:
+    """Remove the constraints that Claude rejects, such as `minimum`. Raise `ValueError` if there is no valid form."""
+    if not isinstance(schema, Mapping) or schema.keys().isdisjoint(("type", "anyOf", "enum", "const")):
+        raise ValueError("a value of any type")
+    result = {key: schema[key] for key in ("type", "description", "enum", "const", "required") if key in schema}
+    if any(isinstance(value, dict | list) for value in [*schema.get("enum", ()), schema.get("const")]):
+        raise ValueError("a choice that is not a scalar")
+    if "enum" in schema or "const" in schema:
+        result.pop("type", None)  # Claude rejects choices beside a list of types.
+        return result
+    if schema.get("format") in _CLAUDE_FORMATS:
+        result["format"] = schema["format"]
+    if "anyOf" in schema:
+        result["anyOf"] = [to_claude_schema(option) for option in schema["anyOf"]]
+    if "array" in schema.get("type", ()):
+        result["items"] = to_claude_schema(schema.get("items"))
+    if "object" in schema.get("type", ()):
+        if schema.get("additionalProperties") is not False:
+            raise ValueError("an object with free keys")
+        properties = schema.get("properties", {})
+        result["properties"] = {name: to_claude_schema(value) for name, value in properties.items()}
+        result["additionalProperties"] = False
+    return result
 
 
 def supports_strict_mode(schema: Mapping[str, Json]) -> bool:

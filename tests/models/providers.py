@@ -2,10 +2,11 @@
 
 import asyncio
 import json
+import os
 import threading
 import time
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -22,6 +23,9 @@ PRODUCT = {
     "additionalProperties": False,
 }
 PRICE = ToolDefinition("price", "Look up a price.", PRODUCT)
+CALLS = [("price", {"product": "pen"}), ("price", {"product": "잉크"})]
+
+plain_and_streamed = pytest.mark.parametrize("streamed", [False, True], ids=["plain", "streamed"])
 
 
 @dataclass
@@ -192,6 +196,43 @@ def openai(text="", calls=(), finish=None, **fields):
     return answer
 
 
+def responses(text="", calls=(), reasoning=(), **fields):
+    """OpenAI's Responses API. `fields` replace those of the response, such as its `status`."""
+    items = [*reasoning, *([output_message(text)] if text else [])]
+    for i, (name, arguments) in enumerate(calls):
+        call = {"id": f"fc_{i}", "call_id": f"call_{i}", "name": name, "arguments": json.dumps(arguments)}
+        items.append({"type": "function_call", **call})
+    usage = {"input_tokens": 30, "output_tokens": 7, "total_tokens": 37}
+    usage |= {"input_tokens_details": {"cached_tokens": 20}, "output_tokens_details": {"reasoning_tokens": 3}}
+    response = {"id": "resp_1", "object": "response", "model": "fake", "status": "completed", "error": None}
+    response |= {"output": items, "usage": usage, **fields}
+    return lambda seen: stream(*responses_events(response)) if seen.body.get("stream") else plain(response)
+
+
+def output_message(text, **fields):
+    head = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed"}
+    return {**head, "content": [{"type": "output_text", "text": text, "annotations": []}], **fields}
+
+
+def responses_events(response):
+    started = response | {"status": "in_progress", "output": [], "usage": None, "error": None}
+    events = [{"type": "response.created", "response": started}]
+    for index, item in enumerate(response["output"]):
+        empty = {key: type(item[key])() for key in item.keys() & {"content", "arguments"}}
+        events.append({"type": "response.output_item.added", "output_index": index, "item": item | empty})
+        place = {"output_index": index, "item_id": item.get("id")}
+        for half in _halves(item.get("arguments", "")):
+            events.append({"type": "response.function_call_arguments.delta", **place, "delta": half})
+        for number, part in enumerate(item.get("content", ())):
+            if part["type"] == "output_text":
+                place |= {"content_index": number, "logprobs": []}
+                events.append({"type": "response.content_part.added", **place, "part": part | {"text": ""}})
+                events += [{"type": "response.output_text.delta", **place, "delta": h} for h in _halves(part["text"])]
+        events.append({"type": "response.output_item.done", "output_index": index, "item": item})
+    events.append({"type": f"response.{response['status']}", "response": response})
+    return [{**event, "sequence_number": number} for number, event in enumerate(events)]
+
+
 def anthropic(text="", calls=(), finish=None, thinking=()):
     blocks = [*thinking, *([{"type": "text", "text": text}] if text else [])]
     blocks += [{"type": "tool_use", "id": f"toolu_{i}", "name": n, "input": a} for i, (n, a) in enumerate(calls)]
@@ -257,6 +298,23 @@ def heard(backend, model, request, streamed):
     reply = exchange(backend, model, request, pieces.append if streamed else None)
     assert "".join(pieces) == (reply.message.content if streamed else "")
     return reply
+
+
+def follow_up(reply):
+    """The request after `reply`. As in the gateway, each call has an id by then."""
+    calls = tuple(replace(call, id=call.id or f"own_{i}") for i, call in enumerate(reply.calls))
+    results = [Message("tool", f"{i} dollars", call_id=call.id) for i, call in enumerate(calls)]
+    return Request((QUESTION, replace(reply, calls=calls), *(results or [QUESTION])), (PRICE,))
+
+
+def parsed_calls(reply):
+    return [(call.name, json.loads(call.arguments)) for call in reply.message.calls]
+
+
+def clear_provider_variables(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_")) or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
 
 
 def failure(ask, *args, **settings):

@@ -13,6 +13,8 @@ from runner.models.server_errors import ModelServer
 
 TOOL_IMAGES_CAPTION = "The images that the tool calls above returned:"
 """For the APIs in which the result of a tool cannot hold an image."""
+BLANK_MESSAGE = "(empty)"
+"""For the APIs that reject a message without text."""
 
 
 class ProviderAdapter(Protocol):
@@ -64,6 +66,13 @@ class ReplyBuilder(ABC):
     def _collect_native_fields(self) -> dict[str, Json]:
         """Return what the provider expects back in later requests, besides the text and the calls."""
 
+    def _read_error(self, data: Mapping[str, Json]) -> None:
+        """Read a body or an event that reports an error."""
+        self._fail(to_text(data))
+
+    def end_stream(self) -> None:  # noqa: B027
+        """Note that the server has marked the end of the stream with `[DONE]`."""
+
     @property
     def is_finished(self) -> bool:
         return self._outcome is not None
@@ -108,9 +117,10 @@ class ReplyBuilder(ABC):
     def _read(self, read: Callable[[Mapping[str, Json]], None], data: Json) -> None:
         try:
             if data.get("error") or "error" in (data.get("object"), data.get("type")):
-                self._fail(to_text(data))
-                self.build()
-            read(data)
+                self._read_error(data)
+                self.build()  # Raises, unless the reply is usable in spite of the error.
+            else:
+                read(data)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise self._server.malformed_reply_error(to_text(data)) from error
         if self._on_text:  # Outside the `try`, so that an error of the callback is not blamed on the server.

@@ -13,6 +13,7 @@ from runner.models.portability import make_portable, to_identifier
 from runner.models.prompt_caching import CACHE_MARKER, choose_cache_breakpoints
 from runner.models.protocol import LENGTH_KEYS, Model, OnText, Request, Tokens
 from runner.models.providers.adapter import (
+    BLANK_MESSAGE,
     ReplyBuilder,
     as_list,
     bearer_header,
@@ -24,7 +25,7 @@ from runner.models.providers.adapter import (
     without_nulls,
 )
 from runner.models.reasoning import THINKING_BUDGETS, supported_effort, thinking_allowance, thinks_by_default
-from runner.models.schemas import enforceable_schema
+from runner.models.schemas import enforceable_schema, to_claude_schema, to_parameters_schema
 from runner.models.server_errors import ModelServer
 
 _UNCHANGED_PARAMS = ("temperature", "top_p", "top_k", "thinking", "stop_sequences", "service_tier")
@@ -35,7 +36,6 @@ _DEFAULT_URL = "https://api.anthropic.com"
 _API_VERSION = "2023-06-01"
 _MIN_THINKING_BUDGET = 1024
 _THINKING_BLOCKS = ("thinking", "redacted_thinking")
-_STRING_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid")
 
 
 class AnthropicAdapter:
@@ -69,6 +69,8 @@ class AnthropicAdapter:
             or DEFAULT_MAX_TOKENS + thinking_allowance(model)
         )
         thinking, effort = _translate_effort(model, max_tokens)
+        if thinking and thinking["type"] == "enabled" and _turn_began_without_thinking(messages):
+            thinking = None
         stop = model.params.get("stop")
         body = {
             "model": model.bare_name,
@@ -83,7 +85,11 @@ class AnthropicAdapter:
         }
         if request.tools:
             body["tools"] = [
-                {"name": tool.name, "description": tool.description, "input_schema": dict(tool.parameters)}
+                {
+                    "name": tool.name,
+                    "description": tool.description,
+                    "input_schema": to_parameters_schema(tool.parameters),
+                }
                 for tool in request.tools
             ]
             body["tool_choice"] = _encode_tool_choice(model.params.get("tool_choice") if request.may_call else "none")
@@ -116,6 +122,18 @@ def _translate_effort(model: Model, max_tokens: int) -> tuple[Json, str | None]:
     return {"type": "enabled", "budget_tokens": budget}, None
 
 
+def _turn_began_without_thinking(messages: list[Json]) -> bool:
+    """A thinking budget cannot start in the middle of a tool loop, such as one that another model began."""
+    first_reply_types: set[str] = set()
+    for message in messages:
+        block_types = {block["type"] for block in message["content"]}
+        if message["role"] == "assistant":
+            first_reply_types = first_reply_types or block_types
+        elif "tool_result" not in block_types:
+            first_reply_types = set()
+    return bool(first_reply_types) and first_reply_types.isdisjoint(_THINKING_BLOCKS)
+
+
 def _encode_tool_choice(choice: Json) -> Json:
     """Translate OpenAI's `tool_choice`. Anthropic's own form passes unchanged."""
     match choice:
@@ -139,31 +157,9 @@ def _build_format(request: Request) -> Json:
     if schema is None:
         return None
     try:
-        return {"type": "json_schema", "schema": _to_supported_schema(schema)}
+        return {"type": "json_schema", "schema": to_claude_schema(schema)}
     except ValueError:
         return None
-
-
-def _to_supported_schema(schema: Json) -> dict[str, Json]:
-    """Remove the constraints that the API rejects, such as `minimum`. Raise `ValueError` if it has no valid form."""
-    if not isinstance(schema, Mapping) or schema.keys().isdisjoint(("type", "anyOf", "enum", "const")):
-        raise ValueError("a value of any type")
-    result = {key: schema[key] for key in ("type", "description", "enum", "const", "required") if key in schema}
-    if any(isinstance(value, dict | list) for value in [*schema.get("enum", ()), schema.get("const")]):
-        raise ValueError("a choice that is not a scalar")
-    if schema.get("format") in _STRING_FORMATS:
-        result["format"] = schema["format"]
-    if "anyOf" in schema:
-        result["anyOf"] = [_to_supported_schema(option) for option in schema["anyOf"]]
-    if "array" in schema.get("type", ()):
-        result["items"] = _to_supported_schema(schema.get("items"))
-    if "object" in schema.get("type", ()):
-        if schema.get("additionalProperties") is not False:
-            raise ValueError("an object with free keys")
-        properties = schema.get("properties", {})
-        result["properties"] = {name: _to_supported_schema(value) for name, value in properties.items()}
-        result["additionalProperties"] = False
-    return result
 
 
 def _encode_messages(request: Request, cached_indexes: list[int]) -> tuple[list[Json], list[Json]]:
@@ -196,7 +192,10 @@ def _encode_blocks(message: Message) -> list[dict[str, Json]]:
         remaining_calls = iter(calls)
         return [next(remaining_calls) if block["type"] == "tool_use" else block for block in native["blocks"]]
     thinking = native.get("message", {}).get("thinking_blocks", [])  # As recorded through LiteLLM.
-    return [*thinking, *text, *files, *calls]
+    blocks = [*thinking, *text, *files, *calls]
+    if not blocks and message.role != "system":
+        return [{"type": "text", "text": BLANK_MESSAGE}]
+    return blocks
 
 
 def _encode_attachment(file: Attachment) -> dict[str, Json]:

@@ -12,7 +12,7 @@ from runner.messages import Attachment, Message, ToolCall
 from runner.models.protocol import LENGTH_KEYS, Model, Request, ToolDefinition
 from runner.models.providers.adapter import TOOL_IMAGES_CAPTION, native_fields, to_data_url
 from runner.models.reasoning import supported_effort
-from runner.models.schemas import enforceable_schema, supports_strict_mode
+from runner.models.schemas import enforceable_schema, supports_strict_mode, to_parameters_schema
 
 _OTHER_LIMIT_KEY = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 _JSON_OBJECT_PROVIDERS = ("deepseek",)
@@ -137,7 +137,8 @@ def _encode_call(call: ToolCall) -> dict[str, Json]:
 
 
 def _encode_tool(tool: ToolDefinition) -> dict[str, Json]:
-    function = {"name": tool.name, "description": tool.description, "parameters": dict(tool.parameters)}
+    parameters = to_parameters_schema(tool.parameters)
+    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
     return {"type": "function", "function": function}
 
 

@@ -28,7 +28,7 @@ _REASONING_DETAIL_TEXT_KEYS = {"reasoning.text": "text", "reasoning.summary": "s
 _SIGNATURE_FIELDS = ("extra_content", "provider_specific_fields")
 """Tool call fields that a server expects back in later requests."""
 
-_CACHE_READ_KEYS = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
+_CACHE_READ_KEYS = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens", "num_cached_tokens")
 _CACHE_WRITE_KEYS = ("cache_write_tokens", "cache_creation_input_tokens")
 
 
@@ -59,6 +59,22 @@ class ChatReplyBuilder(ReplyBuilder):
         super().__init__(server, provider_id, on_text)
         self._calls: list[_PartialToolCall] = []
         self._reasoning: dict[str, Json] = {}
+        self._has_final_usage = False
+
+    def end_stream(self) -> None:
+        """Some servers, such as Snowflake's, give no `finish_reason`. The usage follows only a whole reply."""
+        if self._has_final_usage:
+            self._outcome = self._outcome or "complete"
+
+    def _read_error(self, data: Mapping[str, Json]) -> None:
+        self._read_usage(data)
+        if self._outcome != "cut_off":  # OpenRouter may report the length limit a second time, as an error.
+            super()._read_error(data)
+
+    def _read_usage(self, chunk: Mapping[str, Json]) -> None:
+        tokens = _parse_usage(chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage") or {})
+        self._tokens = tokens or self._tokens
+        self._has_final_usage = tokens is not None and not chunk.get("choices")
 
     def _read_body(self, body: Mapping[str, Json]) -> None:
         if "choices" not in body:
@@ -79,7 +95,7 @@ class ChatReplyBuilder(ReplyBuilder):
         return fields
 
     def _read_chunk(self, chunk: Mapping[str, Json]) -> None:
-        self._tokens = _parse_usage(chunk.get("usage") or {}) or self._tokens
+        self._read_usage(chunk)
         self._model = chunk.get("model") or self._model
         choice = _find_first_choice(chunk)
         if finish_reason := choice.get("finish_reason"):

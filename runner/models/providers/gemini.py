@@ -13,6 +13,7 @@ from runner.models.model_table import supports
 from runner.models.portability import make_portable
 from runner.models.protocol import LENGTH_KEYS, Model, OnText, Request, Tokens
 from runner.models.providers.adapter import (
+    BLANK_MESSAGE,
     TOOL_IMAGES_CAPTION,
     ReplyBuilder,
     as_list,
@@ -24,8 +25,8 @@ from runner.models.providers.adapter import (
     without_nulls,
 )
 from runner.models.reasoning import THINKING_BUDGETS, supported_effort
-from runner.models.schemas import make_types_explicit
-from runner.models.server_errors import ModelServer, unparsed_call_error
+from runner.models.schemas import make_types_explicit, to_parameters_schema
+from runner.models.server_errors import ModelServer, format_detail, unparsed_call_error
 
 _GENERATION_PARAMS = {
     "temperature": "temperature",
@@ -54,6 +55,10 @@ _DECLINED_REASONS = (
     "PROHIBITED_CONTENT",
     "SPII",
     "IMAGE_SAFETY",
+    "IMAGE_PROHIBITED_CONTENT",
+    "IMAGE_RECITATION",
+    "ESCALATION",
+    "PUP_LIMITED_DISABLED",
     "MODEL_ARMOR",
 )
 _BAD_CALL_REASONS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
@@ -91,16 +96,20 @@ class GeminiAdapter:
         }
         # Without that support, as in Gemma, the system message starts the first user message.
         if messages[0].role == "system" and supports(model.name, "system_messages") is not False:
-            body["systemInstruction"] = {"parts": [{"text": messages[0].content}]}
+            body["systemInstruction"] = {"parts": [{"text": messages[0].content}]} if messages[0].content else None
             messages = messages[1:]
         body["contents"] = _encode_messages(messages, needs_signatures=not _BEFORE_GEMINI_3.search(model.name))
         if request.tools:
             declarations = [
-                {"name": tool.name, "description": tool.description, "parametersJsonSchema": dict(tool.parameters)}
+                {
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parametersJsonSchema": to_parameters_schema(tool.parameters),
+                }
                 for tool in request.tools
             ]
             body["tools"] = [{"functionDeclarations": declarations}]
-            body["toolConfig"] = _encode_tool_choice(model.params.get("tool_choice") if request.may_call else "none")
+            body["toolConfig"] = encode_tool_choice(model.params.get("tool_choice") if request.may_call else "none")
         return without_nulls(body)
 
 
@@ -137,8 +146,8 @@ def _translate_effort(model: Model) -> Json:
     return {"thinkingLevel": effort}
 
 
-def _encode_tool_choice(choice: Json) -> Json:
-    """Translate OpenAI's `tool_choice`."""
+def encode_tool_choice(choice: Json) -> Json:
+    """Translate OpenAI's `tool_choice`. Return None for a form that is not known."""
     match choice:
         case str() if choice in _TOOL_MODES:
             return {"functionCallingConfig": {"mode": _TOOL_MODES[choice]}}
@@ -186,7 +195,7 @@ def _is_result(part: Mapping[str, Json]) -> bool:
 
 def _encode_content(text: str, files: Sequence[Attachment]) -> list[Json]:
     parts: list[Json] = [{"inlineData": {"mimeType": file.media_type, "data": to_base64(file)}} for file in files]
-    return [{"text": text}, *parts] if text or not parts else parts
+    return [{"text": text or BLANK_MESSAGE}, *parts] if text or not parts else parts
 
 
 def _encode_reply(message: Message, *, needs_signatures: bool) -> list[Json]:
@@ -207,7 +216,7 @@ def _encode_reply(message: Message, *, needs_signatures: bool) -> list[Json]:
 
 def _rebuild_layout(message: Message, native: Mapping[str, Json]) -> list[Json]:
     """Return the parts of a reply that has no signatures, or whose signatures were recorded through LiteLLM."""
-    text: list[Json] = [{"text": message.content}] if message.content or not message.calls else []
+    text: list[Json] = _encode_content(message.content, ()) if message.content or not message.calls else []
     calls: list[Json] = [{"functionCall": {}} for _ in message.calls]
     for part, fields in zip(calls, native.get("calls", ()), strict=False):
         if signature := fields.get("provider_specific_fields", {}).get("thought_signature"):
@@ -269,14 +278,15 @@ class GeminiReplyBuilder(ReplyBuilder):
     def _read_finish_reason(self, reason: str, explanation: str) -> None:
         if reason == "STOP":
             self._outcome = "complete"
-        elif reason == "MAX_TOKENS":
+        elif reason in ("MAX_TOKENS", "CONTINUATION"):
             self._outcome = "cut_off"
         elif reason in _DECLINED_REASONS:
             self._outcome = "declined"
             self._decline_reason = f"its content filter stopped the reply: {reason}"
         elif reason in _BAD_CALL_REASONS:
-            self._fail(unparsed_call_error(f"{self._server.name} could not use the model's tool call", explanation))
-        else:
+            cause = f"{self._server.name} could not use the model's tool call{format_detail(explanation)}"
+            self._fail(unparsed_call_error(cause, explanation))
+        elif reason != "FINISH_REASON_UNSPECIFIED":
             self._fail(explanation)
 
     def _collect_calls(self) -> tuple[ToolCall, ...]:

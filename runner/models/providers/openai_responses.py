@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from pathlib import PurePath
 
-from runner.json_data import Json, to_json, to_text
+from runner.json_data import Json, abbreviate, to_json, to_text
 from runner.messages import Attachment, Message, ToolCall
 from runner.models import credentials
 from runner.models.model_table import find_model_entry, supports
-from runner.models.protocol import LENGTH_KEYS, Model, OnText, Request, Tokens, ToolDefinition
+from runner.models.protocol import LENGTH_KEYS, Model, ModelError, OnText, Request, Tokens, ToolDefinition
 from runner.models.providers.adapter import (
     ReplyBuilder,
+    as_list,
     bearer_header,
     native_fields,
     reply_limit,
@@ -17,12 +18,23 @@ from runner.models.providers.adapter import (
     without_nulls,
 )
 from runner.models.providers.chat_format import is_json_object
-from runner.models.reasoning import supported_effort
-from runner.models.schemas import enforceable_schema, supports_strict_mode
+from runner.models.reasoning import EFFORTS, supported_effort
+from runner.models.schemas import enforceable_schema, supports_strict_mode, to_parameters_schema
 from runner.models.server_errors import ModelServer
 
 _MIN_OUTPUT_TOKENS = 16
-_TRANSLATED_PARAMS = (*LENGTH_KEYS, "reasoning", "reasoning_effort", "response_format", "text", "verbosity")
+_ENCRYPTED_REASONING = "reasoning.encrypted_content"
+_TRANSLATED_PARAMS = (
+    *LENGTH_KEYS,
+    "include",
+    "reasoning",
+    "reasoning_effort",
+    "response_format",
+    "stream_options",
+    "text",
+    "verbosity",
+)
+_UNFINISHED_STATUSES = ("queued", "in_progress", "incomplete", "failed", "cancelled")
 _FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _DECLINED_CODES = ("invalid_prompt", "bio_policy", "image_content_policy_violation", "misalignment_policy_violation")
 
@@ -49,7 +61,7 @@ class ResponsesAdapter:
             "model": model.bare_name,
             "input": [item for message in request.messages for item in _encode_message(message, self._provider_id)],
             "store": False,
-            "include": ["reasoning.encrypted_content"] if _may_reason(model) else None,
+            "include": _build_include(model) or None,
             "temperature": model.temperature,
             "max_output_tokens": max(limit, _MIN_OUTPUT_TOKENS) if limit else None,
             "reasoning": _build_reasoning(model) or None,
@@ -57,14 +69,41 @@ class ResponsesAdapter:
             "tools": [_encode_tool(tool) for tool in request.tools] or None,
             "tool_choice": "none" if request.tools and not request.may_call else None,
             "stream": stream or None,
+            "stream_options": _build_stream_options(model) if stream else None,
         }
         body.update({key: value for key, value in model.params.items() if key not in _TRANSLATED_PARAMS})
-        match body["tool_choice"]:
-            case {"type": "function", "function": {"name": name}}:
-                body["tool_choice"] = {"type": "function", "name": name}
-            case _:
-                pass
+        body["tool_choice"] = _encode_tool_choice(body["tool_choice"])
         return without_nulls(body)
+
+
+def _encode_tool_choice(choice: Json) -> Json:
+    """Translate the forms of chat completions. This API's own forms pass unchanged."""
+    match choice:
+        case {"type": "function", "function": {"name": name}}:
+            return {"type": "function", "name": name}
+        case {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": list(tools)}}:
+            return {"type": "allowed_tools", "mode": mode, "tools": [_encode_tool_choice(tool) for tool in tools]}
+        case _:
+            return choice
+
+
+def _build_stream_options(model: Model) -> Json:
+    """This API always reports usage, and rejects the option that asks for it."""
+    options = model.params.get("stream_options")
+    if not isinstance(options, Mapping):
+        return options
+    return {key: value for key, value in options.items() if key != "include_usage"} or None
+
+
+def _build_include(model: Model) -> list[Json]:
+    """Entries in `params` are added to ours, and a null there removes the field."""
+    requested = model.params.get("include", [])
+    if requested is None:
+        return []
+    entries = as_list(requested)
+    if _may_reason(model) and _ENCRYPTED_REASONING not in entries:
+        return [*entries, _ENCRYPTED_REASONING]
+    return entries
 
 
 def _may_reason(model: Model) -> bool:
@@ -74,12 +113,22 @@ def _may_reason(model: Model) -> bool:
 
 
 def _build_reasoning(model: Model) -> dict[str, Json]:
-    return without_nulls({"effort": supported_effort(model), **(model.params.get("reasoning") or {})})
+    effort = model.params.get("reasoning_effort")
+    if effort in (None, *EFFORTS):  # The server judges any other value.
+        effort = supported_effort(model)
+    return without_nulls({"effort": effort, **_get_mapping_param(model, "reasoning")})
+
+
+def _get_mapping_param(model: Model, key: str) -> dict[str, Json]:
+    value = model.params.get(key) or {}
+    if not isinstance(value, Mapping):
+        raise ModelError(f"`params.{key}` of `{model.name}` is {abbreviate(value)}; write it as a mapping")
+    return dict(value)
 
 
 def _build_text_options(model: Model, request: Request) -> dict[str, Json]:
     options = {"format": _build_format(model, request), "verbosity": model.params.get("verbosity")}
-    return without_nulls(options | (model.params.get("text") or {}))
+    return without_nulls(options | _get_mapping_param(model, "text"))
 
 
 def _build_format(model: Model, request: Request) -> Json:
@@ -99,7 +148,7 @@ def _build_format(model: Model, request: Request) -> Json:
 
 def _encode_tool(tool: ToolDefinition) -> dict[str, Json]:
     # This API is strict by default, which would make optional parameters required.
-    parameters = dict(tool.parameters)
+    parameters = to_parameters_schema(tool.parameters)
     return {
         "type": "function",
         "name": tool.name,
@@ -151,7 +200,8 @@ class ResponsesReplyBuilder(ReplyBuilder):
         self._streamed_items: list[Json] = []
         self._calls: list[ToolCall] = []
         self._items: list[dict[str, Json]] = []
-        """The output items in their order, in the form in which they are sent back."""
+        """The output items in their order, with the fields that are sent back."""
+        self._has_lost_reasoning = False
 
     def _read_chunk(self, chunk: Mapping[str, Json]) -> None:
         kind = chunk.get("type")
@@ -163,6 +213,14 @@ class ResponsesReplyBuilder(ReplyBuilder):
             response = chunk["response"]
             # Some servers do not repeat the items in the last event.
             self._read_body({**response, "output": response.get("output") or self._streamed_items})
+
+    def _read_error(self, data: Mapping[str, Json]) -> None:
+        error = data.get("error") or data
+        self._tokens = _parse_usage(data.get("usage") or {})
+        if isinstance(error, Mapping):
+            self._read_status({"status": "failed", "error": error})
+        else:
+            super()._read_error(data)
 
     def _read_body(self, body: Mapping[str, Json]) -> None:
         was_streamed = any(self._text_pieces)
@@ -185,36 +243,47 @@ class ResponsesReplyBuilder(ReplyBuilder):
             self._items.append(
                 {"summary": [], **_select(item, "type", "id", "summary", "content", "encrypted_content")}
             )
+        elif item["type"] == "reasoning":
+            self._has_lost_reasoning = True
         elif item["type"] == "message":
-            parts = item["content"]
+            parts = item["content"] or ()
             self._decline_reason += "".join(part["refusal"] for part in parts if part["type"] == "refusal")
             text = "".join(part["text"] for part in parts if part["type"] == "output_text")
-            content = [{"type": "output_text", "text": text, "annotations": []}]
-            fields = {"role": "assistant", "status": "completed", "content": content}
-            self._items.append(_select(item, "type", "id", "phase") | fields)
+            self._items.append(_select(item, "type", "id", "phase") | {"role": "assistant", "content": text})
             return text
         return ""
 
     def _read_status(self, response: Mapping[str, Json]) -> None:
-        status = response.get("status") or "completed"
+        status = response.get("status")
         reason = (response.get("incomplete_details") or {}).get("reason")
         error = response.get("error") or {}
-        if status == "completed":
+        if status not in _UNFINISHED_STATUSES:
             self._outcome = "complete"
         elif reason in ("max_output_tokens", "max_tokens"):
             self._outcome = "cut_off"
         elif reason == "content_filter" or error.get("code") in _DECLINED_CODES:
             self._outcome = "declined"
-            self._decline_reason += error.get("message", "")
+            self._decline_reason += error.get("message") or ""
         else:
-            self._fail(to_json(error) if error else reason or status)
+            self._fail(to_json(error) if error else str(reason or status))
 
     def _collect_calls(self) -> tuple[ToolCall, ...]:
         return tuple(self._calls)
 
     def _collect_native_fields(self) -> dict[str, Json]:
         is_needed = any(item["type"] == "reasoning" or "phase" in item for item in self._items)
-        return {"items": self._items} if is_needed else {}
+        if not is_needed:
+            return {}
+        return {"items": [self._to_input_item(item) for item in self._items]}
+
+    def _to_input_item(self, item: dict[str, Json]) -> dict[str, Json]:
+        if self._has_lost_reasoning and item["type"] != "reasoning":
+            # The server rejects the id of an item that comes without the reasoning that preceded it.
+            return {key: value for key, value in item.items() if key != "id"}
+        if item["type"] == "message" and "id" in item:
+            content = [{"type": "output_text", "text": item["content"], "annotations": []}]
+            return item | {"status": "completed", "content": content}
+        return item
 
 
 def _select(item: Mapping[str, Json], *keys: str) -> dict[str, Json]:

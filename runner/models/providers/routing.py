@@ -7,6 +7,7 @@ from runner.language.settings import OpenAIApi
 from runner.models import credentials
 from runner.models.model_table import is_chat_model, supports
 from runner.models.protocol import Model, ModelError
+from runner.models.reasoning import EFFORTS
 
 if TYPE_CHECKING:
     from runner.models.providers.adapter import ProviderAdapter
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 CHAT_ONLY_PARAMS = (
     "audio",
     "frequency_penalty",
+    "function_call",
+    "functions",
     "logit_bias",
     "logprobs",
     "modalities",
@@ -31,6 +34,8 @@ def can_call_directly(model: Model) -> bool:
     """Return whether an adapter knows the model's provider and all of its `params`."""
     if model.provider == "openai":
         return True
+    if model.params.get("reasoning_effort") not in (None, *EFFORTS):  # LiteLLM has more, such as `disable`.
+        return False
     params = {key for key, value in model.params.items() if value is not None}
     if model.provider == "anthropic":
         from runner.models.providers import anthropic
@@ -39,6 +44,8 @@ def can_call_directly(model: Model) -> bool:
     if model.provider == "gemini":
         from runner.models.providers import gemini
 
+        if "tool_choice" in params and not gemini.encode_tool_choice(model.params["tool_choice"]):
+            return False
         return params <= gemini.KNOWN_PARAMS and is_chat_model(model.name)
     from runner.models.providers.openai_compatible import supports_direct_backend
 
