@@ -63,6 +63,8 @@ class Secrets:
     def declare(self, name: str, value: str) -> None:
         """Add a secret that is not in an environment variable with a secret's name."""
         if value not in self._table.marker_by_text and len(value) >= MIN_SECRET_LENGTH:
+            if name in self._declared:  # Another workflow uses the same name, and its value must stay masked.
+                self._declared[f"{name}#{len(self._declared)}"] = self._declared[name]
             self._declared[name] = value
             self.refresh()
 

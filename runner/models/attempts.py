@@ -167,7 +167,7 @@ class EndpointAttempts:
         if not self._endpoint.retry.allows_retry(attempt, error.retry_after):
             return
         if error.feedback:
-            self._add_feedback(error.feedback, error.billed)
+            self._add_feedback(error.feedback, error.billed if error.quote_reply else None)
             raise TryAgain(immediately=True) from error
         if error.transient:
             raise TryAgain(error.retry_after) from error

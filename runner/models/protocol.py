@@ -182,6 +182,8 @@ class ModelError(NodeError):
         """The part of the request that the server does not support, if the request can do without it."""
         self.feedback: str | None = None
         """For an unusable reply: what to tell the model, so that it can do better."""
+        self.quote_reply = True
+        """Whether the model gets its own reply before the feedback."""
         self.is_loading = False
         """Whether the server is still loading the model."""
 

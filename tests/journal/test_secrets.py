@@ -4,7 +4,7 @@ import json
 import pytest
 
 import runner
-from runner.secrets import SECRETS, MaskedStream
+from runner.secrets import SECRETS, MaskedStream, Secrets
 from tests.cli.command import cli
 from tests.control.shop import AGENT, approve, flow, pay, tool
 from tests.models.providers import plain
@@ -98,3 +98,10 @@ def test_a_weak_password_does_not_break_the_journal(project, monkeypatch):
 def test_the_error_of_a_result_is_masked_as_a_notebook_would_print_it(project, model):
     model.says(plain({"error": {"message": f"bad key {SECRET}"}}, 401))
     assert "bad key [secret:SHOP_TOKEN]" in project.run({"nodes": {"a": {"prompt": "Hi."}}}).error
+
+
+def test_two_keys_with_the_same_name_both_stay_masked():
+    secrets = Secrets()
+    secrets.declare("models.default.api_key", "sk-first-1234")
+    secrets.declare("models.default.api_key", "sk-second-1234")
+    assert "sk-" not in secrets.redact("sk-first-1234 sk-second-1234")

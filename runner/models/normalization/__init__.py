@@ -35,6 +35,7 @@ def normalize_reply(request: Request, message: Message, *, strict: bool) -> Mess
         raise UnusableReplyError(
             "it called a tool, although tools were switched off; raise `max_steps`, or use another model",
             feedback="You cannot call any more tools. Give your final answer now, from what you know so far.",
+            quote_reply=False,  # A small model would copy it.
         )
     if request.schema:
         return replace(message, content=normalize_answer(message.content, request.schema, strict=strict))
