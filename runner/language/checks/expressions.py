@@ -52,6 +52,8 @@ class TemplateChecker:
         self._local_names = _find_local_names(template)
         self.unguarded: set[str] = set()
         """The references that may be undefined and are read without a guard."""
+        self.types: dict[int, StaticType] = {}
+        """The type of each syntax node, by `id()`."""
 
     def check(self, scope: Mapping[str, StaticType], guards: Guards = NO_GUARDS) -> StaticType:
         """Check the template and return the type of its value."""
@@ -70,6 +72,7 @@ class TemplateChecker:
     def _visit(self, node: nodes.Node, scope: _TypeScope, guards: Guards) -> StaticType:
         """Return a syntax node's type, and report the node if it may be undefined and has no guard."""
         result = self._dispatch(node, scope, guards)
+        self.types[id(node)] = result
         if not result.undefined_reason:
             return result
         chain = to_chain(node)
@@ -174,7 +177,8 @@ class TemplateChecker:
         if operand.kind == "list" and node.name in ("first", "last"):
             return item
         if operand.kind == "list" and node.name in _FILTERS_KEEPING_ITEMS:
-            return list_type(item)
+            may_drop_nulls = node.name in ("select", "reject")
+            return list_type(replace(item, is_nullable=False) if may_drop_nulls else item)
         return TEXT if node.name in _FILTERS_RETURNING_TEXT else ANY
 
     def _visit_test(self, node: nodes.Test, scope: _TypeScope, guards: Guards) -> StaticType:

@@ -8,6 +8,8 @@ from typing import assert_never
 from runner.language.checks.control_flow import Availability, ControlFlow
 from runner.language.checks.expressions import TemplateChecker
 from runner.language.checks.narrowing import NO_GUARDS, Guards, narrow
+from runner.language.checks.null_warnings import Use, check_nulls, get_use
+from runner.language.checks.nulls import NullFinder, narrow_nulls
 from runner.language.checks.static_types import (
     ANY,
     META,
@@ -67,12 +69,18 @@ class _StaticScope:
 
     types: Mapping[str, StaticType]
     guards: Guards = NO_GUARDS
+    non_null: Guards = NO_GUARDS
 
     def with_names(self, types: Mapping[str, StaticType]) -> "_StaticScope":
-        return _StaticScope(ChainMap(types, self.types), self.guards)  # type: ignore[arg-type]  # Never written to.
+        return replace(self, types=ChainMap(types, self.types))  # type: ignore[arg-type]  # Never written to.
 
     def with_guards(self, guards: Guards) -> "_StaticScope":
-        return _StaticScope(self.types, self.guards | guards)
+        return replace(self, guards=self.guards | guards)
+
+    def without_nulls(self, condition: Template | None, outcome: bool = True) -> "_StaticScope":
+        """Return the scope in which `condition` has had this outcome, which rules out some nulls."""
+        tree = condition.tree if condition else None
+        return replace(self, non_null=self.non_null | narrow_nulls(tree, outcome))
 
 
 class _NodeResults(Mapping[str, StaticType]):
@@ -148,25 +156,34 @@ class _ReferenceChecker:
             return f"`{name}` exists only inside {_AVAILABLE_ONLY_INSIDE[name]}"
         return None
 
-    def _check_value(self, value: object, scope: _StaticScope) -> StaticType:
-        """Check the templates at any depth in `value`."""
+    def _check_value(self, value: object, scope: _StaticScope, use: Use | None = None) -> StaticType:
+        """Check the templates at any depth in `value`. `use` is set if the value goes to a tool."""
         match value:
             case Template():
-                checker = TemplateChecker(value, self.diagnostics, self._explain_unknown_name, self._workflow.prompts)
-                return checker.check(scope.types, scope.guards)
+                return self._check_template(value, scope, use)
             case Count():
                 return self._check_value(value.root, _StaticScope({"inputs": self._inputs}))
             case DataTemplate():
-                return self._check_value(value.root, scope)
+                return self._check_value(value.root, scope, use)
             case dict():
-                fields = {key: self._check_value(item, scope) for key, item in value.items()}
+                fields = {key: self._check_value(item, scope, use) for key, item in value.items()}
                 return StaticType("record", fields, is_declared=False)
             case list():
                 for item in value:
-                    self._check_value(item, scope)
+                    self._check_value(item, scope, use)
                 return list_type(ANY)
             case _:
                 return ANY
+
+    def _check_template(self, template: Template, scope: _StaticScope, use: Use | None) -> StaticType:
+        checker = TemplateChecker(template, self.diagnostics, self._explain_unknown_name, self._workflow.prompts)
+        result = checker.check(scope.types, scope.guards)
+        if template.tree is None:
+            return result
+        finder = NullFinder(checker.types)
+        if use:
+            self.diagnostics.extend(check_nulls(template, use, finder, scope.non_null))
+        return replace(result, is_nullable=any(finder.find_in_value(template.tree, scope.non_null)))
 
     def _check_condition(self, condition: Template | None, scope: _StaticScope) -> None:
         if condition is None:
@@ -189,7 +206,10 @@ class _ReferenceChecker:
         if args.kind == "record":
             args = replace(args, fields=dict.fromkeys(tool.bound, ANY) | dict(args.fields))
         scope = settings_scope.with_names({"args": args})
-        self._check_value(list(tool.templates()), scope)
+        for template in tool.templates():
+            is_condition = template in (tool.only_if, tool.ask_if)
+            use = None if is_condition else get_use(tool, template)
+            self._check_value(template, scope.without_nulls(tool.only_if), use)
         self._check_condition(tool.only_if, scope)
         self._check_condition(tool.ask_if, scope)
 
@@ -205,7 +225,7 @@ class _ReferenceChecker:
             scope = build_scope(flow.before.get(position), position)
             self._check_condition(node.if_, scope)
             guards = narrow(node.if_, True)
-            types[node.name] = self._check_node(node, scope.with_guards(guards))
+            types[node.name] = self._check_node(node, scope.with_guards(guards).without_nulls(node.if_))
             for route in node.next:
                 route_scope = build_scope(flow.after(position), position + 1)
                 self._check_condition(route.when, route_scope.with_guards(guards))
@@ -231,7 +251,7 @@ class _ReferenceChecker:
             case PromptNode():
                 self._check_prompt(node, scope)
             case ToolNode():
-                self._check_value(node.args, scope)
+                self._check_value(node.args, scope, "data")
             case AskNode():
                 self._check_ask(node, scope)
             case FailNode():
@@ -278,12 +298,12 @@ class _ReferenceChecker:
         finished_round = record_type({**results, "meta": record_type(dict.fromkeys(loop.nodes, META))})
         loop_names = {
             "round": SCALAR,
-            "previous": replace(finished_round, null_reason="is null in round 1"),
+            "previous": replace(finished_round, null_reason="is null in round 1", is_nullable=True),
             "rounds": list_type(finished_round),
         }
         # A guard on an outer loop's `previous` says nothing about this loop's.
         guards = frozenset(chain for chain in scope.guards if chain[0] not in loop_names)
-        return self._check_block(loop, flow, _StaticScope(scope.types, guards).with_names(loop_names))
+        return self._check_block(loop, flow, replace(scope, guards=guards).with_names(loop_names))
 
     def _check_end_of_round(self, loop: Loop, scope: _StaticScope) -> None:
         self._check_condition(loop.until, scope)

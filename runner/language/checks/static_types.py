@@ -22,6 +22,8 @@ class StaticType:
     """Why the value may be undefined. Empty if it is always defined."""
     null_reason: str = ""
     """Why the value may be null, which makes its fields undefined."""
+    is_nullable: bool = False
+    """Whether the value is known to be null in some runs."""
     choices: tuple[str, ...] = ()
     """All the strings that the value can be, if they are known."""
     hint: str = ""
@@ -53,6 +55,22 @@ def list_type(item: StaticType) -> StaticType:
 
 def convert_schema(schema: Json, *, is_input: bool = False) -> StaticType:
     """Return the static type of the values that a JSON Schema allows."""
+    return replace(_convert_non_null(schema, is_input), is_nullable=_allows_null(schema))
+
+
+def _allows_null(schema: Json) -> bool:
+    match schema:
+        case {"anyOf": list() as options}:
+            return any(map(_allows_null, options))
+        case {"type": list() as names}:
+            return "null" in names
+        case {"enum": list() as choices}:
+            return None in choices
+        case _:
+            return bool(schema == {"type": "null"})
+
+
+def _convert_non_null(schema: Json, is_input: bool) -> StaticType:
     inner = non_null_schema(schema)
     # An optional string is not typed as text, because a condition may use it to test for null.
     is_optional = inner is not schema
