@@ -8,7 +8,7 @@ import hashlib
 import sqlite3
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -18,7 +18,7 @@ from runner.control.budget import BudgetTracker
 from runner.control.interrupts import BATCH_PATH, BudgetExceeded
 from runner.control.shared_budget import SharedBudget
 from runner.engine.parallel import run_in_parallel
-from runner.errors import InvalidError, NodeError
+from runner.errors import InvalidError, JournalError, NodeError
 from runner.journal.events import ModelFailed, ModelReplied, ToolCalled
 from runner.journal.paths import ROOT_PATH
 from runner.journal.reader import read_events, read_setup
@@ -269,12 +269,17 @@ async def open_batch(
     SECRETS.refresh()
     limits = parse_limits(budget)
     name = digest(key)
+    lock_name = f"batch-{name}"
     with open_store() as store:
-        async with store.alock(f"batch-{name}") as acquired:
+        async with store.alock(lock_name) as acquired:
             if not acquired:
                 raise InvalidError(
                     "the same command is still running in another process; wait for it, or stop that process"
                 )
-            async with Runtime(store, Callbacks(on_notice=notify), mock=options.mock) as runtime:
-                runtime.batch_budget = BudgetTracker(BATCH_PATH, limits, progress.spend)
-                yield Batch(runtime, options, name, progress, concurrency)
+            try:
+                async with Runtime(store, Callbacks(on_notice=notify), mock=options.mock) as runtime:
+                    runtime.batch_budget = BudgetTracker(BATCH_PATH, limits, progress.spend)
+                    yield Batch(runtime, options, name, progress, concurrency)
+            finally:
+                with suppress(JournalError):
+                    await store.call(store.remove_lock, lock_name)

@@ -102,13 +102,20 @@ class SQLiteStore(Store):
 
         Such a lock ends with its process on every system, and child processes do not inherit it.
         """
-        with self._translate_errors():
-            self._locks_folder.mkdir(0o700, exist_ok=True)
-            connection = sqlite3.connect(self._locks_folder / run, timeout=timeout, isolation_level=None)
-        with closing(connection):
+        file = self._locks_folder / run
+        while True:
             with self._translate_errors():
-                acquired = _begin_exclusive(connection)
-            yield acquired
+                self._locks_folder.mkdir(0o700, exist_ok=True)
+                identity = _identify_file(file)
+                connection = sqlite3.connect(file, timeout=timeout, isolation_level=None)
+            with closing(connection):
+                with self._translate_errors():
+                    acquired = _begin_exclusive(connection)
+                    # The last owner may have deleted the file after it was opened here. Its lock then excludes nobody.
+                    is_current = identity is not None and identity == _identify_file(file)
+                if is_current or not acquired:
+                    yield acquired
+                    return
 
     def is_locked(self, run: str) -> bool:
         if not (self._locks_folder / run).exists():
@@ -117,9 +124,16 @@ class SQLiteStore(Store):
             return not acquired
 
     def remove_lock(self, run: str) -> None:
-        """Delete the lock file. For a run that can still be resumed, that would allow two owners."""
+        """Delete the lock file. While another process holds the lock, that would allow two owners."""
         with suppress(OSError):
             (self._locks_folder / run).unlink()
+
+    def remove_unused_batch_locks(self) -> None:
+        """Delete the lock files that killed batches have left."""
+        for file in list(self._locks_folder.glob("batch-*")):
+            with self.lock(file.name, timeout=0) as acquired:
+                if acquired:
+                    self.remove_lock(file.name)
 
     def _iter_rows(self, query: str, *values: object) -> Iterator[Any]:
         with self._translate_errors():
@@ -193,6 +207,15 @@ class SQLiteStore(Store):
         except (sqlite3.Error, OSError) as error:
             cause = getattr(error, "strerror", None) or str(error)
             raise JournalError(f"cannot use the journal {self.file} ({cause}): {_hint_for(cause)}") from error
+
+
+def _identify_file(file: Path) -> tuple[int, int] | None:
+    """Return what tells a file from a later one of the same name, which may get the same inode number."""
+    try:
+        status = file.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_ctime_ns
 
 
 def _begin_exclusive(connection: sqlite3.Connection) -> bool:

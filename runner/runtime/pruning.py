@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from runner.journal.histories import thread_runs
 from runner.journal.reader import read_start
+from runner.journal.sqlite import SQLiteStore
 from runner.journal.store import RunRow, Store
 from runner.journal.store_factory import open_store
 from runner.journal.timestamps import now, seconds_between
@@ -28,6 +29,8 @@ def prune(older_than: float, *, unfinished: bool = False, dry_run: bool = False)
         if deleted and not dry_run:
             kept = [row.id for row in rows if row.id not in expired]
             _delete(store, deleted, kept)
+        if isinstance(store, SQLiteStore) and not dry_run:
+            store.remove_unused_batch_locks()
         return deleted
 
 
