@@ -6,6 +6,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import yaml
 
@@ -30,18 +31,18 @@ from runner.journal.run_state import RunState
 from runner.journal.store import default_home
 from runner.json_data import Json, from_json
 from runner.language.loader import load
+from runner.language.workflow import Workflow
 from runner.language.yaml_reader import read_text
 from runner.runtime.queries import get_run, run_events
 from runner.runtime.results import Result
 from runner.testing.cases import Cases, get_cases_path, load_cases
+from runner.testing.trial_run import RequestKey, find_requests, get_request_key
 
 _RECORDABLE_STATUSES = ("done", "failed", "paused", "limit")
 _DEFAULT_INDENT = 2
 _YAML_WIDTH = 110
 _MAX_KEYWORD_LENGTH = len("false")
 """No longer word is read as a boolean or as null."""
-
-_ApprovalEvent = ApprovalRequested | ApprovalDecided
 
 
 def record_case(run: str, file: Path | None) -> tuple[Path, str]:
@@ -51,16 +52,19 @@ def record_case(run: str, file: Path | None) -> tuple[Path, str]:
     events = list(run_events(str(result.run)))
     setup = RunState(event for event in events if isinstance(event, RunStarted | RunResumed))
     workflow = Path(os.path.relpath(default_home().parent / setup.start.file))
+    workflows = list(load(workflow).workflow.all_workflows())
+    events = _drop_deleted_nodes(events, workflows)
 
-    sections = {
+    sections: dict[str, Json] = {
         "inputs": setup.start.inputs,
         "budget": _simplify_numbers(setup.options["budget"]),
         "approve": setup.options["approve"],
         "replies": _collect_replies(events),
-        "tools": _collect_tool_results(events, skipped_tools=_find_workflow_tools(workflow)),
-        "decisions": _collect_decisions(events),
+        "tools": _collect_tool_results(events, skipped_tools=_find_workflow_tools(workflows)),
+        "decisions": {},
         "expect": _build_expectation(result),
     }
+    sections["decisions"] = _collect_decisions(events, workflow, sections)
     case = {key: section for key, section in sections.items() if section}
 
     if file is None:
@@ -98,9 +102,13 @@ def _simplify_numbers(limits: dict[str, float]) -> dict[str, float]:
     return {key: int(limit) if limit == int(limit) else limit for key, limit in limits.items()}
 
 
-def _find_workflow_tools(workflow: Path) -> set[str]:
+def _drop_deleted_nodes(events: Sequence[Event], workflows: Sequence[Workflow]) -> list[Event]:
+    names = {node.name for workflow in workflows for node in workflow.walk()}
+    return [event for event in events if not isinstance(event, NodeEvent) or event.node in names]
+
+
+def _find_workflow_tools(workflows: Sequence[Workflow]) -> set[str]:
     """Return the tools that are workflows. A case runs them, so their results are not recorded."""
-    workflows = load(workflow).workflow.all_workflows()
     return {name for other in workflows for name, tool in other.tools.items() if tool.kind == "workflow"}
 
 
@@ -168,23 +176,39 @@ def _collect_tool_results(events: Sequence[Event], skipped_tools: set[str]) -> d
     return dict(results)
 
 
-def _collect_decisions(events: Sequence[Event]) -> dict[str, list[Json]]:
+def _collect_decisions(events: Sequence[Event], workflow: Path, sections: dict[str, Json]) -> dict[str, list[Json]]:
     """Return the decisions that a new run needs: one for each request, and none that only a mid-run edit caused."""
-    events_by_request: defaultdict[tuple[str | None, ...], list[_ApprovalEvent]] = defaultdict(list)
+    first_requests: dict[RequestKey, ApprovalRequested] = {}
+    last_decisions: dict[RequestKey, ApprovalDecided] = {}
     for event in events:
-        if isinstance(event, _ApprovalEvent) and event.kind != "in_doubt":
-            events_by_request[event.path, event.call, event.tool].append(event)
+        if isinstance(event, ApprovalRequested) and event.kind != "in_doubt":
+            first_requests.setdefault(get_request_key(event), event)
+            last_decisions.pop(get_request_key(event), None)
+        elif isinstance(event, ApprovalDecided) and event.kind != "in_doubt":
+            last_decisions[get_request_key(event)] = event
+
+    # A request with a warning is made whatever the policy says, so only a new run can tell whether it is needed.
+    unneeded = {key for key, request in first_requests.items() if request.warning is not None}
+    if unneeded:
+        unneeded -= _try_case(workflow, sections, last_decisions)
 
     decisions: defaultdict[str, list[Json]] = defaultdict(list)
-    for request_events in events_by_request.values():
-        first = request_events[0]
-        last = request_events[-1]
-        if isinstance(first, ApprovalRequested) and first.warning is not None:
-            continue
+    for key, request in first_requests.items():
+        decision = last_decisions.get(key)
         # A decision by a flag, such as `--approve`, is covered by the case's own `approve`.
-        if isinstance(last, ApprovalDecided) and not last.by.startswith("--"):
-            decisions[last.path].append(_build_decision(last, requested_args=first.args))
+        if decision and key not in unneeded and not decision.by.startswith("--"):
+            decisions[decision.path].append(_build_decision(decision, requested_args=request.args))
     return dict(decisions)
+
+
+def _try_case(
+    workflow: Path, sections: dict[str, Json], decisions: dict[RequestKey, ApprovalDecided]
+) -> set[RequestKey]:
+    """Return the requests that a case with these sections pauses for."""
+    with TemporaryDirectory() as folder:
+        file = Path(folder).resolve() / "trial.yaml"
+        _append_case(file, workflow, "trial", {key: section for key, section in sections.items() if section})
+        return find_requests(file, decisions)
 
 
 def _build_decision(event: ApprovalDecided, requested_args: Json) -> Json:

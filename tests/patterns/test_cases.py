@@ -99,6 +99,27 @@ def test_a_run_that_was_asked_again_after_an_edit_is_recorded_like_a_new_run(pro
     assert [case_result.problems for case_result in run_cases(project.folder / "flow.tests.yaml")] == [[]]
 
 
+@pytest.mark.parametrize("rule", ["approval: ask", "approval: allow", "approval: allow, ask_if: args.to == 'kim'"])
+def test_a_decision_with_a_warning_is_recorded_if_a_new_run_needs_it(project, rule):
+    workflow = f"""
+        tools: {{pay: {{python: ./shop.py:pay, {rule}}}}}
+        nodes:
+          before: {{tool: pay, args: {{to: kim}}}}
+          sure: {{ask: "Was {{{{ before }}}} right?"}}
+    """
+    result = project.run(workflow)
+    if result.pending[0].tool:
+        runner.resume(runner.approve(result.pending[0].id))
+    project.write("flow.yaml", workflow.replace("before", "after"))
+    (warned,) = runner.resume(result.run).pending
+    assert warned.warning
+    (sure,) = runner.resume(runner.approve(warned.id)).pending
+    assert runner.resume(runner.approve(sure.id)).status == "done"
+    assert cli("test", "--record", result.run).code == 0
+    assert [case_result.problems for case_result in run_cases(project.folder / "flow.tests.yaml")] == [[]]
+    assert project.effects == ["pay kim 1"] * 2
+
+
 def test_a_test_never_writes(project):
     (found,) = problems(project, "replies: {agent: [{calls: {pay: {to: kim}}}, paid]}, expect: {}")
     assert ("would really write" in found, project.effects) == (True, [])
