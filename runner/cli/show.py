@@ -3,37 +3,65 @@ from dataclasses import asdict
 import click
 
 from runner.cli.output import OUT, json_option, print_masked_json, print_text
-from runner.journal.events import Event, NodeFinished, NodeStarted, RunStarted
+from runner.journal.events import (
+    ApprovalDecided,
+    ApprovalRequested,
+    Event,
+    EventJson,
+    NodeFinished,
+    NodeStarted,
+    RunStarted,
+    ToolEvent,
+    parse_event,
+)
 from runner.json_data import Json, to_text
 from runner.report.formatting import escape_control_characters, format_usage, one_line
 from runner.report.pending_items import describe_write_in_doubt, format_commands
+from runner.report.shortening import Shortener
+from runner.report.unreached import UnreachedNodes
 from runner.runtime.queries import RunSummary, events, get_run, run_events, unresolved_writes
 
 _MAX_INPUT_WIDTH = 200
+_MAX_TEXT_LENGTH = 10_000
+_MAX_PENDING_ITEMS = 50
 
 
 @click.command()
 @click.argument("run")
+@click.option("--full", is_flag=True, help="Print every row and every value whole.")
 @json_option
-def command(run: str, as_json: bool) -> None:
+def command(run: str, full: bool, as_json: bool) -> None:
     """RUN is a run id, a unique prefix of one, or `last`."""
     summary = get_run(run)
     run_id = str(summary.result.run)
     if as_json:
         print_masked_json(_to_json(run_id, summary))
     else:
-        _print_run(run_id, summary)
+        _print_run(run_id, summary, Shortener(enabled=not full))
 
 
 def _to_json(run: str, summary: RunSummary) -> Json:
-    stored = list(events(run))
-    node_events = [event for event in stored if event["event"] in (NodeStarted.name, NodeFinished.name)]
-    latest_by_path = {event["path"]: event for event in node_events}
-    calls = [event for event in stored if "tool" in event]
-    return summary.to_json() | {"inputs": stored[0]["inputs"], "nodes": list(latest_by_path.values()), "calls": calls}
+    """Keep the events as they are stored, with any fields that a later release has added."""
+    inputs = None
+    nodes: dict[str, EventJson] = {}
+    calls = []
+    unreached = UnreachedNodes()
+    for stored in events(run):
+        event = parse_event(stored)
+        unreached.add(event)
+        match event:
+            case RunStarted():
+                inputs = event.inputs
+            case NodeStarted() | NodeFinished():
+                nodes[event.path] = stored
+            case ToolEvent() | ApprovalRequested() | ApprovalDecided() if event.tool is not None:
+                calls.append(stored)
+    for path in unreached.paths:
+        nodes[path] |= {"status": "skipped"}
+    return summary.to_json() | {"inputs": inputs, "nodes": list(nodes.values()), "calls": calls}
 
 
-def _print_run(run: str, summary: RunSummary) -> None:
+def _print_run(run: str, summary: RunSummary, shortener: Shortener) -> None:
     result = summary.result
     recorded = list(run_events(run))
     label = "mock run" if result.mock else "run"
@@ -42,25 +70,29 @@ def _print_run(run: str, summary: RunSummary) -> None:
     start = recorded[0]
     if isinstance(start, RunStarted):
         for name, value in start.inputs.items():
-            print_text(f"input {name}: {one_line(value, _MAX_INPUT_WIDTH)}")
+            text = shortener.shorten_text(one_line(value, None), _MAX_INPUT_WIDTH)
+            print_text(f"input {name}: {text}")
     print_text("")
-    _print_tree(recorded, is_running=result.status == "running")
-    if result.error is not None:
-        print_text(f"\nerror:\n{escape_control_characters(result.error)}")
-    if result.output is not None:
-        print_text(f"\noutput:\n{escape_control_characters(to_text(result.output))}")
+    _print_tree(recorded, shortener, is_running=result.status == "running")
+    for title, value in (("error", result.error), ("output", result.output)):
+        if value is not None:
+            text = shortener.shorten_text(to_text(value), _MAX_TEXT_LENGTH)
+            print_text(f"\n{title}:\n{escape_control_characters(text)}")
     for write in unresolved_writes(run):
         print_text(f"\n{describe_write_in_doubt(write)}")
-    for item in result.pending:
-        print_text("\n".join([f"\n{item.path} is waiting:", *format_commands(item)]))
+    waiting = ["\n".join([f"{item.path} is waiting:", *format_commands(item)]) for item in result.pending]
+    for text in shortener.shorten_list(waiting, _MAX_PENDING_ITEMS, lambda label: f"{label} waiting"):
+        print_text(f"\n{text}")
+    if shortener.has_shortened:
+        print_text(f"\nthis is shortened; `runner show {run} --full` prints everything")
 
 
-def _print_tree(recorded: list[Event], *, is_running: bool) -> None:
+def _print_tree(recorded: list[Event], shortener: Shortener, *, is_running: bool) -> None:
     from rich.console import Console
 
     from runner.report.tree import RunTree
 
-    tree = RunTree(full=True)
+    tree = RunTree(full=True, shortener=shortener)
     for event in recorded:
         tree.add(event)
     if not is_running:

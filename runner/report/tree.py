@@ -31,6 +31,8 @@ from runner.journal.paths import ROOT_PATH, enclosing_paths
 from runner.json_data import Json, to_text
 from runner.report.formatting import escape_control_characters, format_call, format_duration, join_parts, one_line
 from runner.report.log_lines import describe_decision, describe_round, describe_stop, describe_tool_outcome
+from runner.report.shortening import Shortener
+from runner.report.unreached import UnreachedNodes
 
 _ICONS = {
     "running": ("●", "cyan"),
@@ -45,6 +47,11 @@ _STATUS_PRIORITY = ("running", "paused", "limit", "stopped", "failed")
 _ERROR_STYLE = "red"
 _APPROVAL_STYLE = "yellow"
 _MIN_SHOWN_SECONDS = 0.05
+
+# For a full tree with a `Shortener`.
+_MAX_TEXT_LENGTH = 2000
+_MAX_ROWS_IN_LIST = 50
+_MAX_LINES = 600
 
 # For the live tree.
 _MAX_VALUE_WIDTH = 200
@@ -85,6 +92,10 @@ class TreeRow:
         return "ok"
 
     @property
+    def needs_attention(self) -> bool:
+        return self.effective_status not in ("ok", "skipped", "stopped")
+
+    @property
     def ends_with_error(self) -> bool:
         return bool(self.notes) and self.notes[-1].style == _ERROR_STYLE
 
@@ -93,16 +104,20 @@ class TreeRow:
 
 
 class RunTree:
-    def __init__(self, *, full: bool) -> None:
-        """If `full`, show every row, text and result whole. Otherwise abbreviate them, for a run in progress."""
+    def __init__(self, *, full: bool, shortener: Shortener | None = None) -> None:
+        """If `full`, show all that `shortener` leaves in. Otherwise abbreviate, for a run in progress."""
         self._full = full
+        self._shortener = shortener or Shortener(enabled=False)
+        self._unreached = UnreachedNodes()
         self._value_width = None if full else _MAX_VALUE_WIDTH
         self._rows = {ROOT_PATH: TreeRow("")}
 
     def add(self, event: Event) -> None:
+        self._unreached.add(event)
         match event:
             case RunStarted() | RunResumed() | RunFinished():
                 self.stop_running_rows()
+                self._skip_unreached_rows()
             case NodeStarted():
                 self._on_node_started(event)
             case NodeFinished():
@@ -139,7 +154,13 @@ class RunTree:
                 row.status = "stopped"
 
     def render(self, width: int) -> list[Text]:
-        return list(self._render_children(self._rows[ROOT_PATH], "", width))
+        lines = list(self._render_children(self._rows[ROOT_PATH], "", width))
+        return self._shortener.shorten_list(lines, _MAX_LINES, lambda label: Text(f"{label} lines", "dim"))
+
+    def _skip_unreached_rows(self) -> None:
+        for path in self._unreached.paths:
+            self._rows[path].status = "skipped"
+            self._rows[path].details = "not reached since the edit"
 
     def _on_node_started(self, event: NodeStarted) -> None:
         row = self._ensure_row(event.path)
@@ -221,6 +242,9 @@ class RunTree:
     def _format(self, value: Json) -> str:
         return one_line(value, self._value_width)
 
+    def _shorten(self, text: str) -> str:
+        return self._shortener.shorten_text(text, _MAX_TEXT_LENGTH)
+
     def _render_children(self, parent: TreeRow, indent: str, width: int) -> Iterator[Text]:
         for child in self._visible_children(parent):
             yield from self._render_row(child, indent, width)
@@ -228,10 +252,14 @@ class RunTree:
     def _visible_children(self, parent: TreeRow) -> list[TreeRow]:
         """Return the children. The live tree reduces a long list to the latest and those that need attention."""
         rows = list(parent.children.values())
-        if self._full or len(rows) <= _MAX_CHILDREN:
+        if self._full:
+            return self._shortener.shorten_list(
+                rows, _MAX_ROWS_IN_LIST, lambda label: TreeRow(label, "stopped"), lambda row: row.needs_attention
+            )
+        if len(rows) <= _MAX_CHILDREN:
             return rows
         earlier = rows[:-_LATEST_CHILDREN]
-        notable = [row for row in earlier if row.effective_status not in ("ok", "skipped", "stopped")]
+        notable = [row for row in earlier if row.needs_attention]
         notable = notable[-_MAX_CHILDREN:]
         placeholder = TreeRow(f"… {len(earlier) - len(notable)} more", "stopped")
         return [placeholder, *notable, *rows[-_LATEST_CHILDREN:]]
@@ -239,10 +267,11 @@ class RunTree:
     def _render_row(self, row: TreeRow, indent: str, width: int) -> Iterator[Text]:
         icon, color = _ICONS[row.effective_status]
         label_style = "bold" if row.kind else ""
-        yield Text.assemble(indent, (icon, color), " ", (row.label, label_style), (f"  {row.details}", "dim"))
+        label = self._shorten(row.label)
+        yield Text.assemble(indent, (icon, color), " ", (label, label_style), (f"  {row.details}", "dim"))
         indent += "  "
         for note in row.notes:
-            yield Text(indent + note.text, note.style)
+            yield Text(indent + self._shorten(note.text), note.style)
         yield from self._render_children(row, indent, width)
         if row.streamed_text:
             yield Text(indent + _fit_tail(row.streamed_text, len(indent), width), "dim")
@@ -251,7 +280,8 @@ class RunTree:
 
     def _render_result(self, row: TreeRow, indent: str, width: int) -> Iterator[Text]:
         if self._full and row.kind not in ("", "call", "tool"):
-            for line in escape_control_characters(to_text(row.result)).strip().split("\n"):
+            text = self._shorten(to_text(row.result))
+            for line in escape_control_characters(text).strip().split("\n"):
                 yield Text(indent + line)
         elif row.kind == "prompt":
             yield Text(indent + one_line(row.result, width), "dim")

@@ -15,6 +15,9 @@ export class Steps {
   root = { children: [], depth: -1 };
   byKey = new Map([["", this.root]]);
   #lastTime = 0;
+  #caught = new Set();
+  /** The node steps that a resume starts again if it reaches them. */
+  #toRestart = new Set();
 
   add(event) {
     const position = this.count++;
@@ -29,6 +32,9 @@ export class Steps {
     const states = { started: "running", called: "running", requested: "paused", failed: "failed", caught: step.state };
     step.state = event.status ?? (what in states ? states[what] : "ok");
     if (event.how === "in_doubt") step.state = "paused";
+    if (what === "caught") this.#caught.add(step);
+    if (topic === "node") this.#toRestart.delete(step);
+    if (topic === "node" && ["paused", "limit"].includes(step.state)) this.#toRestart.add(step);
     for (let inner = step; inner; inner = inner.parent) inner.to = this.clock;
   }
 
@@ -61,6 +67,17 @@ export class Steps {
     this.end = what === "finished" ? event : null;
     if (Object.keys(event.texts ?? {}).length) this.versions++;
     for (const step of this.byKey.values()) if (step.state === "running") step.state = "stopped";
+    if (event.status === "failed") {
+      for (const step of this.byKey.values()) if (step.type === "node" && step.state === "failed" && !this.#isSettled(step)) this.#toRestart.add(step);
+    }
+    // After an edit, such a node may no longer exist. `runner/report/unreached.py` has the same rule.
+    if (what === "resumed" && Object.keys(event.texts ?? {}).length) for (const step of this.#toRestart) step.state = "skipped";
+  }
+
+  /** Whether a failure is part of an outcome that a resume may replay without reaching the node. */
+  #isSettled(step) {
+    for (let outer = step.parent; outer; outer = outer.parent) if (outer.type === "tool" || this.#caught.has(outer)) return true;
+    return false;
   }
 
   #createStep(key, parent, fields) {
