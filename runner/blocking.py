@@ -4,15 +4,22 @@ The threads are daemons, so work that a timeout or Ctrl-C has abandoned does not
 """
 
 import asyncio
+import os
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
 from typing import TypeVar
 
 T = TypeVar("T")
+
+TOOL_ABANDONED = threading.Event()
+"""Set once a Python tool was left running. Python would wait at exit for the threads that the tool has started."""
+_EXIT_TIMEOUT = 2
 
 
 async def run_in_thread(work: Callable[[], T]) -> T:
@@ -43,6 +50,21 @@ class SerialExecutor:
     def _run_jobs(self) -> None:
         for job in iter(self._jobs.get, None):
             job()
+
+
+def limit_exit_wait(code: int) -> None:
+    """End the process with `code` if an abandoned tool holds up the exit. Call it after the journal is closed."""
+    if TOOL_ABANDONED.is_set():
+        timer = threading.Timer(_EXIT_TIMEOUT, _exit_now, [code])
+        timer.daemon = True
+        timer.start()
+
+
+def _exit_now(code: int) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(AttributeError, OSError, ValueError):
+            stream.flush()
+    os._exit(code)
 
 
 def _complete(future: Future[T], work: Callable[[], T]) -> None:

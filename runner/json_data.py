@@ -12,6 +12,9 @@ Json = Any
 
 MAX_NESTING = 100
 _TOO_DEEP = f"it is nested too deeply: the limit is {MAX_NESTING} levels"
+_MAX_DIGITS = 4300
+"""Python refuses to write or read a longer integer."""
+_TOO_LARGE_INTEGER = 10**_MAX_DIGITS
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -62,6 +65,13 @@ def check_depth(value: Json) -> Json:
             return value
         level = children
     raise ValueError(_TOO_DEEP)
+
+
+def check_integer(number: int) -> int:
+    """Return `number`, or raise `OverflowError` if it cannot be written as JSON."""
+    if abs(number) >= _TOO_LARGE_INTEGER:
+        raise OverflowError(f"the number is too large: the limit is {_MAX_DIGITS:,} digits")
+    return number
 
 
 def digest(*values: Json) -> str:

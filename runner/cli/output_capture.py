@@ -27,7 +27,7 @@ class OutputRelay:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._masked_stream = MaskedStream(self._print_complete_lines)
         self._lock = threading.Lock()
-        self._partial_line = ""
+        self._partial_line: list[str] = []
         self._at_eof = False
 
     def read_until_eof(self) -> None:
@@ -64,13 +64,16 @@ class OutputRelay:
         self._masked_stream.feed(self._decoder.decode(content))
         if not content:
             self._masked_stream.finish()
-            if self._partial_line:
+            if any(self._partial_line):
                 self._print_complete_lines("\n")
             self._at_eof = True
 
     def _print_complete_lines(self, text: str) -> None:
-        lines = (self._partial_line + text).split("\n")
-        self._partial_line = lines.pop()
+        self._partial_line.append(text)
+        if "\n" not in text:
+            return
+        lines = "".join(self._partial_line).split("\n")
+        self._partial_line = [lines.pop()]
         for line in lines:
             visible = line.rstrip("\r").rpartition("\r")[2]  # A progress bar overwrites its line after each `\r`.
             self._print_line(escape_control_characters(visible))

@@ -11,8 +11,10 @@ from runner.engine.error_handling import locate_errors
 from runner.engine.parallel import most_severe, run_in_parallel
 from runner.engine.partial_output import partial_output
 from runner.engine.steps import Step
+from runner.engine.template_time import find_time_limit
 from runner.errors import NodeError
 from runner.language.nodes import AnyNode, Block, Handler, Node, Route
+from runner.language.template_timer import TimeLimit, apply_time_limit
 
 _PROMPTS_BETWEEN_YIELDS = 64
 """Replayed prompts never suspend, so a long replay yields to other tasks after this many."""
@@ -45,7 +47,9 @@ class _BlockRun:
                 await self._run_group(group)
             except BudgetExceeded as exceeded:
                 not_started = dict.fromkeys(node.name for node in nodes[position:])
-                exceeded.partial_result = partial_output(self._frame, self._unfinished | not_started, self._is_barrier)
+                unfinished = self._unfinished | not_started
+                with apply_time_limit(TimeLimit()):  # A slow template is left out of the partial result.
+                    exceeded.partial_result = partial_output(self._frame, unfinished, self._is_barrier)
                 raise
             if self._is_barrier(group[0]):
                 position = self._next_position(group[0])
@@ -121,4 +125,7 @@ class _BlockRun:
     def _can_take(self, route: Route, uses: int) -> bool:
         if route.max and uses >= route.max.evaluate(self._context.workflow_run.inputs):
             return False
-        return route.when is None or route.when.is_true(self._frame.scope)
+        if route.when is None:
+            return True
+        with apply_time_limit(find_time_limit(self._context.call_context.budgets)):
+            return route.when.is_true(self._frame.scope)

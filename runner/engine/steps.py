@@ -1,5 +1,6 @@
 """Run one visit of one node, with its `if`, its budget, its `on_error` and its events."""
 
+import asyncio
 import time
 from typing import assert_never
 
@@ -12,6 +13,7 @@ from runner.engine.nodes.for_each import run_for_each
 from runner.engine.nodes.loop import run_loop
 from runner.engine.nodes.prompt import run_prompt
 from runner.engine.nodes.simple import fail_error, run_tool, run_value, run_workflow_node
+from runner.engine.template_time import find_time_limit
 from runner.errors import NodeError
 from runner.journal.events import ABSENT, NodeFinished, NodeStarted, NodeStatus
 from runner.json_data import Json
@@ -28,6 +30,9 @@ from runner.language.nodes import (
     WorkflowNode,
 )
 from runner.language.settings import get_limits
+from runner.language.template_timer import STOPPING, apply_time_limit
+
+_CANCELLATION_WAIT = 1
 
 
 class Step:
@@ -43,10 +48,15 @@ class Step:
 
     async def run(self) -> None:
         with log.bind(node=self._node.name, path=self._path):
-            if not self._is_replay():
+            is_replay = self._is_replay()
+            if not is_replay:
                 await self._record_start()
             try:
-                result = await self._run_and_locate_errors()
+                with apply_time_limit(find_time_limit(self._context.call_context.budgets, is_replay=is_replay)):
+                    result = await self._run_and_locate_errors()
+            except asyncio.CancelledError:
+                await _wait_for_signal_cancellation()
+                raise
             except StepError as error:
                 self._meta["status"] = "failed"
                 self._meta["error"] = error.message_for(self._path)
@@ -79,10 +89,10 @@ class Step:
             return await self._run_unless_skipped()
 
     async def _run_unless_skipped(self) -> Json:
-        if self._node.if_ and not self._node.if_.is_true(self._context.scope):
-            self._meta["status"] = "skipped"
-            return None
         try:
+            if self._node.if_ and not self._node.if_.is_true(self._context.scope):
+                self._meta["status"] = "skipped"
+                return None
             return await _run_node(self._node, self._context, self._meta)
         except BudgetExceeded as exceeded:
             if exceeded.path == self._path:  # Reaching its own budget is a failure of the node.
@@ -111,6 +121,13 @@ class Step:
         is_recorded = isinstance(recorded, NodeFinished) and _outcome(recorded) == _outcome(event)
         if not is_recorded:
             await self._journal.write(event)
+
+
+async def _wait_for_signal_cancellation() -> None:
+    """A signal stops a template before it cancels the task. Wait for that, or it would interrupt the cleanup."""
+    task = asyncio.current_task()
+    if STOPPING.is_set() and task and not task.cancelling():
+        await asyncio.sleep(_CANCELLATION_WAIT)
 
 
 async def _run_node(node: AnyNode, context: Context, meta: Meta) -> Json:

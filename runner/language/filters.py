@@ -1,9 +1,12 @@
 """Template filters: a few for processing model output, and Jinja's own, adapted to JSON data."""
 
 import functools
+import io
 import json
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from jinja2 import StrictUndefined, Undefined, pass_context
@@ -14,6 +17,7 @@ from runner.language.code_blocks import find_code_blocks, select_language
 from runner.language.comparison import compose
 from runner.language.python_definitions import extract_definitions
 from runner.language.template_output import check_size, to_json_data, to_output_text
+from runner.language.template_timer import TIMER_KEY, TimedList
 
 Filter = Callable[..., Any]
 
@@ -26,6 +30,11 @@ _TEXT_FILTERS = (
 )  # fmt: skip
 _FORMAT_WIDTH = r"[%:][^\s\d%{}]{0,3}(\d{1,30})"
 """Matches the width or precision in `%10d` and `{:>10}`."""
+_WIDTH_FROM_ARGUMENT = r"%[-+ #0-9.]{0,30}\*|:[^{}]{0,30}\{\w*\}[^{}]{0,30}\}"
+"""Matches `%*d` and `{:>{}}`."""
+_MAX_ROUNDING_DIGITS = 10_000
+_MAX_PARTS = 1_000_000
+_MAX_WRAPPING_WORK = 10**11
 
 
 def flatten(items: Iterable[Any]) -> list[Any]:
@@ -38,8 +47,18 @@ def flatten(items: Iterable[Any]) -> list[Any]:
     return flat
 
 
-def findall(text: str, pattern: str) -> list[Any]:
-    return re.findall(pattern, text)
+@pass_context
+def findall(context: Context, text: str, pattern: str) -> list[Any]:
+    started_at = time.monotonic()
+    from runner.language.regular_expressions import find_all
+
+    text = _require_text(to_json_data(text), "findall")
+    timer = context[TIMER_KEY]
+    timer.leave_out(time.monotonic() - started_at)  # The first import can be slow.
+    while (seconds := timer.seconds_left()) > 0:  # The timeout comes early if other threads use the processor too.
+        with suppress(TimeoutError):
+            return find_all(pattern, text, seconds)
+    raise timer.make_error("simplify the pattern of `findall`: repeats that overlap, as in `(a+)+`, are slow")
 
 
 def code(text: str, index: int = 0, language: str | None = None) -> str | Undefined:
@@ -87,6 +106,9 @@ def _fold(text: str) -> str:
 def prepare_format_args(pattern: str, values: Any) -> Any:
     """Check the widths in a format string, and convert its arguments so that data is written as JSON, not Python."""
     widths = [int(width) for width in re.findall(_FORMAT_WIDTH, pattern)]
+    if re.search(_WIDTH_FROM_ARGUMENT, pattern):
+        arguments = values.values() if isinstance(values, dict) else values
+        widths += [abs(argument) for argument in arguments if isinstance(argument, int)]
     check_size(max(widths, default=0))
 
     def convert(value: Any) -> Any:
@@ -104,9 +126,39 @@ def check_result_size(text: str, operation: str, args: Sequence[Any]) -> None:
             check_size(len(text) + text.count(str(old)) * len(str(new)))
         case "join", [list() as parts]:
             check_size(sum(len(text) + len(str(part)) for part in parts))
+        case "indent", [int() | str() as width, *_]:
+            check_size((text.count("\n") + 1) * (width if isinstance(width, int) else len(width)))
+        case "expandtabs", [int() as width]:
+            check_size(text.count("\t") * width)
+        case "wordwrap", _:
+            _check_wrapping(text, args)
         case _:
             widths = [arg for arg in args if isinstance(arg, int)]
             check_size(max(widths, default=0))
+
+
+def _check_wrapping(text: str, args: Sequence[Any]) -> None:
+    """Reject a word so long that `textwrap`, which copies the rest of it for each line, would take minutes."""
+    width = max(next((arg for arg in args if type(arg) is int), 79), 1)
+    separator = next((arg for arg in args if isinstance(arg, str)), "")
+    check_size(len(text) // width * len(separator))
+    if sum(len(word) ** 2 for word in text.split()) > _MAX_WRAPPING_WORK * width:
+        raise OverflowError("a word is past the limit of what `wordwrap` can break; shorten it with `truncate`")
+
+
+def _with_limited_argument(name: str, keyword: str, limit: int, function: Filter) -> Filter:
+    """Wrap a filter whose work grows with its first argument, however small the value is."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        position = 2 if hasattr(function, "jinja_pass_arg") else 1
+        number = args[position] if len(args) > position else kwargs.get(keyword)
+        is_unfilled_batch = name == "batch" and len(args) + len(kwargs) <= position + 1
+        if isinstance(number, int | float) and abs(number) > limit and not is_unfilled_batch:
+            raise OverflowError(f"the argument of `{name}` is past the limit of {limit:,}")
+        return function(*args, **kwargs)
+
+    return wrapper
 
 
 def _with_list_result(function: Filter) -> Filter:
@@ -145,7 +197,15 @@ def _format(pattern: Any, *args: Any, **kwargs: Any) -> str:
 
 
 def _tojson(value: Any, indent: int | None = None) -> str:
-    return json.dumps(to_json_data(value), ensure_ascii=False, indent=indent)
+    data = to_json_data(value)
+    if not indent:
+        return json.dumps(data, ensure_ascii=False, indent=indent)
+    check_size(indent if isinstance(indent, int) else len(indent))
+    text = io.StringIO()
+    for piece in json.JSONEncoder(ensure_ascii=False, indent=indent).iterencode(data):
+        text.write(piece)
+        check_size(text.tell())
+    return text.getvalue()
 
 
 def build_filters(jinja_filters: Mapping[str, Filter]) -> dict[str, Filter]:
@@ -161,19 +221,28 @@ def build_filters(jinja_filters: Mapping[str, Filter]) -> dict[str, Filter]:
         check_result_size(separator, "join", [parts])
         return separator.join(parts)
 
+    @pass_context
+    def add_up(context: Context, items: Any, *args: Any, **kwargs: Any) -> Any:
+        """Adding up lists takes quadratic time."""
+        return jinja_filters["sum"](context.environment, TimedList(items, context[TIMER_KEY]), *args, **kwargs)
+
     filters = {name: function for name, function in jinja_filters.items() if name != "random"}
     for name in _ITERATOR_FILTERS:
         filters[name] = _with_list_result(jinja_filters[name])
     for name in _TEXT_FILTERS:
         filters[name] = _with_text_input(name, jinja_filters[name])
     return filters | {
+        "batch": _with_limited_argument("batch", "linecount", _MAX_PARTS, filters["batch"]),
+        "slice": _with_limited_argument("slice", "slices", _MAX_PARTS, filters["slice"]),
+        "round": _with_limited_argument("round", "precision", _MAX_ROUNDING_DIGITS, filters["round"]),
+        "sum": add_up,
         "string": to_output_text,
         "pprint": to_output_text,
         "tojson": _tojson,
         "join": join,
         "format": _format,
         "flatten": _with_json_input(flatten),
-        "findall": _with_json_input(findall),
+        "findall": findall,
         "code": _with_json_input(code),
         "python_definitions": _with_json_input(python_definitions),
         "citations": _with_json_input(citations),

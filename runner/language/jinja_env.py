@@ -15,10 +15,12 @@ from runner.language.comparison import is_equal, is_in, is_not_in, is_unequal, m
 from runner.language.filters import build_filters, check_result_size, holding, prepare_format_args
 from runner.language.jinja_ast import COUNT_ITERATIONS_FILTER, INSERT_FILTER
 from runner.language.template_output import MOCK_TEXT, check_size, to_output_text
+from runner.language.template_timer import TIMER_KEY, TimedList
 
 MAX_ITERATIONS = 1_000_000
 """The number of loop iterations and function calls in one rendering of a template."""
 _MAX_POWER_BITS = 10_000
+_MAX_PRODUCT_BITS = 100_000
 _COMPARISONS = {"eq": is_equal, "ne": is_unequal, "in": is_in, "notin": is_not_in}
 """By Jinja's name for the operator."""
 
@@ -33,6 +35,12 @@ class RenderState:
     KEY = "the rendering"
     escape: Escape | None = None
     iterations: int = 0
+    growth: int = 0
+
+    def count_growth(self, length: int, original: Any) -> None:
+        """Count the characters that a filter inside `map` has added to a text."""
+        self.growth += max(length - len(original), 0) if isinstance(original, str) else 0
+        check_size(self.growth)
 
     def count_iterations(self, count: int) -> None:
         self.iterations += count
@@ -66,15 +74,16 @@ class _UndefinedValue(ChainableUndefined, StrictUndefined):
 @pass_context
 def _insert_value(context: Context, value: Any, names: tuple[str, ...]) -> str:
     text = to_output_text(value)
-    escape = context[RenderState.KEY].escape
+    escape = context.parent[RenderState.KEY].escape
     return str(escape(text, frozenset(names))) if escape else text
 
 
 @pass_context
 def _count_loop_items(context: Context, items: Iterable[Any]) -> list[Any]:
-    items = [items] if items == MOCK_TEXT else list(items)
-    context[RenderState.KEY].count_iterations(len(items))
-    return items
+    items = [items] if items == MOCK_TEXT else items
+    timed_items = TimedList(items, context.parent[TIMER_KEY])
+    context.parent[RenderState.KEY].count_iterations(len(timed_items))
+    return timed_items
 
 
 class _ComparingCodeGenerator(CodeGenerator):
@@ -115,6 +124,7 @@ class _WorkflowEnvironment(ImmutableSandboxedEnvironment):
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         context[RenderState.KEY].count_iterations(1)
+        context[TIMER_KEY].check()
         unwrapped = getattr(function, "__wrapped__", function)  # The sandbox wraps `str.format`.
         receiver = getattr(unwrapped, "__self__", None)
         if isinstance(receiver, str) and function.__name__ == "format":
@@ -126,7 +136,25 @@ class _WorkflowEnvironment(ImmutableSandboxedEnvironment):
             args = (match_spelling(args[0], receiver), *args[1:])
         return super().call(context, function, *args, **kwargs)
 
+    def call_filter(self, *args: Any, **kwargs: Any) -> Any:
+        """`map` calls this for each item."""
+        result = super().call_filter(*args, **kwargs)
+        context = kwargs["context"]
+        context[TIMER_KEY].check()
+        if isinstance(result, str):
+            context[RenderState.KEY].count_growth(len(result), args[1])
+        return result
+
+    def call_test(
+        self, name: str, value: Any, args: Any = None, kwargs: Any = None, context: Any = None, eval_ctx: Any = None
+    ) -> Any:
+        """`select` and its relatives call this for each item."""
+        if context is not None:
+            context[TIMER_KEY].check()
+        return super().call_test(name, value, args, kwargs, context, eval_ctx)
+
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        context[TIMER_KEY].check()
         for operand, other in ((left, right), (right, left)):
             if isinstance(operand, str | list | tuple):
                 repeats = other if operator == "*" and isinstance(other, int) else 1
@@ -134,10 +162,18 @@ class _WorkflowEnvironment(ImmutableSandboxedEnvironment):
         if operator == "%" and isinstance(left, str):
             is_single_value = not isinstance(right, tuple) and "%(" not in left
             right = prepare_format_args(left, (right,) if is_single_value else right)
-        is_integer_power = operator == "**" and isinstance(left, int) and isinstance(right, int)
-        if is_integer_power and left.bit_length() * right > _MAX_POWER_BITS:
+        if isinstance(left, int) and isinstance(right, int) and _is_too_large(operator, left, right):
             raise OverflowError("the number is too large")
-        return super().call_binop(context, operator, left, right)
+        try:
+            return super().call_binop(context, operator, left, right)
+        except OverflowError:  # Python's message for a float is an error code.
+            raise OverflowError("the number is too large") from None
+
+
+def _is_too_large(operator: str, left: int, right: int) -> bool:
+    if operator == "**":
+        return left.bit_length() * right > _MAX_POWER_BITS
+    return operator == "*" and left.bit_length() + right.bit_length() > _MAX_PRODUCT_BITS
 
 
 def _build_environment() -> _WorkflowEnvironment:

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Undefined
 
-from runner.json_data import Json, to_text
+from runner.json_data import Json, check_integer, to_text
 
 MAX_RENDERED = 20_000_000
 """The number of characters that one template may produce."""
@@ -25,7 +25,9 @@ def to_json_data(value: Any) -> Json:
         nonlocal size
         size += len(value) if isinstance(value, str) else _NON_STRING_SIZE
         check_size(size)
-        if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        if isinstance(value, int):
+            return check_integer(value)
+        if value is None or (isinstance(value, float) and math.isfinite(value)):
             return value
         if isinstance(value, str | Undefined):
             return str(value)  # This raises for an undefined value.

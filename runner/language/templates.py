@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any
 
 from jinja2 import TemplateSyntaxError, nodes
@@ -13,6 +14,7 @@ from runner.language.diagnostics import Diagnostic, FileError, SourceLocation
 from runner.language.jinja_ast import Chain, TemplateRewriter, find_chains, find_names, to_chain
 from runner.language.jinja_env import ENVIRONMENT, Escape, RenderState
 from runner.language.template_output import MOCK_TEXT, check_size, contains_mock_text, to_json_data
+from runner.language.template_timer import STOPPING, TIMER_KEY, Timer, is_template_over_budget
 
 Scope = Mapping[str, Any]
 
@@ -114,7 +116,8 @@ class Template:
         if self.tree is None:
             return self.text
         variables = self.functions | {name: scope[name] for name in self.names if name in scope}
-        context = self._compiled.new_context(variables | {RenderState.KEY: RenderState(escape)}, shared=True)
+        state = {RenderState.KEY: RenderState(escape), TIMER_KEY: Timer()}
+        context = self._compiled.new_context(variables | state, shared=True)
         try:
             pieces = []
             size = 0
@@ -126,6 +129,8 @@ class Template:
         except NodeError:
             raise
         except Exception as error:
+            if is_template_over_budget(error):
+                raise
             if contains_mock_text(variables):
                 return MOCK_TEXT
             # Not chained: the cause can quote a secret from `env`, and only the message is masked.
@@ -144,6 +149,17 @@ class Template:
                 f"{self.location}: this condition gives the text {abbreviate(value)}; compare it, as in `== 'yes'`"
             )
         return bool(value)
+
+
+def stop_templates(frame: FrameType | None) -> None:
+    """For a signal handler: raise `CancelledError` if it has interrupted a template, and cut later ones short."""
+    STOPPING.set()
+    while frame:
+        if frame.f_code is Template.value.__code__:
+            from asyncio import CancelledError
+
+            raise CancelledError
+        frame = frame.f_back
 
 
 def _parse_bare_expression(text: str) -> nodes.Node:

@@ -13,10 +13,12 @@ from runner.errors import NodeError
 from runner.journal.events import ToolCalled, ToolFailed, ToolFailure, ToolReturned
 from runner.json_data import Json
 from runner.language.mock_values import mock_value
+from runner.language.template_timer import is_template_over_budget
 from runner.language.tools import WorkflowTool
 from runner.language.workflow import Workflow
 from runner.tools.authorization import Authorization
 from runner.tools.calls import PreparedCall, ToolFields
+from runner.tools.kinds.result_size import ResultRefused, measure_result
 from runner.tools.protocol import ToolError, ToolResult
 
 RunSubworkflow = Callable[[Workflow, Json, CallContext], Awaitable[Json]]
@@ -58,6 +60,9 @@ class ToolExecutor:
             if self._started_at is None:
                 raise
             message = f"interrupted, since {exceeded}"
+            if is_template_over_budget(exceeded):  # Templates are rendered before anything is sent.
+                await self._record_failure(message, "not_started", final=False, cause=exceeded)
+                raise
             if not self._call.is_repeatable:
                 return await self._record_failure(message, "in_doubt", final=False, cause=exceeded)
             await self._record_failure(message, "interrupted", final=False, cause=exceeded)
@@ -75,7 +80,7 @@ class ToolExecutor:
             async with asyncio.timeout(timeout):
                 with log.bind(tool=action.name, attempt=self._attempt_number):
                     return await action.call({**self._call.toolbox.scope, "args": self._authorization.args})
-        except ToolError:
+        except (ToolError, BudgetExceeded):
             raise
         except TimeoutError as error:
             raise ToolError(f"no result came within {timeout:g}s, the tool's `timeout`", in_doubt=True) from error
@@ -109,6 +114,9 @@ class ToolExecutor:
             context = context.with_budget({"time": spec.timeout}, call.journal.state)
         try:
             result = await self._run_subworkflow(spec.workflow.workflow, self._authorization.args, context)
+            measure_result(result)
+        except ResultRefused as error:
+            return await self._record_failure(f"it ran, but its result {error}", "error", final=True, cause=error)
         except BudgetExceeded as exceeded:
             if exceeded.path != context.path:
                 raise

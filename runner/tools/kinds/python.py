@@ -12,19 +12,19 @@ from typing import Any
 from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from runner.blocking import run_in_thread
+from runner.blocking import TOOL_ABANDONED, run_in_thread
 from runner.errors import InvalidError
-from runner.json_data import MAX_NESTING, Json, replace_surrogates, to_text
+from runner.json_data import Json, check_integer, replace_surrogates, to_text
 from runner.language.risk import has_side_effects
 from runner.language.tools import PythonTool
 from runner.tools.kinds.python_errors import describe_exception, to_tool_error
 from runner.tools.kinds.python_signature import ToolSignature
+from runner.tools.kinds.result_size import MAX_RESULT_DEPTH, ResultRefused, check_size, measure_result
 from runner.tools.output_limits import sanitize_json
 from runner.tools.protocol import Action, Scope, ToolContext, ToolError
 from runner.tools.python_loader import load_function
 from runner.tools.templating import rejection_error
 
-_MAX_RESULT_DEPTH = MAX_NESTING // 2
 _RETURN_DATA_HINT = "return data, such as a dict, a dataclass or text"
 
 
@@ -69,10 +69,19 @@ class _FunctionTool:
     async def call(self, scope: Scope) -> Json:
         args, kwargs = self._convert_arguments(scope["args"])
         converter = _ResultConverter()
-        result = await run_in_thread(lambda: self._call_blocking(args, kwargs, converter))
-        if inspect.isawaitable(result):
-            future = asyncio.run_coroutine_threadsafe(_await_result(result, converter), _get_tool_loop())
-            result = await asyncio.wrap_future(future)
+        try:
+            result = await run_in_thread(lambda: self._call_blocking(args, kwargs, converter))
+            if inspect.isawaitable(result):
+                future = asyncio.run_coroutine_threadsafe(_await_result(result, converter), _get_tool_loop())
+                result = await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            TOOL_ABANDONED.set()
+            raise
+        except ResultRefused as error:
+            if not self.is_write:
+                raise ToolError(f"its result {error}", transient=False) from error
+            self.notify(f"the tool `{self.name}` did run, but null replaces its result, which {error}")
+            return None
 
         if converter.unsupported_types:
             problem = f"returned a value of type `{converter.unsupported_types[0].__name__}`, which is not JSON"
@@ -95,7 +104,9 @@ class _FunctionTool:
         try:
             result = self.function(*args, **kwargs)
             if inspect.isgenerator(result):
-                result = list(result)
+                result = _collect_generated_items(result)
+        except ResultRefused as error:
+            raise _cut_off_error(error) from error
         except BaseException as error:
             raise to_tool_error(error) from error
         if isinstance(result, AsyncIterator):
@@ -113,13 +124,36 @@ def _describe_validation_error(error: ValidationError) -> str:
     return "; ".join(problems)
 
 
+def _collect_generated_items(items: Iterator[Any]) -> list[Any]:
+    collected = []
+    size = 0
+    for item in items:
+        size += measure_result(item)
+        check_size(size)
+        collected.append(item)
+    return collected
+
+
 async def _collect_items(items: AsyncIterator[Any]) -> list[Any]:
-    return [item async for item in items]
+    collected = []
+    size = 0
+    async for item in items:
+        size += measure_result(item)
+        check_size(size)
+        collected.append(item)
+    return collected
+
+
+def _cut_off_error(error: ResultRefused) -> ToolError:
+    """Return the error for an iterator that was not read to its end, and so may have done only part of its work."""
+    return ToolError(f"it was stopped, because its result {error}", in_doubt=True, transient=False)
 
 
 async def _await_result(awaitable: Awaitable[Any], converter: "_ResultConverter") -> Json:
     try:
         result = await awaitable
+    except ResultRefused as error:
+        raise _cut_off_error(error) from error
     except BaseException as error:
         task = asyncio.current_task()
         if task and task.cancelling():  # Otherwise even a `CancelledError` is the tool's own failure.
@@ -142,20 +176,34 @@ class _ResultConverter:
     def __init__(self) -> None:
         self.unsupported_types: list[type] = []
         """The types of the parts that became null, because they are not data and have no `__str__` of their own."""
+        self._size = 0
+        """Counts what `measure_result` cannot see in advance, such as the items of an iterator."""
+        self._has_read_iterator = False
 
     def convert(self, result: Any) -> Json:
         try:
+            measure_result(result)
             return self._convert(result, depth=0)
+        except ResultRefused as error:
+            if self._has_read_iterator:
+                raise _cut_off_error(error) from error
+            raise
         except BaseException as error:
             # The function has returned, so a failure here, such as a closed cursor, does not mean nothing happened.
             message = f"it ran, but its result cannot be read: {describe_exception(error)}"
             raise ToolError(message, in_doubt=True) from error
 
     def _convert(self, value: Any, depth: int) -> Json:
-        if depth > _MAX_RESULT_DEPTH:
+        self._size += len(value) if type(value) is str else 1
+        check_size(self._size)
+        if depth > MAX_RESULT_DEPTH:
             return "…"
         if type(value) is str:
             return replace_surrogates(value)
+        if type(value) is int:
+            return check_integer(value)
+        if isinstance(value, Iterator):
+            self._has_read_iterator = True
         if isinstance(value, Mapping):
             return {
                 to_text(self._convert(key, depth + 1)): self._convert(item, depth + 1) for key, item in value.items()
