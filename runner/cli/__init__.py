@@ -17,4 +17,9 @@ def main() -> None:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     from runner.cli.dispatch import run_command
 
-    sys.exit(run_command())
+    code = run_command()
+    if "runner.blocking" in sys.modules:
+        from runner.blocking import limit_exit_wait
+
+        limit_exit_wait(code)
+    sys.exit(code)

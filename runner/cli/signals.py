@@ -5,9 +5,11 @@ import os
 import signal
 from collections.abc import Awaitable
 from contextlib import suppress
+from types import FrameType
 from typing import TypeVar
 
 from runner.cli import EXIT_CODES
+from runner.language.templates import stop_templates
 from runner.runtime.runtime import DETACHING
 
 T = TypeVar("T")
@@ -23,7 +25,7 @@ async def _await_until_signal(work: Awaitable[T]) -> T | None:
     loop = asyncio.get_running_loop()
     was_interrupted = False
 
-    def interrupt(number: int, frame: object) -> None:
+    def interrupt(number: int, frame: FrameType | None) -> None:
         nonlocal was_interrupted
         if was_interrupted:  # Exit at once on a second signal. The journal survives a kill.
             os._exit(EXIT_CODES["interrupted"])
@@ -32,6 +34,7 @@ async def _await_until_signal(work: Awaitable[T]) -> T | None:
             DETACHING.set()
         if not loop.is_closed():
             loop.call_soon_threadsafe(task.cancel)
+        stop_templates(frame)
 
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)  # Windows has no SIGHUP.

@@ -7,10 +7,12 @@ from typing import Any
 from runner.control.budget import time_limit
 from runner.control.call_context import CallContext
 from runner.engine.context import Context, Execution, WorkflowRun
+from runner.engine.template_time import find_time_limit
 from runner.journal.events import RunStarted
 from runner.journal.histories import Histories
 from runner.json_data import Json
 from runner.language.settings import get_limits
+from runner.language.template_timer import apply_time_limit
 from runner.language.templates import Template
 from runner.language.workflow import Workflow
 from runner.models.endpoints import Endpoints
@@ -31,7 +33,8 @@ async def run_workflow(
     scope = _root_scope(workflow, inputs, execution.journal.state.start)
     workflow_run = WorkflowRun(workflow, inputs, endpoints, toolbox, caller)
     frame = await execution.run_block(workflow, Context(execution, workflow_run, call_context, scope, histories))
-    return frame.output()
+    with apply_time_limit(find_time_limit(call_context.budgets)):
+        return frame.output()
 
 
 async def run_subworkflow(caller: Context, workflow: Workflow, inputs: Json, call_context: CallContext) -> Json:
