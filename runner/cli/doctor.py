@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from runner.cli import EXIT_CODES
-from runner.cli.options import input_option, parse_pairs, read_stdin
+from runner.cli.options import budget_option, input_option, model_option, parse_pairs, read_stdin
 from runner.cli.output import json_option, print_json, print_text
 from runner.cli.output_capture import capture_output, print_captured
 from runner.cli.signals import run_until_signal
@@ -16,7 +16,6 @@ from runner.json_data import Json
 from runner.language.loader import load
 from runner.language.validation import Schema
 from runner.language.workflow import Workflow
-from runner.models.endpoints import EVERY_ALIAS
 from runner.report.formatting import format_count, format_usage, join_parts, one_line
 from runner.runtime.inputs import parse_input_options
 from runner.runtime.options import Options
@@ -28,19 +27,22 @@ from runner.secrets import SECRETS
 @click.argument("file", type=Path, required=False)
 @click.option("--live", is_flag=True, help="Also make a few tiny calls to each model. Providers charge for them.")
 @input_option("Set an input that the settings of a model or a tool read.")
-@click.option("--model", multiple=True, metavar="[ALIAS=]NAME", help="Use this model for one alias, or for all.")
-@click.option("--budget", multiple=True, metavar="KEY=VALUE", help="Replace a limit of each live check's budget.")
+@model_option
+@budget_option("Replace a limit of each live check's budget.")
 @json_option
 def command(
-    file: Path | None, live: bool, input_options: list[str], model: list[str], budget: list[str], as_json: bool
+    file: Path | None,
+    live: bool,
+    input_options: list[str],
+    model: dict[str, str],
+    budget: dict[str, str],
+    as_json: bool,
 ) -> int:
     """With FILE, it checks what that workflow needs, and otherwise RUNNER_MODEL and the installation. Nothing is
     called without --live. The exit code is 1 if a check fails."""
     SECRETS.refresh()
     workflow = load(file).workflow if file else None
-    models = parse_pairs([name if "=" in name else f"{EVERY_ALIAS}={name}" for name in model], "--model ALIAS=NAME")
-    limits = parse_pairs(budget, "--budget usd=0.50")
-    options = Options().with_overrides(dict(models), dict(limits), approve=None)
+    options = Options().with_overrides(model, budget, approve=None)
     checkup = Checkup(workflow, _read_inputs(workflow, input_options), options, live, print_captured)
 
     with capture_output():

@@ -33,26 +33,22 @@ def display_options(command: F) -> F:
     return log_option(json_option(quiet_option(command)))
 
 
+def model_option(command: F) -> F:
+    help = "Use this model for one alias, or for all of them."
+    return click.option("--model", multiple=True, metavar="[ALIAS=]NAME", callback=_parse_models, help=help)(command)
+
+
+def budget_option(help: str) -> Callable[[F], F]:
+    return click.option("--budget", multiple=True, metavar="KEY=VALUE", callback=_parse_budget, help=help)
+
+
 def control_options(command: F) -> F:
     """Add `--model`, `--budget` and `--approve`."""
-    model_option = click.option(
-        "--model",
-        multiple=True,
-        metavar="[ALIAS=]NAME",
-        callback=_parse_models,
-        help="Use this model for one alias, or for all of them.",
-    )
-    budget_option = click.option(
-        "--budget",
-        multiple=True,
-        metavar="KEY=VALUE",
-        callback=_parse_budget,
-        help="Set a limit on usd, tokens, model_calls, tool_calls or time.",
-    )
+    limit_option = budget_option("Set a limit on usd, tokens, model_calls, tool_calls or time.")
     approve_option = click.option(
         "--approve", metavar="LEVEL", help="Approve tool calls up to this risk level: write or destructive."
     )
-    return model_option(budget_option(approve_option(command)))
+    return model_option(limit_option(approve_option(command)))
 
 
 def batch_options(command: F) -> F:

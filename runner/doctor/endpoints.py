@@ -9,7 +9,6 @@ from runner.json_data import Json
 from runner.language.nodes import PromptNode
 from runner.language.workflow import Workflow
 from runner.models.endpoints import Endpoint, Endpoints, ModelSelection
-from runner.secrets import SECRETS
 
 
 class _UnknownInputsError(Exception):
@@ -44,10 +43,7 @@ class _SeparateEndpoints(Endpoints):
 
 
 def find_endpoints(workflow: Workflow, inputs: Json, selection: ModelSelection) -> Iterator[Endpoint | Finding]:
-    """Yield each distinct model once, or a finding in place of one whose settings cannot be evaluated.
-
-    Check each before taking the next: its key is masked only until another model's is declared under the same name.
-    """
+    """Yield each distinct model once, or a finding in place of one whose settings cannot be evaluated."""
     root = _SeparateEndpoints(workflow, inputs, selection)
     items: list[Endpoint | Finding] = []
     for owner, alias in _find_aliases(root):
@@ -55,7 +51,6 @@ def find_endpoints(workflow: Workflow, inputs: Json, selection: ModelSelection) 
         item: Endpoint | Finding
         try:
             item = owner.build(alias)
-            _declare_secrets(item)
         except _UnknownInputsError as error:
             item = Finding(subject, "settings", "skipped", str(error))
         except NodeError as error:
@@ -74,12 +69,6 @@ def _find_aliases(endpoints: _SeparateEndpoints) -> Iterator[tuple[_SeparateEndp
             yield owner, member
     for called in endpoints.workflow.find_called_workflows(nodes):
         yield from _find_aliases(_SeparateEndpoints(called, {}, endpoints.selection, endpoints))
-
-
-def _declare_secrets(endpoint: Endpoint) -> None:
-    """Mask the secrets of a model again. If it inherits from its caller, the caller's may have replaced them."""
-    SECRETS.declare("api_key", endpoint.model.api_key or "")
-    SECRETS.declare_password_in("base_url", endpoint.model.base_url or "")
 
 
 def _is_same(first: Endpoint | Finding, second: Endpoint | Finding) -> bool:
