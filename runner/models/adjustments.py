@@ -63,7 +63,8 @@ def find_rejected_part(error_body: str, sent: Mapping[str, Json]) -> str | None:
     is_unsupported = bool(_UNSUPPORTED.search(error_body))
     if is_unsupported and "include" in sent and "encrypted content" in error_body.lower():
         return "include"
-    if is_unsupported and "reasoning" in sent and "reasoning.effort" in error_body:
+    names_effort = "reasoning.effort" in error_body or "effort level" in error_body
+    if is_unsupported and names_effort and ("reasoning" in sent or "output_config" in sent):
         return "reasoning_effort"
     candidates = [*_SAMPLING_PARAMS, *_OPTIONAL_FIELDS] if is_unsupported else []
     if _FIXED_VALUE.search(error_body):

@@ -17,7 +17,7 @@ from runner.models.connection import convert_connection_error, resolve_proxy, re
 from runner.models.protocol import Model, OnText, Reply, Request
 from runner.models.providers.adapter import ProviderAdapter
 from runner.models.providers.routing import create_adapter
-from runner.models.response_reader import decode_response, read_reply
+from runner.models.response_reader import read_error_body, read_reply
 from runner.models.server_errors import ModelServer
 from runner.net import create_session
 
@@ -56,7 +56,7 @@ class DirectBackend:
                 allow_redirects=False,
             ) as response:
                 if response.status >= 300:
-                    text = decode_response(await response.read())
+                    text = await read_error_body(response, config.server)
                     raise config.server.status_error(response.status, text, response.headers, sent=body)
                 builder = config.adapter.create_reply_builder(config.server, on_text)
                 return await read_reply(response, builder, config.server)

@@ -6,9 +6,12 @@ from contextlib import aclosing
 import aiohttp
 
 from runner.json_data import from_json
-from runner.models.protocol import Reply
+from runner.models.protocol import ModelError, Reply
 from runner.models.providers.adapter import ReplyBuilder
 from runner.models.server_errors import ModelServer
+
+MAX_RESPONSE_BYTES = 64_000_000
+"""A stream of 128,000 tokens, with an event for each, takes about half of this."""
 
 _EVENT_STREAM_PREFIXES = ("data:", "error:", "event:", "id:", "retry:", ":")
 """How the first line of a stream of server-sent events may start."""
@@ -19,7 +22,7 @@ async def read_reply(response: aiohttp.ClientResponse, builder: ReplyBuilder, se
 
     The first line decides which it is, because some servers ignore `stream` and some mislabel a stream.
     """
-    async with aclosing(_read_lines(response.content)) as lines:
+    async with aclosing(_read_lines(response.content, server)) as lines:
         first_line = await _read_nonblank_line(lines)
         if first_line.startswith(_EVENT_STREAM_PREFIXES):
             await _read_events(first_line, lines, builder, server)
@@ -31,6 +34,10 @@ async def read_reply(response: aiohttp.ClientResponse, builder: ReplyBuilder, se
     except ValueError as error:
         raise server.malformed_reply_error(text) from error
     return builder.build_from_body(body)
+
+
+async def read_error_body(response: aiohttp.ClientResponse, server: ModelServer) -> str:
+    return "\n".join([line async for line in _read_lines(response.content, server)])
 
 
 async def _read_nonblank_line(lines: AsyncIterator[str]) -> str:
@@ -89,19 +96,24 @@ def _try_add_chunk(data: str, builder: ReplyBuilder) -> bool:
     return True
 
 
-async def _read_lines(content: aiohttp.StreamReader) -> AsyncGenerator[str, None]:
+async def _read_lines(content: aiohttp.StreamReader, server: ModelServer) -> AsyncGenerator[str, None]:
     """Yield the lines of a response. aiohttp's own `readline` rejects long lines."""
     line_pieces: list[bytes] = []
     async for block in content.iter_any():
+        if content.total_bytes > MAX_RESPONSE_BYTES:
+            raise ModelError(
+                f"{server.name} sent a reply of more than {MAX_RESPONSE_BYTES // 1_000_000} MB, which is the limit; "
+                "give the model a `max_tokens`, or check `base_url`"
+            )
         *line_ends, remainder = block.split(b"\n")
         for line_end in line_ends:
             line_pieces.append(line_end)
-            yield decode_response(b"".join(line_pieces)).rstrip("\r")
+            yield _decode(b"".join(line_pieces)).rstrip("\r")
             line_pieces.clear()
         line_pieces.append(remainder)
     if last_line := b"".join(line_pieces):
-        yield decode_response(last_line)
+        yield _decode(last_line)
 
 
-def decode_response(content: bytes) -> str:
+def _decode(content: bytes) -> str:
     return content.decode("utf-8-sig", "replace")

@@ -173,6 +173,11 @@ def _extract_reason(body: str) -> str:
         return body
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
+    match value:
+        case {"error": {"metadata": {"raw": str(raw)}}} if raw:  # OpenRouter's own message says only that it failed.
+            return _extract_reason(raw)
+        case _:
+            pass
     while isinstance(value, dict):
         nested = value.get("message") or value.get("error") or value.get("detail")
         if not nested:

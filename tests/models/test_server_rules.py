@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from runner.models import attempts, rate_limit
+from runner.models import attempts, rate_limit, response_reader
 from runner.models.rate_limit import RateLimiter
 from tests.models.providers import anthropic, completion, openai, plain, serving
 from tests.project import KEY, calls, observed, said
@@ -211,3 +211,21 @@ def test_tpm_spaces_requests_by_what_they_used(monkeypatch):
     monkeypatch.setattr(rate_limit, "time", Clock)
     monkeypatch.setattr(rate_limit.asyncio, "sleep", sleep)
     assert asyncio.run(start_times()) == [100, 110, 112]
+
+
+def test_a_reply_past_the_size_limit_is_refused_without_a_retry(project, model, monkeypatch):
+    monkeypatch.setattr(response_reader, "MAX_RESPONSE_BYTES", 1_000_000)
+    model.answers(lambda body: "x" * 1_100_000)
+    assert ("more than 1 MB" in project.run(agent()).error, len(model.requests)) == (True, 1)
+
+
+def test_an_error_names_the_reason_that_openrouter_passes_on(project, model):
+    model.says(refusal("Provider returned error", metadata={"raw": '{"error": {"message": "Bad tool name."}}'}))
+    assert "Bad tool name." in project.run(agent()).error
+
+
+def test_an_effort_level_that_claude_rejects_is_left_out(project):
+    with serving() as server:
+        server.script(refusal("This model does not support effort level 'low'."), anthropic("ok"))
+        assert project.output(agent(reasoning_effort="low", **claude(server))) == "ok"
+    assert ["output_config" in seen.body for seen in server.seen] == [True, False]

@@ -105,9 +105,7 @@ class ReplyBuilder(ABC):
         return reply
 
     def _add_text(self, text: str) -> None:
-        if not isinstance(text, str):
-            raise TypeError("the text of a reply is not a string")
-        self._text_pieces.append(text)
+        self._text_pieces.append(require_text(text))
 
     def _fail(self, error: ModelError | str) -> None:
         """End the reply with an error, or with the reason that the server gives for one."""
@@ -128,6 +126,12 @@ class ReplyBuilder(ABC):
             self._pieces_shown = len(self._text_pieces)
             if new_text:
                 self._on_text(replace_surrogates(new_text))
+
+
+def require_text(value: Json) -> str:
+    if not isinstance(value, str):
+        raise TypeError("the text of a reply is not a string")
+    return value
 
 
 def bearer_header(key: str) -> dict[str, str]:

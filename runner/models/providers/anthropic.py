@@ -1,6 +1,7 @@
 """Anthropic's Messages API."""
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from urllib.parse import SplitResult
 
@@ -11,7 +12,7 @@ from runner.models import credentials
 from runner.models.model_table import find_model_entry, look_up_output_limit, supports
 from runner.models.portability import make_portable, to_identifier
 from runner.models.prompt_caching import CACHE_MARKER, choose_cache_breakpoints
-from runner.models.protocol import LENGTH_KEYS, Model, OnText, Request, Tokens
+from runner.models.protocol import LENGTH_KEYS, Model, OnText, Reply, Request, Tokens
 from runner.models.providers.adapter import (
     BLANK_MESSAGE,
     ReplyBuilder,
@@ -21,6 +22,7 @@ from runner.models.providers.adapter import (
     native_fields,
     parse_arguments,
     reply_limit,
+    require_text,
     to_base64,
     without_nulls,
 )
@@ -211,7 +213,16 @@ class AnthropicReplyBuilder(ReplyBuilder):
     def __init__(self, server: ModelServer, provider_id: str, on_text: OnText | None) -> None:
         super().__init__(server, provider_id, on_text)
         self._blocks: dict[int, dict[str, Json]] = {}
+        self._deltas: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
+        """The streamed pieces that are not in `_blocks` yet, by the block's index and field."""
         self._usage: dict[str, Json] = {}
+
+    def build(self) -> Reply:
+        for (index, key), pieces in self._deltas.items():
+            block = self._blocks[index]
+            block[key] = "".join([block.get(key) or "", *pieces])
+        self._deltas.clear()
+        return super().build()
 
     def _read_body(self, body: Mapping[str, Json]) -> None:
         self._read_message(body)
@@ -224,7 +235,7 @@ class AnthropicReplyBuilder(ReplyBuilder):
         elif kind == "content_block_start":
             self._start_block(chunk["index"], chunk["content_block"])
         elif kind == "content_block_delta":
-            self._extend_block(self._blocks[chunk["index"]], chunk["delta"])
+            self._add_delta(chunk["index"], chunk["delta"])
         elif kind == "message_delta":
             self._read_usage(chunk)
             self._read_stop_reason(chunk["delta"])
@@ -242,10 +253,12 @@ class AnthropicReplyBuilder(ReplyBuilder):
         elif block["type"] == "tool_use" and not isinstance(block["name"], str):
             raise TypeError("the name of a tool is not a string")
 
-    def _extend_block(self, block: dict[str, Json], delta: Mapping[str, Json]) -> None:
+    def _add_delta(self, index: int, delta: Mapping[str, Json]) -> None:
+        if index not in self._blocks:
+            raise LookupError("a delta of a block that has not started")
         for key in ("text", "thinking", "signature", "partial_json"):
             if key in delta:
-                block[key] = (block.get(key) or "") + delta[key]
+                self._deltas[index, key].append(require_text(delta[key]))
         if delta["type"] == "text_delta":
             self._add_text(delta["text"])
 

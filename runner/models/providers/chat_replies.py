@@ -39,13 +39,18 @@ class _PartialToolCall:
     index: int | None
     id: str
     name: str
-    arguments: str
+    pieces: list[str]
+    """Of its arguments."""
     native: dict[str, Json] = field(default_factory=dict)
+
+    @property
+    def arguments(self) -> str:
+        return "".join(self.pieces)
 
     def extend(self, fragment: "_PartialToolCall") -> None:
         self.id = self.id or fragment.id
         self.name = self.name or fragment.name
-        self.arguments += fragment.arguments
+        self.pieces += fragment.pieces
         self.native |= fragment.native
 
     def to_tool_call(self) -> ToolCall:
@@ -58,7 +63,8 @@ class ChatReplyBuilder(ReplyBuilder):
     def __init__(self, server: ModelServer, provider_id: str, on_text: OnText | None) -> None:
         super().__init__(server, provider_id, on_text)
         self._calls: list[_PartialToolCall] = []
-        self._reasoning: dict[str, Json] = {}
+        self._reasoning_texts: dict[str, list[str]] = {}
+        self._reasoning_lists: dict[str, list[Json]] = {}
         self._has_final_usage = False
 
     def end_stream(self) -> None:
@@ -87,8 +93,11 @@ class ChatReplyBuilder(ReplyBuilder):
 
     def _collect_native_fields(self) -> dict[str, Json]:
         fields: dict[str, Json] = {}
-        if self._reasoning:
-            fields["message"] = self._reasoning
+        reasoning: dict[str, Json] = {key: "".join(pieces) for key, pieces in self._reasoning_texts.items()}
+        for key, items in self._reasoning_lists.items():
+            reasoning[key] = _join_reasoning_details(items) if key == "reasoning_details" else items
+        if reasoning:
+            fields["message"] = reasoning
         if any(call.native for call in self._calls):
             # Stored by position, because the gateway may replace the ids of calls.
             fields["calls"] = [call.native for call in self._calls]
@@ -122,14 +131,10 @@ class ChatReplyBuilder(ReplyBuilder):
     def _add_reasoning(self, message: Mapping[str, Json]) -> None:
         for key in _REASONING_FIELDS:
             piece = message.get(key)
-            if not piece:
-                continue
-            if key not in self._reasoning:
-                self._reasoning[key] = piece
-            elif key == "reasoning_details":
-                self._reasoning[key] = _join_reasoning_details(self._reasoning[key], piece)
-            else:
-                self._reasoning[key] = self._reasoning[key] + piece
+            if piece and isinstance(piece, str):
+                self._reasoning_texts.setdefault(key, []).append(piece)
+            elif piece and isinstance(piece, list):
+                self._reasoning_lists.setdefault(key, []).extend(piece)
 
     def _add_call(self, fragment: _PartialToolCall, *, is_streamed: bool) -> None:
         continued = self._find_continued_call(fragment) if is_streamed else None
@@ -162,24 +167,31 @@ class ChatReplyBuilder(ReplyBuilder):
         return None
 
 
-def _join_reasoning_details(details: list[Json], fragments: list[Json]) -> list[Json]:
-    """Append OpenRouter's streamed fragments. A signature is valid only on the whole text of its block."""
-    joined = list(details)
+def _join_reasoning_details(fragments: list[Json]) -> list[Json]:
+    """Join OpenRouter's streamed fragments. A signature is valid only on the whole text of its block."""
+    blocks: list[list[Json]] = []
     for fragment in fragments:
-        text_key = _REASONING_DETAIL_TEXT_KEYS.get(fragment.get("type"))
-        if text_key is None or not _continues_detail(joined[-1], fragment):
-            joined.append(fragment)
-            continue
-        previous = joined[-1]
-        text = (previous.get(text_key) or "") + (fragment.get(text_key) or "")
-        new_fields = {key: value for key, value in fragment.items() if value}
-        joined[-1] = {**previous, **new_fields, text_key: text}
-    return joined
+        if blocks and _continues_detail(blocks[-1][-1], fragment):
+            blocks[-1].append(fragment)
+        else:
+            blocks.append([fragment])
+    return [_merge_detail(block) if len(block) > 1 else block[0] for block in blocks]
 
 
-def _continues_detail(detail: Mapping[str, Json], fragment: Mapping[str, Json]) -> bool:
-    is_same_block = detail.get("type") == fragment["type"] and detail.get("index") == fragment.get("index")
-    return is_same_block and not detail.get("signature")
+def _continues_detail(previous: Json, fragment: Json) -> bool:
+    if not (isinstance(previous, dict) and isinstance(fragment, dict)) or previous.get("signature"):
+        return False
+    is_same_block = previous.get("type") == fragment.get("type") and previous.get("index") == fragment.get("index")
+    return is_same_block and str(fragment.get("type")) in _REASONING_DETAIL_TEXT_KEYS
+
+
+def _merge_detail(fragments: list[Json]) -> Json:
+    detail = dict(fragments[0])
+    for fragment in fragments:
+        detail.update({key: value for key, value in fragment.items() if value})
+    text_key = _REASONING_DETAIL_TEXT_KEYS[detail["type"]]
+    detail[text_key] = "".join(str(fragment.get(text_key) or "") for fragment in fragments)
+    return detail
 
 
 def _find_first_choice(chunk: Mapping[str, Json]) -> Mapping[str, Json]:
@@ -198,7 +210,7 @@ def _parse_call(call: Mapping[str, Json]) -> _PartialToolCall:
         index=call.get("index"),
         id=str(call.get("id") or ""),
         name=str(function.get("name") or ""),
-        arguments="" if arguments is None else to_text(arguments),
+        pieces=[] if arguments is None else [to_text(arguments)],
         native={key: call[key] for key in _SIGNATURE_FIELDS if call.get(key)},
     )
 

@@ -242,6 +242,7 @@ class GeminiReplyBuilder(ReplyBuilder):
         super().__init__(server, provider_id, on_text)
         self._calls: list[ToolCall] = []
         self._parts: list[dict[str, Json]] = []
+        """The `text` of each is a list of its streamed pieces."""
         """The parts in their order, without thoughts. Calls are filled in from `Message.calls` when they go back."""
 
     def _read_body(self, body: Mapping[str, Json]) -> None:
@@ -271,9 +272,10 @@ class GeminiReplyBuilder(ReplyBuilder):
             self._add_text(part["text"])
             last = self._parts[-1] if self._parts else {}
             if last.keys() == {"text"}:  # A stream splits one part into chunks, and signs the last.
-                last.update(text=join_surrogates(last["text"] + part["text"]), **signature)
+                last["text"].append(part["text"])
+                last.update(signature)
             elif part["text"] or signature:
-                self._parts.append({"text": part["text"], **signature})
+                self._parts.append({"text": [part["text"]], **signature})
 
     def _read_finish_reason(self, reason: str, explanation: str) -> None:
         if reason == "STOP":
@@ -294,7 +296,13 @@ class GeminiReplyBuilder(ReplyBuilder):
 
     def _collect_native_fields(self) -> dict[str, Json]:
         is_needed = any("thoughtSignature" in part or part.get("functionCall") for part in self._parts)
-        return {"parts": self._parts} if is_needed else {}
+        return {"parts": [_join_text(part) for part in self._parts]} if is_needed else {}
+
+
+def _join_text(part: dict[str, Json]) -> dict[str, Json]:
+    if "text" not in part:
+        return part
+    return part | {"text": join_surrogates("".join(part["text"]))}
 
 
 def _parse_usage(usage: Mapping[str, Json]) -> Tokens | None:
