@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal, Self
 
 from runner.json_data import Json, digest
+from runner.secrets import SECRETS
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,16 @@ class Message:
             return self.digest
         files = tuple(replace(file, path="") for file in self.files)
         return replace(self, files=files).digest
+
+    @cached_property
+    def masked_digest(self) -> str:
+        """The `content_digest` with secrets replaced by their markers."""
+        calls = tuple(replace(call, arguments=SECRETS.redact(call.arguments)) for call in self.calls)
+        content = SECRETS.redact(self.content)
+        native = SECRETS.redact(self.native) if self.native else self.native
+        if (content, calls, native) == (self.content, self.calls, self.native):
+            return self.content_digest
+        return replace(self, content=content, calls=calls, native=native).content_digest
 
     def to_json(self) -> dict[str, Json]:
         optional = {

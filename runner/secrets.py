@@ -1,15 +1,17 @@
 """Keep secrets out of everything that is printed or stored.
 
 A secret is replaced by a marker that names it, such as `[secret:API_KEY]`. A resumed run can then restore the value and
-send exactly what the first process would have sent.
+send exactly what the first process would have sent, if the secret still has that value.
 """
 
+import hashlib
 import json
 import os
 import re
 import threading
-from collections.abc import Callable, Mapping
-from urllib.parse import quote, unquote
+from collections.abc import Callable, Container, Mapping
+from functools import cache
+from urllib.parse import quote, quote_plus, unquote
 
 from runner.json_data import Json
 
@@ -24,6 +26,9 @@ _ESCAPED_PREFIX = "[secret::"
 _NUMBER_SUFFIX = " in a number]"
 _SMALLEST_SECRET_NUMBER = 10 ** (MIN_SECRET_LENGTH - 1)
 _MATCH_NOTHING = r"(?!)"
+_PERCENT_ESCAPE = re.compile(r"%[0-9A-F]{2}")
+_CHECK_ROUNDS = 50_000
+_CHECK_BYTES = 4
 
 
 class _MarkerTable:
@@ -57,6 +62,7 @@ class _MarkerTable:
 class Secrets:
     def __init__(self) -> None:
         self._declared: dict[str, str] = {}
+        self._changed: set[str] = set()
         self._refresh_lock = threading.Lock()
         self.refresh()
 
@@ -88,22 +94,47 @@ class Secrets:
         """Replace secrets with markers, for storage. Text that looks like a marker is escaped, so `unmask` is exact."""
         return _map_strings(value, self._table.mask)
 
-    def unmask(self, value: Json, missing: set[str]) -> Json:
-        """Restore secrets. If one is not set, keep its marker and add its name to `missing`."""
+    def compute_checks(self, masked: Json) -> dict[str, str]:
+        """Return a checksum of each secret whose marker is in a value, by the secret's name."""
+        names = {_name_in(marker) for marker in _find_markers(masked)}
+        return {name: check for name in sorted(names) if (check := self._compute_check(name))}
+
+    def find_changed(self, checks: Mapping[str, str]) -> set[str]:
+        """Return the names of the secrets that are set, but no longer to the value that their checksum is of."""
+        changed = {name for name, check in checks.items() if self._compute_check(name) not in (None, check)}
+        self._changed |= changed
+        return changed
+
+    def find_unrestored(self, value: Json) -> str | None:
+        """Return a marker in a value that stands for a secret which `find_changed` has found, if there is one."""
+        if not self._changed:
+            return None
+        for marker in _find_markers(value):
+            if _name_in(marker) in self._changed:
+                return marker
+        return None
+
+    def _compute_check(self, name: str) -> str | None:
+        value = self._table.text_by_marker.get(f"{_MARKER_PREFIX}{name}]")
+        return _slow_checksum(value) if value else None
+
+    def unmask(self, value: Json, missing: set[str], changed: Container[str] = ()) -> Json:
+        """Restore secrets, except those in `changed`. If one is not set, keep its marker and add it to `missing`."""
         text_by_marker = self._table.text_by_marker
 
         def restore_marker(match: re.Match[str]) -> str:
             marker = match[0]
             if marker == _ESCAPED_PREFIX:
                 return _MARKER_PREFIX
+            if _name_in(marker) in changed:
+                return marker
             if marker in text_by_marker:
                 return text_by_marker[marker]
-            label = marker.removeprefix(_MARKER_PREFIX).removesuffix("]")
-            missing.add(label.partition(" in ")[0])
+            missing.add(_name_in(marker))
             return marker
 
         def restore(text: str) -> Json:
-            if text.endswith(_NUMBER_SUFFIX):
+            if text.endswith(_NUMBER_SUFFIX) and _name_in(text) not in changed:
                 digits = text_by_marker.get(text.replace(_NUMBER_SUFFIX, "]"), "")
                 if digits.isdecimal():
                     return int(digits)
@@ -127,6 +158,21 @@ class Secrets:
         return len(text)
 
 
+def _find_markers(value: Json) -> list[str]:
+    return _MARKER.findall(json.dumps(value, ensure_ascii=False))
+
+
+def _name_in(marker: str) -> str:
+    return marker.removeprefix(_MARKER_PREFIX).removesuffix("]").partition(" in ")[0]
+
+
+@cache
+def _slow_checksum(secret: str) -> str:
+    """It is slow and short, so that it is of little use for guessing the secret."""
+    content = secret.encode(errors="replace")
+    return hashlib.pbkdf2_hmac("sha256", content, b"runner", _CHECK_ROUNDS, _CHECK_BYTES).hex()
+
+
 def _find_secrets_in_environment() -> dict[str, str]:
     secrets = {}
     for name, value in os.environ.items():
@@ -145,11 +191,17 @@ def url_password(url: str) -> str:
 
 def _encoded_forms(secret: str) -> dict[str, str]:
     """Return the forms in which a secret can appear, by the suffix of their markers."""
+    content = secret.encode(errors="replace")
     return {
         "": secret,
         " in JSON": json.dumps(secret, ensure_ascii=False)[1:-1],
         " in ASCII JSON": json.dumps(secret)[1:-1],
-        " in a URL": quote(secret, "", errors="replace"),
+        " in a URL": quote(content, ""),
+        " in a URL path": quote(content, "/"),
+        " in a URL query": quote_plus(content, "/?:@!$'()*,"),
+        " in a URL component": quote(content, "!'()*"),
+        " in a lower-case URL": _PERCENT_ESCAPE.sub(lambda escape: escape[0].lower(), quote(content, "")),
+        " in a form": quote_plus(content),
     }
 
 

@@ -2,7 +2,16 @@
 
 from runner.control.call_context import CallContext
 from runner.control.interrupts import Paused
-from runner.journal.events import ABSENT, ApprovalDecided, ApprovalKind, ApprovalRequested, NodeFields, Verdict
+from runner.journal.events import (
+    ABSENT,
+    ApprovalDecided,
+    ApprovalKind,
+    ApprovalRequested,
+    NodeFields,
+    ToolEvent,
+    ToolSignature,
+    Verdict,
+)
 from runner.journal.run_state import RunState
 from runner.journal.writer import Journal
 from runner.json_data import Json, digest
@@ -23,10 +32,36 @@ def request_fields(state: RunState, context: CallContext, kind: ApprovalKind, su
     """
     return {
         **context.event_fields(),
-        "id": f"{context.run}-{len(state.requests) + 1}",
+        "id": _next_id(state, context.run),
         "key": digest(context.path, kind, subject),
         "kind": kind,
     }
+
+
+def in_doubt_request(
+    state: RunState, write: ToolEvent, signature: ToolSignature, definition: str | None, *, time: str
+) -> ApprovalRequested:
+    """Build the request about the last write at a position. `definition` is that of the tool as it is now."""
+    subject = [write.call, len(state.tool_calls[write.path, write.call].writes), definition]
+    return ApprovalRequested(
+        time=time,
+        run=write.run,
+        node=write.node,
+        path=write.path,
+        id=_next_id(state, write.run),
+        key=digest(write.path, "in_doubt", subject),
+        kind="in_doubt",
+        call=write.call,
+        tool=write.tool,
+        args=write.args,
+        risk=write.risk,
+        reason=write.reason,
+        **signature,
+    )
+
+
+def _next_id(state: RunState, run: str) -> str:
+    return f"{run}-{len(state.requests) + 1}"
 
 
 def find_request(state: RunState, context: CallContext, kind: ApprovalKind, subject: Json) -> ApprovalRequested | None:

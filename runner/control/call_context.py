@@ -1,19 +1,24 @@
 """Where in a run a model or a tool is called, and which budgets apply there."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from runner.control.budget import BudgetTracker
 from runner.control.interrupts import CancelFlag
 from runner.journal.events import NodeFields
 from runner.journal.run_state import RunState
+from runner.json_data import Json, digest
 
 
 @dataclass(frozen=True, slots=True)
 class ForEachItem:
     path: str
-    all_paths: Set[str]
-    """The paths of all items of its `for_each`."""
+    all_items: Mapping[str, Json]
+    """All items of its `for_each`, by path."""
+
+    @property
+    def digest(self) -> str:
+        return digest(self.all_items[self.path])
 
 
 @dataclass(frozen=True, slots=True)

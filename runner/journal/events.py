@@ -1,7 +1,8 @@
 """The journal's schema: one class for each event.
 
 An event is stored as a JSON object with `time`, `run` and `event` first. A field with a default is left out while it
-has that default. The default is `ABSENT` if the field can also be stored as null.
+has that default. The default is `ABSENT` if the field can also be stored as null. An event in which a secret was masked
+is also stored with `secret_checks`: see `runner.journal.masking`.
 """
 
 from dataclasses import dataclass, field, fields
@@ -65,6 +66,21 @@ class Bundles(TypedDict, total=False):
     """The input files, by their paths on the submitter's machine."""
 
 
+class ToolSignature(TypedDict):
+    """What a person may give for a tool call. See the fields of the same names in `ApprovalRequested`."""
+
+    params: Json
+    bound: list[str]
+    returns: Json
+
+
+class EditCondition(TypedDict):
+    """A tool's `only_if`, and the inputs that it reads."""
+
+    text: str
+    inputs: dict[str, Json]
+
+
 @dataclass(frozen=True, kw_only=True)
 class BaseEvent:
     """The fields of every event."""
@@ -100,13 +116,20 @@ class RunStarted(BaseEvent):
     mock: bool
     thread: str | None
     continues: str | None
-    """The previous run of the thread."""
+    """The run of the thread that finished last."""
+    merges: list[str] | None = None
+    """Other finished runs of the thread, which that run does not build on because they overlapped."""
     options: dict[str, Json]
     texts: dict[str, str]
     """The workflow's files, by path."""
     parcels: Bundles | None = None
     status: Literal["queued"] | None = None
     worker: str | None = None
+
+    @property
+    def parents(self) -> list[str]:
+        """The runs whose turns it starts with, in order."""
+        return [*(self.merges or ()), self.continues] if self.continues else []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -259,6 +282,8 @@ class ModelReplied(ModelEvent):
 
     settings: str
     """A fingerprint of the model and its parameters."""
+    masked_fingerprint: str | None = None
+    """The fingerprint with secrets masked, if the request has any. It still matches after one is changed."""
     response_model: str | None = None
     """The model's name as the server reports it."""
     reply: str
@@ -312,6 +337,8 @@ class ToolEvent(NodeEvent):
     """A fingerprint of the tool."""
     surroundings: dict[str, str] | None = None
     """Digests of the environment variables and the modules that the tool uses."""
+    items: dict[str, str] | None = None
+    """For a write inside a `for_each`: the digest of each enclosing item, by its path."""
     allowed_by: str | None = None
     edited: bool = False
     """Whether a person changed the arguments."""
@@ -324,6 +351,9 @@ class ToolCalled(ToolEvent):
     """The intent to call a tool. It is stored before the tool starts."""
 
     name = "tool.called"
+
+    signature: ToolSignature | None = None
+    """For a write that must not be repeated, so that a person can decide on it if its process dies."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -386,6 +416,8 @@ class ApprovalRequested(NodeEvent):
     """The arguments that cannot be edited."""
     returns: Json = ABSENT
     """The JSON Schema of a value that answers the request."""
+    only_if: EditCondition | None = None
+    """What edited arguments must meet, if that can be tested outside the run."""
     surroundings: dict[str, str] | None = None
 
 

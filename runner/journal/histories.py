@@ -1,10 +1,10 @@
-"""The histories of a thread. Each run stores only the turns that it added, and names the run that it continues."""
+"""The histories of a thread. Each run stores only the turns that it added, and names the runs that it continues."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from runner.journal.events import RunFinished
-from runner.journal.masking import unmask_value
-from runner.journal.reader import find_events, read_start
+from runner.journal.events import RunFinished, RunStarted
+from runner.journal.masking import unmask_field
+from runner.journal.reader import find_events
 from runner.journal.store import Store
 from runner.json_data import Json
 from runner.messages import Message, Turn
@@ -12,32 +12,60 @@ from runner.messages import Message, Turn
 Histories = dict[str, tuple[Turn, ...]]
 
 
-def thread_runs(store: Store, run: str | None) -> Iterator[str]:
-    """Yield `run` and the runs that it continues, newest first."""
-    while run:
-        yield run
-        run = read_start(store, run).continues
+def thread_runs(store: Store, parents: Sequence[str]) -> list[str]:
+    """Return `parents` and the runs that they build on, in the order of their turns. A pruned run is left out."""
+    ordered = []
+    seen: set[str] = set()
+    stack = [(run, False) for run in reversed(parents)]
+    while stack:
+        run, has_parents_listed = stack.pop()
+        if has_parents_listed:
+            ordered.append(run)
+        elif run not in seen:
+            seen.add(run)
+            for start in find_events(store, run, RunStarted):
+                stack.append((run, True))
+                stack += [(parent, False) for parent in reversed(start.parents)]
+    return ordered
 
 
-def stored_turns(store: Store, run: str | None) -> dict[str, list[Json]]:
-    """Return a thread's turns up to and including `run`, by history, with secrets masked."""
-    turns: dict[str, list[Json]] = {}
-    for earlier_run in reversed(list(thread_runs(store, run))):
-        finish = find_events(store, earlier_run, RunFinished)[-1]
-        for name, added in (finish.turns or {}).items():
-            turns.setdefault(name, []).extend(added)
-    return turns
+def find_parents(store: Store, thread: str, workflow: str) -> list[str]:
+    """Return the runs that a new turn continues: the last to finish, after any that overlapped and that it lacks."""
+    finished = store.finished_in_thread(thread, workflow)
+    if not finished:
+        return []
+    covered = set(thread_runs(store, finished[-1:]))
+    return [*(run for run in finished if run not in covered), finished[-1]]
 
 
-def inherited_messages(store: Store, run: str | None) -> list[Json]:
-    """Return the messages that a run which continues `run` starts with, in the order of their numbers."""
-    histories = stored_turns(store, run).values()
+def stored_turns(store: Store, parents: Sequence[str]) -> dict[str, list[Json]]:
+    """Return a thread's turns up to and including `parents`, by history, with secrets masked."""
+    return _join_turns(finish.get("turns") for finish in _read_finishes(store, parents))
+
+
+def inherited_messages(store: Store, start: RunStarted) -> list[Json]:
+    """Return the messages that a run starts with, in the order of their numbers."""
+    histories = stored_turns(store, start.parents).values()
     return [message for turns in histories for turn in turns for message in turn]
 
 
-def load_histories(store: Store, run: str | None) -> Histories:
-    """Return the histories as `run` left them, with their secrets and attachments restored."""
-    return parse_turns(unmask_value(stored_turns(store, run)), store)
+def load_histories(store: Store, start: RunStarted) -> Histories:
+    """Return the histories that a run starts with, with their secrets and attachments restored."""
+    turns = _join_turns(unmask_field(finish, "turns") for finish in _read_finishes(store, start.parents))
+    return parse_turns(turns, store)
+
+
+def _read_finishes(store: Store, parents: Sequence[str]) -> Iterator[Json]:
+    for run in thread_runs(store, parents):
+        yield from list(store.events(run, [RunFinished.name]))[-1:]
+
+
+def _join_turns(added_by_run: Iterable[Mapping[str, list[Json]] | None]) -> dict[str, list[Json]]:
+    turns: dict[str, list[Json]] = {}
+    for added_by_history in added_by_run:
+        for name, added in (added_by_history or {}).items():
+            turns.setdefault(name, []).extend(added)
+    return turns
 
 
 def parse_turns(stored: Mapping[str, Json], store: Store) -> Histories:

@@ -59,7 +59,6 @@ class RunState:
         self.options: dict[str, Json] = {}
         self.texts: dict[str, str] = {}
         self.bundles = Bundles()
-        self.was_edited = False
 
         self.spent: defaultdict[str, Spend] = defaultdict(Spend)
         """By path. Each includes everything inside it."""
@@ -76,6 +75,8 @@ class RunState:
 
         self.replies: dict[tuple[str, int, str], ModelReplied] = {}
         """By path, step and fingerprint."""
+        self.replies_by_exchange: dict[tuple[str, str], ModelReplied] = {}
+        """By the digests of the last message of their request, and of their own message."""
         self.tool_calls: defaultdict[tuple[str, str], ToolCallState] = defaultdict(ToolCallState)
         """By path and call position."""
         self.requests: dict[str, ApprovalRequested] = {}
@@ -85,15 +86,20 @@ class RunState:
         self.files: dict[str, dict[str, str]] = {}
         """The attachments that were sent, by path."""
         self.message_numbers: dict[str, int] = {}
-        """By digest."""
+        """The first number of each stored message, by digest."""
+        self.message_digests: list[str] = []
+        """By number."""
+        self.written_items: dict[str, dict[int, str]] = {}
+        """The digests of the items that have made a write, by the path of their `for_each` and their number."""
+        self.last_time = ""
 
-        self._message_count = 0
+        self._last_sent: dict[str, str] = {}
+        """The digest of the last message of each request in flight, by path."""
         self._waiting_ids: set[str] = set()
         self._recent_catches: list[str] = []
         """The paths of the errors that were caught since the last call or request. Nothing depends on them yet."""
         self._started_at: dict[str, str] = {}
         """When each path that is still running started."""
-        self._last_time = ""
 
         for message_digest in inherited_messages:
             self._number_message(message_digest)
@@ -113,7 +119,7 @@ class RunState:
         total = self.spent[ROOT_PATH]
         usage = total.usage()
         if ROOT_PATH in self._started_at:
-            running = seconds_between(self._started_at[ROOT_PATH], self._last_time)
+            running = seconds_between(self._started_at[ROOT_PATH], self.last_time)
             usage["seconds"] = round(total.seconds + running, 3)
         return usage
 
@@ -170,22 +176,20 @@ class RunState:
                 return  # It may come days later, so its time does not count as the run's.
             case _:
                 assert_never(event)
-        self._last_time = event.time
+        self.last_time = event.time
 
     def _on_run_began(self, event: RunStarted | RunResumed) -> None:
         self._stop_clocks()
         self._started_at[ROOT_PATH] = event.time
         self.finish_event = None
         self.options = event.options
-        if self.texts and event.texts:
-            self.was_edited = True
         self.texts.update(event.texts)
         if event.parcels:
             self.bundles.update(event.parcels)
 
     def _on_run_finished(self, event: RunFinished) -> None:
         self.finish_event = event
-        self._last_time = event.time
+        self.last_time = event.time
         self._stop_clocks()
         self.spent[ROOT_PATH].seconds = event.usage["seconds"]
         if event.status != "interrupted":
@@ -221,10 +225,18 @@ class RunState:
             self._number_message(digest(message))
             for file in message.get("files", ()):
                 self.files[file["path"]] = file
+        number = event.messages[-1].get("to", len(self.message_digests) - 1)
+        if number < len(self.message_digests):  # A reader may not have the thread's messages.
+            self._last_sent[event.path] = self.message_digests[number]
 
     def _on_model_replied(self, event: ModelReplied) -> None:
-        self._number_message(digest(reply_message(event)))
+        message_digest = digest(reply_message(event))
+        self._number_message(message_digest)
+        if question_digest := self._last_sent.pop(event.path, None):
+            self.replies_by_exchange[question_digest, message_digest] = event
         self.replies[event.path, event.step, event.fingerprint] = event
+        if event.masked_fingerprint:
+            self.replies[event.path, event.step, event.masked_fingerprint] = event
         if not event.reused:
             self._charge_tokens(event, model_calls=1)
 
@@ -238,7 +250,7 @@ class RunState:
         call.attempts[event.fingerprint] = event.attempt
         call.outcomes.pop(event.fingerprint, None)
         if is_write(event):
-            call.writes.append(event)
+            self._add_write(call, event)
             call.in_doubt = True
         if event.attempt == 1:
             self._charge(event.path, Spend(tool_calls=1))
@@ -248,7 +260,13 @@ class RunState:
         call.outcomes[event.fingerprint] = event
         call.in_doubt = False
         if event.settled_by is not None and event.attempt == 0 and is_write(event):
-            call.writes.append(event)  # A person stated that it happened.
+            self._add_write(call, event)  # A person stated that it happened.
+
+    def _add_write(self, call: ToolCallState, event: ToolEvent) -> None:
+        call.writes.append(event)
+        for path, item_digest in (event.items or {}).items():
+            node_path, _, number = path.removesuffix("]").rpartition("[")
+            self.written_items.setdefault(node_path, {})[int(number)] = item_digest
 
     def _on_tool_failed(self, event: ToolFailed) -> None:
         call = self.tool_calls[event.path, event.call]
@@ -265,12 +283,12 @@ class RunState:
         self._waiting_ids.add(event.id)
 
     def _number_message(self, message_digest: str) -> None:
-        self.message_numbers.setdefault(message_digest, self._message_count)
-        self._message_count += 1
+        self.message_numbers.setdefault(message_digest, len(self.message_digests))
+        self.message_digests.append(message_digest)
 
     def _stop_clocks(self) -> None:
         for path, started_at in self._started_at.items():
-            self.spent[path].seconds += seconds_between(started_at, self._last_time)
+            self.spent[path].seconds += seconds_between(started_at, self.last_time)
         self._started_at.clear()
 
     def _charge_tokens(self, event: ModelReplied | ModelFailed, model_calls: int) -> None:

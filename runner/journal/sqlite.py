@@ -129,7 +129,6 @@ class SQLiteStore(Store):
             (self._locks_folder / run).unlink()
 
     def remove_unused_batch_locks(self) -> None:
-        """Delete the lock files that killed batches have left."""
         for file in list(self._locks_folder.glob("batch-*")):
             with self.lock(file.name, timeout=0) as acquired:
                 if acquired:

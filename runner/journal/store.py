@@ -138,6 +138,9 @@ class Store(ABC):
     def locked_among(self, runs: Iterable[str]) -> set[str]:
         return {run for run in runs if self.is_locked(run)}
 
+    def remove_unused_batch_locks(self) -> None:  # noqa: B027 (only locks that are files leave anything)
+        """Remove what killed batches have left of their locks."""
+
     def has_lost_lock(self, run: str) -> bool:
         """Return whether the run's owner can no longer store its events."""
         return False
@@ -198,6 +201,11 @@ class Store(ABC):
         is_done = "status || '' = 'done'"  # The concatenation stops the planner from using the index on `status`.
         latest = f"select max(changed) from runs where {in_thread} and {is_done} group by thread, workflow"
         return self._select_runs(f"{in_thread} and changed in ({latest}) order by changed desc", *values, *values)
+
+    def finished_in_thread(self, thread: str, workflow: str) -> list[str]:
+        """Return the ids of the runs that are done, in the order in which they finished."""
+        query = "select id, status from runs where thread = ? and workflow = ? order by changed"
+        return [run for run, status in self._fetch_all(query, thread, workflow) if status == "done"]
 
     def file_content(self, digest: str) -> bytes:
         content = self._read_file(digest)

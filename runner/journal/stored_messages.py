@@ -1,23 +1,39 @@
-"""Each message is stored once, and numbered in the order in which it appears. Later requests refer to the numbers."""
+"""Messages are numbered in the order in which they are stored. Later requests refer to the numbers."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from runner.journal.events import Event, ModelCalled, ModelReplied
 from runner.json_data import Json
 from runner.messages import Message
 
+_MAX_REPEATED_LENGTH = 2000
 
-def compact_messages(messages: Iterable[Message], number_by_digest: Mapping[str, int]) -> list[Json]:
-    """Return the `messages` of a `ModelCalled`: new messages in full, and stored ones as ranges of their numbers."""
+
+def compact_messages(
+    messages: Sequence[Message], number_by_digest: Mapping[str, int], digests: Sequence[str]
+) -> list[Json]:
+    """Return the `messages` of a `ModelCalled`: new messages in full, and stored ones as ranges of their numbers.
+
+    `digests` are those of the stored messages, in order.
+    """
+    last_reply = max((index for index, message in enumerate(messages) if message.role == "assistant"), default=-1)
     parts: list[Json] = []
-    for message in messages:
+    next_number = len(digests)
+    for index, message in enumerate(messages):
+        if next_number < len(digests) and digests[next_number] == message.digest:
+            parts[-1]["to"] = next_number
+            next_number += 1
+            continue
         number = number_by_digest.get(message.digest)
-        if number is None:
+        # A short message that a conversation adds again is stored again. Otherwise it would split the range in every
+        # later request.
+        is_added_again = 0 <= last_reply < index and len(message.content) <= _MAX_REPEATED_LENGTH
+        if number is None or is_added_again:
             parts.append(message.to_json())
-        elif parts and parts[-1].get("to") == number - 1:
-            parts[-1]["to"] = number
+            next_number = len(digests)
         else:
             parts.append({"from": number, "to": number})
+            next_number = number + 1
     return parts
 
 

@@ -50,7 +50,7 @@ class AttemptRecorder:
         ]
         event = ModelCalled(
             **self._event_fields(),
-            messages=compact_messages(messages, numbers),
+            messages=compact_messages(messages, numbers, self._journal.state.message_digests),
             turns_left_out=turns_left_out,
             max_tokens=request.max_tokens,
             server=server,
@@ -78,6 +78,7 @@ class AttemptRecorder:
             **self._event_fields(),
             **bill_reply(self._endpoint, request, reply),
             settings=self._settings,
+            masked_fingerprint=self._call.masked_fingerprint,
             response_model=reply.model,
             reply=replace_surrogates(message.content),
             calls=[asdict(call) for call in self._with_unique_ids(message.calls)] or None,

@@ -51,6 +51,7 @@ class EndpointAttempts:
         self._call = call
         self._endpoint = endpoint
         self._recorder = AttemptRecorder(journal, call, endpoint, settings)
+        self._earlier_replies = journal.state.replies_by_exchange
         self._is_remote = endpoint.backend not in ("local", MOCK)
         self._host: str | None = None
 
@@ -83,7 +84,7 @@ class EndpointAttempts:
     async def _request(self, backend: Backend, attempt: int) -> ModelReplied:
         context = self._call.context
         request = self._build_request()
-        estimate = estimate_call(self._endpoint, request, context.budgets)
+        estimate = estimate_call(self._endpoint, request, context.budgets, self._earlier_replies)
         rate_limiter = self._backends.rate_limiter(self._endpoint)
         expected_tokens = estimate_request_tokens(request) if rate_limiter.counts_tokens else 0
 

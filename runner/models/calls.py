@@ -1,6 +1,6 @@
 """One model call as a node asks for it, and the fingerprint that identifies it in the journal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -26,8 +26,19 @@ class ModelCall:
     @cached_property
     def fingerprint(self) -> str:
         """It leaves out the model, so that a run that is resumed on another model keeps the replies it has paid for."""
+        return self._compute_fingerprint(message.content_digest for message in self.request.messages)
+
+    @property
+    def masked_fingerprint(self) -> str | None:
+        """The fingerprint of the messages as a resume has them if their secrets have changed, or None without any."""
+        messages = self.request.messages
+        if all(message.masked_digest == message.content_digest for message in messages):
+            return None
+        return self._compute_fingerprint(message.masked_digest for message in messages)
+
+    def _compute_fingerprint(self, message_digests: Iterable[str]) -> str:
         request = self.request
-        messages = "".join(message.content_digest for message in request.messages)
+        messages = "".join(message_digests)
         tools = [[tool.name, tool.description, tool.parameters] for tool in request.tools]
         return digest(messages, tools, request.may_call, request.schema)
 

@@ -1,13 +1,19 @@
 """What a request can cost before it is sent, and what it did cost."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypedDict
 
 from runner.control.budget import BudgetTracker, CallEstimate
 from runner.errors import NodeError
-from runner.models.endpoints import Endpoint
+from runner.models.endpoints import MOCK, Endpoint
 from runner.models.protocol import Reply, Request, Tokens
-from runner.models.token_estimate import estimate_message_tokens, estimate_request_tokens
+from runner.models.token_estimate import (
+    RepliesByExchange,
+    estimate_input_tokens,
+    estimate_message_tokens,
+    estimate_request_tokens,
+)
 
 _TOKENS_PER_PRICE_UNIT = 1e6
 
@@ -22,7 +28,9 @@ class BillingFields(TypedDict):
     estimated: bool
 
 
-def estimate_call(endpoint: Endpoint, request: Request, budgets: Sequence[BudgetTracker]) -> CallEstimate:
+def estimate_call(
+    endpoint: Endpoint, request: Request, budgets: Sequence[BudgetTracker], replies: RepliesByExchange
+) -> CallEstimate:
     """Return the most that the request can use. An `output_tokens` of 0 means that no limit is sent."""
     if not any(budget.counts_tokens for budget in budgets):
         return CallEstimate(output_tokens=endpoint.spec.max_tokens or 0)
@@ -33,7 +41,7 @@ def estimate_call(endpoint: Endpoint, request: Request, budgets: Sequence[Budget
             f"a `usd` or `tokens` budget cannot be enforced with this `{key}` in the `params` of the model "
             f"`{endpoint.alias}`; delete it, or budget `model_calls` instead"
         )
-    input_tokens = estimate_request_tokens(request)
+    input_tokens = estimate_input_tokens(request, replies)
     price = endpoint.price.at(input_tokens) if endpoint.price else None
     limit_in_params = max(endpoint.model.length_limits.values(), default=0)
     return CallEstimate(
@@ -46,13 +54,17 @@ def estimate_call(endpoint: Endpoint, request: Request, budgets: Sequence[Budget
 
 
 def bill_reply(endpoint: Endpoint, request: Request, reply: Reply) -> BillingFields:
-    tokens = reply.tokens or Tokens(estimate_request_tokens(request), estimate_message_tokens(reply.message))
+    tokens = reply.tokens or Tokens(0, 0)
+    if endpoint.backend != MOCK and not (tokens.input and tokens.output):  # Some servers report 0 and count nothing.
+        tokens = replace(tokens, input=tokens.input or estimate_request_tokens(request))
+        if reply.tokens is None or reply.message.content or reply.message.calls:
+            tokens = replace(tokens, output=tokens.output or estimate_message_tokens(reply.message))
     return {
         "input_tokens": tokens.input,
         "output_tokens": tokens.output,
         "cached_tokens": tokens.cached,
         "usd": endpoint.price.cost(tokens) if endpoint.price else None,
-        "estimated": reply.tokens is None,
+        "estimated": tokens != reply.tokens,
     }
 
 

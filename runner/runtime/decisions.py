@@ -2,10 +2,11 @@
 
 import getpass
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from runner.control.approvals import build_decision
-from runner.errors import InvalidError, format_names
+from runner.errors import InvalidError, JournalError, NodeError, format_names
 from runner.journal.events import (
     ABSENT,
     ApprovalDecided,
@@ -24,7 +25,10 @@ from runner.journal.store import Store
 from runner.journal.store_factory import open_store
 from runner.journal.writer import Listener
 from runner.json_data import Json, abbreviate
+from runner.language.diagnostics import Source, SourceLocation
+from runner.language.templates import Template
 from runner.language.validation import Schema, parse_as
+from runner.runtime.abandoned_writes import request_decisions
 from runner.runtime.results import Pending, pending_items
 from runner.secrets import SECRETS
 
@@ -44,8 +48,19 @@ def pending() -> list[Pending]:
     items = []
     with open_store(create=False) as store:
         for run in reversed(store.newest(statuses=("paused", "queued", "running", "interrupted"))):
+            if run.status in ("running", "interrupted"):
+                with suppress(JournalError):  # The journal may be read-only. A resume makes the same requests.
+                    request_decisions(store, run.id)
             items += pending_items(RunState(read_events(store, run.id, _DECISION_EVENTS)))
     return items
+
+
+def decided_runs() -> list[str]:
+    """Return the paused runs that have a decision to act on, and that no process is continuing."""
+    with open_store(create=False) as store:
+        runs = [row.id for row in reversed(store.newest(statuses=("paused",)))]
+        decided = [run for run in runs if RunState(read_events(store, run, _DECISION_EVENTS)).can_continue()]
+        return [run for run in decided if not store.is_locked(run)]
 
 
 def record_decision(
@@ -138,7 +153,24 @@ def _validate_args(request: ApprovalRequested, args: Json) -> Json:
         # An argument that comes back as it was shown, with a secret masked, keeps its real value.
         is_unchanged = key in request.args and SECRETS.redact(request.args[key]) == value
         edited[key] = request.args[key] if is_unchanged else validated[key]
+    _check_only_if(request, validated | edited | bound)
     return edited | bound
+
+
+def _check_only_if(request: ApprovalRequested, args: Json) -> None:
+    if request.only_if is None:
+        return
+    text = request.only_if["text"]
+    condition = Template(text, SourceLocation(Source("only_if", text), 0), expression=True)
+    try:
+        is_allowed = condition.is_true({"args": args, "inputs": request.only_if["inputs"]})
+    except NodeError:
+        return  # The run tests it again, and can say where it fails.
+    if not is_allowed:
+        raise InvalidError(
+            f"`{request.tool}` may be called only if {text}, so these arguments are not accepted; "
+            "the request is still open: give others, approve it as it is, or deny it"
+        )
 
 
 def _validate(value: Json, schema: Json, what: str) -> Json:

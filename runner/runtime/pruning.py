@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 from runner.journal.histories import thread_runs
 from runner.journal.reader import read_start
-from runner.journal.sqlite import SQLiteStore
 from runner.journal.store import RunRow, Store
 from runner.journal.store_factory import open_store
 from runner.journal.timestamps import now, seconds_between
@@ -17,19 +16,19 @@ _UNFINISHED_STATUSES = ("queued", "running", "paused", "limit", "interrupted")
 def prune(older_than: float, *, unfinished: bool = False, dry_run: bool = False) -> list[str]:
     """Delete the runs that have been inactive for that many seconds, and return their ids.
 
-    A run stays if the thread of a run that is kept builds on it.
+    The finished runs of a thread stay as long as any of its runs does.
     """
     with open_store(create=False) as store:
         rows = store.newest()
         current_time = now()
         old_rows = [row for row in rows if seconds_between(row.last_event.time, current_time) >= older_than]
         expired = {row.id for row in old_rows if _may_delete(store, row, include_unfinished=unfinished)}
-        _keep_thread_ancestors(store, rows, expired)
+        _keep_threads_in_use(store, expired)
         deleted = [row.id for row in rows if row.id in expired]
         if deleted and not dry_run:
             kept = [row.id for row in rows if row.id not in expired]
             _delete(store, deleted, kept)
-        if isinstance(store, SQLiteStore) and not dry_run:
+        if not dry_run:
             store.remove_unused_batch_locks()
         return deleted
 
@@ -40,17 +39,16 @@ def _may_delete(store: Store, row: RunRow, *, include_unfinished: bool) -> bool:
     return include_unfinished and row.status != "queued" and not store.is_locked(row.id)
 
 
-def _keep_thread_ancestors(store: Store, rows: Sequence[RunRow], expired: set[str]) -> None:
-    """Remove from `expired` the runs whose turns a kept run needs."""
-    for row in rows:
-        # A mock run has no `thread`, but needs the run that it continues until it is done.
-        may_need_ancestors = row.thread or row.status != "done"
-        if row.id in expired or not may_need_ancestors:
-            continue
-        for ancestor in thread_runs(store, read_start(store, row.id).continues):
-            if ancestor not in expired:
-                break
-            expired.remove(ancestor)
+def _keep_threads_in_use(store: Store, expired: set[str]) -> None:
+    """Remove from `expired` the runs whose turns a kept run, or the next turn of its thread, needs."""
+    rows = store.newest()  # Read again, because a turn may have started in the meantime.
+    kept = [row for row in rows if row.id not in expired]
+    in_use = {(row.thread, row.workflow) for row in kept if row.thread}
+    expired -= {row.id for row in rows if row.status == "done" and (row.thread, row.workflow) in in_use}
+    for row in kept:
+        # A mock run has no `thread`, but needs the runs that it continues until it is done.
+        if not row.thread and row.status != "done":
+            expired -= set(thread_runs(store, read_start(store, row.id).parents))
 
 
 def _delete(store: Store, runs: Sequence[str], kept: Sequence[str]) -> None:

@@ -21,7 +21,7 @@ from runner.journal.events import (
     ToolFailed,
     ToolReturned,
 )
-from runner.journal.histories import inherited_messages, stored_turns
+from runner.journal.histories import find_parents, inherited_messages, stored_turns
 from runner.journal.reader import find_events, read_events, read_start
 from runner.journal.run_state import RunState
 from runner.journal.store import RunRow, Store
@@ -103,7 +103,7 @@ def prompt_at(run: str, position: int) -> list[Json]:
         request = events_so_far[position] if position < len(events_so_far) else None
         if not isinstance(request, ModelCalled):
             raise InvalidError(f"event {position} of run {run} is not a `model.called`; events count from 0")
-        messages = inherited_messages(store, read_start(store, run_id).continues)
+        messages = inherited_messages(store, read_start(store, run_id))
     for event in events_so_far:
         messages += messages_stored_by(event)
     return expand_messages(request, messages)
@@ -160,12 +160,13 @@ def list_threads(thread: str | None = None) -> list[dict[str, Json]]:
         if not heads:
             known = sorted({str(head.thread) for head in store.thread_heads()})
             raise InvalidError(f"no run has finished in a thread `{thread}`; {suggest(thread, known)}")
-        return [_describe_thread(head) | {"histories": _history_messages(store, head.id)} for head in heads]
+        return [_describe_thread(head) | {"histories": _history_messages(store, head)} for head in heads]
 
 
 def _describe_thread(head: RunRow) -> dict[str, Json]:
     return {"thread": head.thread, "workflow": head.workflow, "run": head.id, "updated": head.last_event.time}
 
 
-def _history_messages(store: Store, run: str) -> dict[str, list[Json]]:
-    return {name: [message for turn in turns for message in turn] for name, turns in stored_turns(store, run).items()}
+def _history_messages(store: Store, head: RunRow) -> dict[str, list[Json]]:
+    histories = stored_turns(store, find_parents(store, str(head.thread), head.workflow))
+    return {name: [message for turn in turns for message in turn] for name, turns in histories.items()}

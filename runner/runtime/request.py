@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from runner.journal.events import RunResumed, RunStarted
+from runner.journal.histories import find_parents
 from runner.journal.run_state import RunState
 from runner.journal.store import Store, portable_path
 from runner.json_data import Json
@@ -50,6 +51,7 @@ class RunRequest:
         """Build a new run's first event. This blocks, to look up the thread."""
         workflow = self.loaded.workflow
         name = workflow.name or portable_path(workflow.path, store.home)
+        parents = find_parents(store, SECRETS.mask(thread), SECRETS.mask(name)) if thread else []
         return RunStarted(
             run=run,
             workflow=name,
@@ -57,7 +59,8 @@ class RunRequest:
             inputs=self.inputs,
             mock=self.options.mock,
             thread=None if self.options.mock else thread,  # A mock run reads a thread, but adds nothing to it.
-            continues=_thread_head(store, thread, name),
+            continues=parents[-1] if parents else None,
+            merges=parents[:-1] or None,
             options=self.options.to_json(),
             texts=dict(self.loaded.texts),
         )
@@ -65,12 +68,3 @@ class RunRequest:
     def resumed_event(self, state: RunState) -> RunResumed:
         edited = {name: text for name, text in self.loaded.texts.items() if state.texts.get(name) != text}
         return RunResumed(run=state.start.run, options=self.options.to_json(), texts=edited)
-
-
-def _thread_head(store: Store, thread: str | None, workflow: str) -> str | None:
-    if not thread:
-        return None
-    for head in store.thread_heads(thread):
-        if head.workflow == SECRETS.mask(workflow):
-            return head.id
-    return None

@@ -25,7 +25,7 @@ from runner.journal.paths import ROOT_PATH
 from runner.journal.reader import read_unmasked
 from runner.journal.run_state import RunState
 from runner.journal.store import Store
-from runner.journal.timestamps import now
+from runner.journal.timestamps import now, steady_clock
 from runner.journal.writer import Journal, finish_event
 from runner.json_data import Json
 from runner.language.inputs import check_inputs
@@ -53,7 +53,7 @@ class Session:
         self._start = start
         self._state = state
         self._histories = histories
-        """As the thread's previous run left them."""
+        """As the thread's earlier runs left them."""
         self._journal = Journal(runtime.store, start.run, state, runtime.listeners)
         self._reusable: RunState | None = None
         self._batch_budgets: list[BudgetTracker] = []
@@ -63,8 +63,11 @@ class Session:
     @classmethod
     async def start(cls, runtime: Runtime, request: RunRequest, run: str, thread: str | None) -> Self:
         store = runtime.store
+        if thread:
+            # Do the slow part first. Until the start is recorded, nothing keeps `prune` from the thread's earlier runs.
+            await request.check(runtime, prepare_models=True)
         start = await store.call(request.started_event, store, run, thread)
-        histories = await store.call(load_histories, store, start.continues)
+        histories = await store.call(load_histories, store, start)
         return cls(runtime, request, start, RunState((), message_digests(histories)), histories)
 
     @classmethod
@@ -73,14 +76,14 @@ class Session:
     ) -> Self:
         """Restore a run as the journal has it. `inputs` replace the recorded ones."""
         store = runtime.store
-        histories = await store.call(load_histories, store, start.continues)
+        histories = await store.call(load_histories, store, start)
         state = await store.call(_read_state, store, start.run, histories)
         request = RunRequest(loaded, _revalidate_inputs(loaded, inputs or start.inputs), options)
         return cls(runtime, request, start, state, histories)
 
     async def run(self) -> Result:
         """Execute the run until it ends or pauses. If it cannot work, raise `InvalidError` and record nothing."""
-        with log.bind(run=self._start.run):
+        with log.bind(run=self._start.run), steady_clock():
             await self._prepare()
             await self._record_start()
             try:

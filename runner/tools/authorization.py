@@ -1,15 +1,24 @@
 """Decide whether a valid call may run: by its conditions, the policy, people, and the writes already made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from runner.control.approvals import denial_message, find_request, request_fields, require_decision
+from runner.control.approvals import denial_message, find_request, in_doubt_request, request_fields, require_decision
 from runner.control.policy import covered_by_flag
 from runner.errors import NodeError, format_names
-from runner.journal.events import ABSENT, ApprovalDecided, ApprovalRequested, ToolEvent, ToolFailed, ToolReturned
+from runner.journal.events import (
+    ABSENT,
+    ApprovalDecided,
+    ApprovalRequested,
+    EditCondition,
+    ToolEvent,
+    ToolFailed,
+    ToolReturned,
+)
+from runner.journal.timestamps import now
 from runner.journal.writer import Journal
 from runner.json_data import Json
 from runner.language.risk import Risk
-from runner.language.templates import Template
+from runner.language.templates import Template, find_templates
 from runner.tools.calls import PreparedCall, RejectedError, ToolFields
 from runner.tools.write_tracker import WriteTracker
 
@@ -44,7 +53,9 @@ class ToolAuthorizer:
         if not call.state.in_doubt or call.mock:
             return None
 
-        decision = await require_decision(self._journal, call.context, self._in_doubt_request(call, write))
+        request = in_doubt_request(self._journal.state, write, call.signature, call.spec.definition, time=now())
+        request = replace(request, only_if=_build_edit_condition(call))
+        decision = await require_decision(self._journal, call.context, request)
         if decision.decision == "denied" or decision.value is not ABSENT:
             await self._journal.write(_stated_outcome(write, decision))
             return None
@@ -66,10 +77,10 @@ class ToolAuthorizer:
         else:
             _check_only_if(call, call.args)
             authorization = await self._pass_gate(call, policy_asks=approval == "ask")
-        if earlier or authorization.edited:
+        if earlier:
             _check_only_if(call, authorization.args)
         if call.is_write:
-            self._writes.mark_reached(call.request)
+            self._writes.mark_reached(call)
         return authorization
 
     async def _pass_gate(self, call: PreparedCall, *, policy_asks: bool) -> Authorization:
@@ -113,9 +124,8 @@ class ToolAuthorizer:
             risk=call.tool.risk,
             reason=call.request.reason,
             warning=warning,
-            params=call.free_params.json,
-            bound=list(call.bound),
-            returns=call.tool.action.returns,
+            **call.signature,
+            only_if=_build_edit_condition(call),
             surroundings=call.environment_digests or None,
         )
         decision = await require_decision(self._journal, call.context, request, approved_by=approved_by)
@@ -123,21 +133,13 @@ class ToolAuthorizer:
             raise RejectedError(denial_message(decision), args)
         if decision.value is not ABSENT:
             return Authorization(call.args, decision.by, stated_result=decision.value)
-        return _authorization_from(decision, call, args)
-
-    def _in_doubt_request(self, call: PreparedCall, write: ToolEvent) -> ApprovalRequested:
-        subject = [call.request.position, len(call.state.writes), call.spec.definition]
-        return ApprovalRequested(
-            **request_fields(self._journal.state, call.context, "in_doubt", subject),
-            call=write.call,
-            tool=write.tool,
-            args=write.args,
-            risk=write.risk,
-            reason=write.reason,
-            params=call.free_params.json,
-            bound=list(call.bound),
-            returns=call.tool.action.returns,
-        )
+        try:
+            authorization = _authorization_from(decision, call, args)
+            _check_only_if(call, authorization.args)
+        except RejectedError as error:  # Only the run can test some conditions, so the decision was accepted.
+            warning = f"the edited arguments cannot be used: {error}"
+            return await self._ask(call, [subject, decision.id], call.args, warning)
+        return authorization
 
 
 def _stated_outcome(write: ToolEvent, decision: ApprovalDecided) -> ToolReturned | ToolFailed:
@@ -154,6 +156,7 @@ def _stated_outcome(write: ToolEvent, decision: ApprovalDecided) -> ToolReturned
         risk=write.risk,
         definition=write.definition,
         surroundings=None,
+        items=write.items,
     )
     if decision.decision == "approved":
         return ToolReturned(
@@ -186,6 +189,19 @@ def _authorization_from(decision: ApprovalDecided, call: PreparedCall, requested
                 edited[key] = requested_args[key]
         args = call.complete_args(call.without_bound(edited))
     return Authorization(args, decision.by, edited=args != call.args)
+
+
+def _build_edit_condition(call: PreparedCall) -> EditCondition | None:
+    """Return None if `only_if` depends on the run's environment, or on bound arguments that an edit can change."""
+    condition = call.spec.only_if
+    if condition is None or not condition.free_names <= {"args", "inputs"}:
+        return None
+    if any("args" in template.names for template in find_templates(call.bound)):
+        return None
+    inputs = call.toolbox.scope["inputs"]
+    reads = {chain[1:2] for chain in condition.chains if chain[0] == "inputs"}
+    inputs_read = {name: value for name, value in inputs.items() if (name,) in reads or () in reads}
+    return {"text": condition.text, "inputs": inputs_read}
 
 
 def _meets_ask_if(call: PreparedCall) -> bool:

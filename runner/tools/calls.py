@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from runner.control.call_context import CallContext
 from runner.errors import NodeError
-from runner.journal.events import ApprovalRequested, NodeFields, ToolEvent
+from runner.journal.events import ApprovalRequested, NodeFields, ToolEvent, ToolSignature
 from runner.journal.writer import Journal
 from runner.json_data import Json, digest
 from runner.language.risk import Risk, has_side_effects
@@ -33,6 +34,7 @@ class ToolFields(NodeFields):
     risk: Risk | None
     definition: str | None
     surroundings: dict[str, str] | None
+    items: dict[str, str] | None
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class PreparedCall:
             self.args = request.args
             self.validation_error = error
 
-        self.fingerprint = self._compute_fingerprint()
+        self.fingerprint = self._find_masked_fingerprint() or self._compute_fingerprint()
         self.environment_digests = self._digest_environment()
 
     @property
@@ -137,7 +139,18 @@ class PreparedCall:
             "risk": self.tool.risk,
             "definition": self.spec.definition,
             "surroundings": self.environment_digests or None,
+            "items": self._item_digests,
         }
+
+    @property
+    def signature(self) -> ToolSignature:
+        return {"params": self.free_params.json, "bound": list(self.bound), "returns": self.tool.action.returns}
+
+    @cached_property
+    def _item_digests(self) -> dict[str, str] | None:
+        if not self.is_write:
+            return None
+        return {item.path: item.digest for item in self.context.items} or None
 
     @property
     def _fills_defaults(self) -> bool:
@@ -151,6 +164,15 @@ class PreparedCall:
         except NodeError as error:
             raise RejectedError(str(error), given) from error
         return bound
+
+    def _find_masked_fingerprint(self) -> str | None:
+        """Return the recorded fingerprint of this call, if a secret in its arguments has changed and stays masked."""
+        if not SECRETS.find_unrestored(self.args):
+            return None
+        for event in (*self.state.outcomes.values(), *self.state.writes):
+            if event.tool == self.request.name and event.args == self.args:
+                return event.fingerprint
+        return None
 
     def _compute_fingerprint(self) -> str:
         if inputs_read := self.spec.select_inputs_read(self.toolbox.scope["inputs"]):

@@ -131,7 +131,7 @@ class ToolExecutor:
         self._attempt_number = call.state.attempts[call.fingerprint] + 1
         if self._attempt_number == 1:
             await admit_tool_call(self._context.budgets)
-        event = ToolCalled(**self._event_fields())
+        event = ToolCalled(**self._event_fields(), signature=None if call.is_repeatable else call.signature)
         try:
             await call.journal.write(event, sync=call.is_write)
         except asyncio.CancelledError:

@@ -118,7 +118,7 @@ class ToolGateway:
         if event is None or self._is_outdated(event, call):
             return None
         if is_write(event):
-            self.writes.mark_reached(call.request)
+            self.writes.mark_reached(call)
         if isinstance(call.spec, WorkflowTool):
             self.writes.mark_all_reached(call.inner_path)
         log.debug("tool result replayed", tool=event.tool, call=event.call)

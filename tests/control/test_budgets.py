@@ -1,5 +1,6 @@
 import asyncio
 import sys
+import time
 from datetime import datetime
 from types import SimpleNamespace
 
@@ -185,8 +186,8 @@ def test_a_usd_budget_needs_every_price_before_the_first_call(project, model, wh
 
 
 def set_date(monkeypatch, text):
-    clock = SimpleNamespace(now=lambda zone: datetime.fromisoformat(text), fromisoformat=datetime.fromisoformat)
-    monkeypatch.setattr("runner.journal.timestamps.datetime", clock)
+    clock = SimpleNamespace(time=datetime.fromisoformat(text).timestamp, monotonic=time.monotonic)
+    monkeypatch.setattr("runner.journal.timestamps.time", clock)
 
 
 def test_time_leaves_out_waiting_for_a_person(project, monkeypatch):

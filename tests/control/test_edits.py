@@ -27,11 +27,11 @@ def test_a_failed_model_call_is_made_again(project, model):
     assert (runner.resume("last").output, len(model.requests)) == ("two", 3)
 
 
-def test_a_mended_function_is_used(project):
+def test_a_fixed_function_is_used(project):
     tools = {"pay": tool("crash", "read", retry={"attempts": 1})}
     assert project.run(flow({"a": pay("ann")}, tools)).status == "failed"
-    project.write("shop.py", SHOP.replace('raise RuntimeError("the till is broken")', 'return "mended"'))
-    assert runner.resume("last").output == "mended"
+    project.write("shop.py", SHOP.replace('raise RuntimeError("the till is broken")', 'return "fixed"'))
+    assert runner.resume("last").output == "fixed"
 
 
 def test_a_write_that_failed_is_not_repeated_unasked(project):
@@ -77,15 +77,10 @@ def test_a_reworded_agent_does_not_repeat_its_write_at_another_step(project, mod
     assert (waiting(result), project.effects) == ([("tool", "agent")], ["pay ann 1", "look x"])
 
 
-@pytest.mark.parametrize("denied", [False, True])
-def test_a_write_moved_to_another_item_waits_for_its_own_decision(project, denied):
+def test_an_item_that_an_edit_moves_keeps_its_write(project):
     project.run(allowed({"fan": each("['ann']", {"a": pay("{{ item }}")})} | STOP))
     result = edit(project, allowed({"fan": each("['bob', 'ann']", {"a": pay("{{ item }}")})}))
-    assert waiting(result) == [("tool", "fan[0]/a"), ("tool", "fan[1]/a")]
-    if denied:
-        runner.deny(result.pending[1].id)
-    approve(result, 0)
-    assert project.effects.count("pay ann 1") == 1
+    assert (result.output, project.effects) == (["paid bob 1", "paid ann 1"], ["pay ann 1", "pay bob 1"])
 
 
 def test_a_denied_write_stays_denied_once_its_warning_no_longer_applies(project):
@@ -114,12 +109,12 @@ def test_a_failure_that_the_run_went_on_after_is_not_tried_again(project, model)
 
 
 @pytest.mark.parametrize("in_file", [True, False])
-def test_a_caught_failure_is_tried_again_on_a_mended_model(project, model, in_file):
+def test_a_caught_failure_is_tried_again_on_a_fixed_model(project, model, in_file):
     nodes = {"a": {"prompt": "a", "on_error": "continue"}, "q": {"ask": "{{ a | default('nothing') }}"}}
     project.run({"nodes": nodes})
-    model.says("mended")
+    model.says("fixed")
     models, flag = ({"models": {"default": "openai/other"}}, None) if in_file else ({}, "openai/other")
-    assert edit(project, {"nodes": nodes, **models}, model=flag).pending[0].question == "mended"
+    assert edit(project, {"nodes": nodes, **models}, model=flag).pending[0].question == "fixed"
 
 
 @pytest.mark.parametrize(("between", "status"), [({}, "done"), ({"told": pay("ann")}, "failed")])

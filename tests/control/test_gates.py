@@ -105,13 +105,6 @@ def test_a_decision_that_does_not_fit_records_nothing(project, answer):
     assert (project.events("approval.decided"), runner.pending()) == ([], result.pending)
 
 
-def test_an_edit_is_held_to_only_if(project):
-    result = project.run(flow({"a": pay("ann")}, {"pay": tool("pay", only_if="args.amount < 50")}))
-    result = approve(result, args={"to": "ann", "amount": 50})
-    assert (result.status, project.effects) == ("failed", [])
-    assert project.events("tool.failed")[0]["args"]["amount"] == 50
-
-
 @pytest.mark.parametrize(
     "changed", [flow({"a": pay("bob")}), flow({"a": pay("ann")}, {"pay": tool("crash")}), flow({"b": pay("ann")})]
 )

@@ -6,6 +6,7 @@ from runner.control.call_context import ForEachItem
 from runner.control.interrupts import BudgetExceeded, CancelFlag, Cancelled, Interrupt, PartialResult
 from runner.engine.context import Context, Meta
 from runner.engine.error_handling import StepError, locate_errors, run_recording_failure
+from runner.engine.nodes.item_numbers import number_items
 from runner.engine.parallel import most_severe, run_in_parallel
 from runner.errors import NodeError
 from runner.json_data import Json, abbreviate
@@ -50,7 +51,9 @@ class _FanOut:
         self._node = node
         self._context = context
         self._queue = enumerate(items)
-        self._all_paths = {self._item_path(index) for index in range(len(items))}
+        written = context.journal.state.written_items.get(context.path, {})
+        self._paths = [f"{context.path}[{number}]" for number in number_items(items, written)]
+        self._items_by_path = dict(zip(self._paths, items, strict=True))
         self._cancel_flag = CancelFlag(context.call_context.cancel_flag)
 
     async def run_queued_items(self) -> None:
@@ -58,7 +61,7 @@ class _FanOut:
         budget_reached = False
         for index, item in self._queue:
             # An item that started in an earlier execution is always replayed, because it may have a write in doubt.
-            has_started = self._item_path(index) in self._context.journal.state.entered_blocks
+            has_started = self._paths[index] in self._context.journal.state.entered_blocks
             if (self._cancel_flag.is_set() or budget_reached) and not has_started:
                 self.errors[index] = Cancelled()
                 continue
@@ -88,12 +91,9 @@ class _FanOut:
                 self.results[index] = await run_body()
 
     def _item_context(self, index: int, item: Json) -> Context:
-        path = self._item_path(index)
+        path = self._paths[index]
         outer = self._context.call_context
-        items = (*outer.items, ForEachItem(path, self._all_paths))
+        items = (*outer.items, ForEachItem(path, self._items_by_path))
         call_context = replace(outer, path=path, cancel_flag=self._cancel_flag, items=items)
         scope = self._context.scope.new_child({self._node.for_each.as_: item, "index": index})
         return replace(self._context, call_context=call_context, scope=scope, histories={})
-
-    def _item_path(self, index: int) -> str:
-        return f"{self._context.path}[{index}]"

@@ -57,7 +57,7 @@ class TraceListener:
         start = event if isinstance(event, RunStarted) else read_start(self._store, event.run)
         messages = None
         if self._capture_content:
-            messages = inherited_messages(self._store, start.continues)
+            messages = inherited_messages(self._store, start)
             if isinstance(event, RunResumed):
                 messages += self._read_own_messages(event.run)
         return RunSpans(self._pipeline.tracer, start, event, messages)
