@@ -43,6 +43,7 @@ cluster: install
 
 bench: install
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.growth
 
 # make real-model URL=http://127.0.0.1:8080/v1 MODEL=smol
 real-model: install

@@ -40,7 +40,12 @@ class Message:
     def digest(self) -> str:
         return digest(self.to_json())
 
-    @property
+    @cached_property
+    def encodings(self) -> dict[str, Json]:
+        """Where an adapter keeps its form of this message, because an agent sends it again with every step."""
+        return {}
+
+    @cached_property
     def content_digest(self) -> str:
         """A digest that ignores the paths of attachments, which differ between machines."""
         if not self.files:

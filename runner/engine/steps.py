@@ -72,7 +72,14 @@ class Step:
     async def _record_start(self) -> None:
         is_agent = isinstance(self._node, PromptNode) and bool(self._node.tools)
         fields = self._context.call_context.event_fields()
-        await self._journal.write(NodeStarted(**fields, kind=self._node.kind, agent=is_agent))
+        event = NodeStarted(**fields, kind=self._node.kind, agent=is_agent)
+        state = self._journal.state
+        recorded = state.nodes.get(self._path)
+        if isinstance(recorded, NodeFinished) and recorded.status == "paused" and not state.has_new_texts:
+            # Many nodes may wait while one is decided. Those that only pause again add nothing to the journal.
+            self._journal.defer(event)
+        else:
+            await self._journal.write(event)
 
     def _is_replay(self) -> bool:
         """Return whether an earlier execution has completed this visit."""
@@ -105,6 +112,8 @@ class Step:
         self._frame.results.pop(name, None)
         if status == "ok":
             self._frame.results[name] = result
+        if status == "paused" and self._journal.discard_deferred(self._path):
+            return
         event = NodeFinished(
             **self._context.call_context.event_fields(),
             kind=self._node.kind,

@@ -13,7 +13,7 @@ from runner.errors import JournalError
 from runner.journal.events import EventJson, RunFinished, RunResumed, RunStarted
 from runner.journal.postgres_connection import PostgresConnection
 from runner.journal.postgres_leases import LEASE_SECONDS, Lease, Leases
-from runner.journal.store import FORMAT, LOCK_TIMEOUT, Store
+from runner.journal.store import FIRST_FORMAT, LOCK_TIMEOUT, Store
 from runner.json_data import to_json
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ select pg_advisory_xact_lock(hashtext('runner'));
 do $$ begin
     if to_regnamespace('runner') is null then create schema runner; end if;
     if exists (select from pg_tables where schemaname = 'runner' and tablename = 'format') then return; end if;
-    create table format as select {FORMAT} as version;
+    create table format as select {FIRST_FORMAT} as version;
     create table events ({_NUMBER}, run text collate "C" not null, event text not null, once text, data text not null);
     create index events_of_run on events (run, number);
     create unique index events_once on events (once) where once is not null;
@@ -83,6 +83,7 @@ delete from contents where digest in (select digest from gone)
 
 class PostgresStore(Store):
     def __init__(self, url: str, home: Path) -> None:
+        super().__init__()
         self.connection = PostgresConnection(url)
         self.home = home
         self.name = self.connection.name
@@ -160,6 +161,9 @@ class PostgresStore(Store):
             return iter(())  # PostgreSQL rejects NUL in text, so no row can match.
         return iter(self.connection.execute(query.replace("?", "%s"), values))
 
+    def _write_format(self, number: int) -> None:
+        self.connection.execute("update format set version = greatest(version, %s)", [number])
+
     def _read_file(self, digest: str) -> bytes | None:
         rows = self.connection.execute("select content from contents where digest = %s", [digest])
         return bytes(rows[0][0]) if rows else None
@@ -181,7 +185,7 @@ class PostgresStore(Store):
             "status": "running",
             **last,
             "kinds": [event["event"] for event in events],
-            "data": [to_json(event) for event in events],
+            "data": [self._serialize(event) for event in events],
             "fence": lease.fence,
             "written": lease.written,
         }

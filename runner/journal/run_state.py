@@ -58,6 +58,8 @@ class RunState:
         """None while the run is queued or running, and after its process has died."""
         self.options: dict[str, Json] = {}
         self.texts: dict[str, str] = {}
+        self.has_new_texts = False
+        """Whether the latest start or resume brought a new or edited file."""
         self.bundles = Bundles()
 
         self.spent: defaultdict[str, Spend] = defaultdict(Spend)
@@ -183,6 +185,7 @@ class RunState:
         self._started_at[ROOT_PATH] = event.time
         self.finish_event = None
         self.options = event.options
+        self.has_new_texts = bool(event.texts)
         self.texts.update(event.texts)
         if event.parcels:
             self.bundles.update(event.parcels)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from runner.errors import JournalError
 from runner.journal.events import EventJson, RunStarted
-from runner.journal.store import FORMAT, LOCK_TIMEOUT, Store, portable_path
+from runner.journal.store import FIRST_FORMAT, LOCK_TIMEOUT, Store, portable_path
 from runner.json_data import to_json
 
 T = TypeVar("T")
@@ -33,13 +33,14 @@ _SCHEMA = (
     "create index runs_of_workflow on runs (workflow)",
     "create index runs_of_thread on runs (thread, workflow, changed) where thread is not null",
     "create table budgets (name text primary key, version integer not null, state text not null)",
-    f"pragma user_version = {FORMAT}",
+    f"pragma user_version = {FIRST_FORMAT}",
 )
 
 
 class SQLiteStore(Store):
     def __init__(self, home: Path, *, create: bool = True) -> None:
         """Without `create`, a journal that does not exist reads as an empty one."""
+        super().__init__()
         self.home = home
         self.file = home / "journal.db"
         self.name = str(self.file)
@@ -66,7 +67,7 @@ class SQLiteStore(Store):
     def append(self, events: Sequence[EventJson], *, sync: bool = False) -> None:
         placeholders = ", ".join("(?, ?, ?)" for _ in events)
         insert = f"insert into events (run, event, data) values {placeholders}"
-        values = [value for event in events for value in (event["run"], event["event"], to_json(event))]
+        values = [value for event in events for value in (event["run"], event["event"], self._serialize(event))]
         durability = self._synced() if sync else nullcontext()
         with self._translate_errors(), durability:
             if events[-1]["event"].startswith("run."):
@@ -139,6 +140,10 @@ class SQLiteStore(Store):
             # `yield from` would close the cursor, which fails if a reader stops after the store has closed.
             for row in self._db.execute(query, values):  # noqa: UP028
                 yield row
+
+    def _write_format(self, number: int) -> None:
+        with self._translate_errors():
+            self._db.execute(f"pragma user_version = {number}")
 
     def _read_file(self, digest: str) -> bytes | None:
         rows = self._fetch_all("select content from files where digest = ? limit 1", digest)

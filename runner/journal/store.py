@@ -13,14 +13,18 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from runner.errors import CorruptJournalError, InvalidError, JournalError
-from runner.journal.events import Event, EventJson, parse_event
-from runner.json_data import replace_surrogates
+from runner.journal.events import Event, EventJson, RunStarted, parse_event
+from runner.journal.packing import MIN_PACKED_LENGTH, Packer
+from runner.json_data import replace_surrogates, to_json
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-FORMAT = 1
+FIRST_FORMAT = 1
+FORMAT = 2
+"""Format 2 adds packed events. A journal stays at format 1, which the first release can open, until it has one."""
 LOCK_TIMEOUT = 0.5
+_PACKED = "packed"
 _NO_LIMIT = 2**62
 
 
@@ -61,6 +65,10 @@ class Store(ABC):
     home: Path
     name: str
     """The database's location, for messages."""
+
+    def __init__(self) -> None:
+        self._packer = Packer(self._put_packed_text, self.file_content)
+        self._format = FIRST_FORMAT
 
     @abstractmethod
     def submit(self, work: Callable[[], T]) -> Future[T]:
@@ -107,6 +115,10 @@ class Store(ABC):
     @abstractmethod
     def _iter_rows(self, query: str, *values: object) -> Iterator[Any]:
         """Run a query that has a `?` for each value."""
+
+    @abstractmethod
+    def _write_format(self, number: int) -> None:
+        """Change the journal's format number, in one statement."""
 
     @abstractmethod
     def _read_file(self, digest: str) -> bytes | None: ...
@@ -247,6 +259,24 @@ class Store(ABC):
                 f"the journal {self.name} has format {found}, and this runner reads up to {FORMAT}; "
                 "upgrade the runner, or choose another journal with RUNNER_HOME or RUNNER_JOURNAL"
             )
+        self._format = found
+
+    def _serialize(self, event: EventJson) -> str:
+        """Return what to store in an event's row. For a large event, this first stores its new text as files."""
+        run = event["run"]
+        if event["event"] == RunStarted.name:
+            self._packer.forget(run)  # A pruned run may have had the same id.
+        text = to_json(event)
+        if len(text) < MIN_PACKED_LENGTH:
+            return text
+        parts = self._packer.pack(run, text)
+        return to_json({"time": event["time"], "run": run, "event": event["event"], _PACKED: parts})
+
+    def _put_packed_text(self, run: str, digest: str, content: bytes) -> None:
+        if self._format < FORMAT:
+            self._write_format(FORMAT)
+            self._format = FORMAT
+        self.put_file(run, digest, content)
 
     def _fetch_all(self, query: str, *values: object) -> list[Any]:
         return list(self._iter_rows(query, *values))
@@ -264,7 +294,9 @@ class Store(ABC):
     def _parse_json(self, data: str) -> EventJson:
         try:
             event: EventJson = json.loads(data)
-        except ValueError as error:
+            if _PACKED in event:
+                event = json.loads(self._packer.unpack(event["run"], event[_PACKED]))
+        except (ValueError, TypeError, KeyError) as error:
             message = f"the journal {self.name} is damaged ({error}); restore it from a backup"
             raise CorruptJournalError(message) from error
         return event

@@ -12,6 +12,7 @@ from runner.journal.events import (
     Event,
     EventJson,
     FinalStatus,
+    NodeEvent,
     NodeFinished,
     NodeStarted,
     RoundFinished,
@@ -19,6 +20,7 @@ from runner.journal.events import (
     parse_event,
 )
 from runner.journal.masking import mask_event, unmask_events
+from runner.journal.paths import enclosing_paths
 from runner.journal.run_state import RunState
 from runner.journal.store import Store
 from runner.messages import Attachment
@@ -39,6 +41,7 @@ class Journal:
         self.state = state
         self._listeners = listeners
         self._buffer: list[EventJson] = []
+        self._deferred: dict[str, NodeStarted] = {}
         self._flush_timer: asyncio.TimerHandle | None = None
         self._unpublished: deque[tuple[EventJson, Future[None] | None]] = deque()
         """The events that the listeners have not seen yet, each with the commit that it waits for."""
@@ -49,6 +52,25 @@ class Journal:
         The event is queued and applied before the first `await`, because the ids of approvals and the numbers of
         messages depend on the order of events. If the caller is cancelled, the event is still stored.
         """
+        if self._deferred and isinstance(event, NodeEvent):
+            for path in enclosing_paths(event.path):
+                if start := self._deferred.pop(path, None):
+                    self._enqueue(start)  # Its commit, if it has one, comes before the event's.
+        commit = self._enqueue(event, sync=sync, files=files)
+        if commit:
+            await self.store.wait_for(commit)
+        self._publish()
+
+    def defer(self, start: NodeStarted) -> None:
+        """Write a node's start only before the next event at or inside its path."""
+        self._deferred[start.path] = start
+
+    def discard_deferred(self, path: str) -> bool:
+        """Return whether the start at this path was still deferred, which means that nothing has happened there."""
+        return self._deferred.pop(path, None) is not None
+
+    def _enqueue(self, event: Event, *, sync: bool = False, files: Sequence[Attachment] = ()) -> Future[None] | None:
+        """Return the event's commit, or None if it is buffered."""
         stored = mask_event(event)
         commit = None
         if isinstance(event, _BUFFERED_EVENTS) and len(self._buffer) < _MAX_BUFFERED:
@@ -59,9 +81,7 @@ class Journal:
         self.state.apply(event)
         if self._listeners:
             self._unpublished.append((stored, commit))
-        if commit:
-            await self.store.wait_for(commit)
-        self._publish()
+        return commit
 
     async def write_decision(self, decision: ApprovalDecided) -> None:
         """Store a decision. If another process decided the same request first, apply that decision instead."""

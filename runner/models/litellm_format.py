@@ -31,7 +31,9 @@ def build_arguments(model: Model, request: Request, *, provider_id: str, stream:
     if model.provider in OLLAMA_PROVIDERS and not portable.may_call:
         portable = replace(portable, tools=())  # Ollama ignores `tool_choice`.
     body = build_request_body(model, portable, provider_id=provider_id, stream=stream)
-    if model.provider in OLLAMA_PROVIDERS:
+    # Make a deep copy, because the messages are shared, and LiteLLM also modifies them and the schemas in place.
+    body = from_json(to_json(apply_params(body, model)))
+    if model.provider in OLLAMA_PROVIDERS and "num_ctx" not in model.params:
         body["num_ctx"] = model.context_window or _choose_ollama_window(request)
     for index in choose_cache_breakpoints(model, request):
         _add_cache_marker(body["messages"][find_encoded_index(request.messages, index)])
@@ -40,8 +42,7 @@ def build_arguments(model: Model, request: Request, *, provider_id: str, stream:
             message["provider_specific_fields"] = {"thought_signatures": signatures}
         if provider_id == "anthropic":
             _sanitize_call_ids(message)
-    # Return a deep copy, because LiteLLM modifies schemas and messages in place.
-    return dict(from_json(to_json(apply_params(body, model))))
+    return dict(body)
 
 
 def _choose_ollama_window(request: Request) -> int:

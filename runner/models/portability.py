@@ -26,8 +26,10 @@ def fix_tools(request: Request) -> Request:
     if not request.tools and not any(message.calls for message in request.messages):
         return request
     tools = tuple(replace(tool, parameters=make_types_explicit(tool.parameters)) for tool in request.tools)
-    messages = tuple(_fix_call_names(message) if message.calls else message for message in request.messages)
-    return replace(request, tools=tools, messages=messages)
+    names = {call.name for message in request.messages for call in message.calls}
+    if all(_VALID_TOOL_NAME.fullmatch(name) for name in names):
+        return replace(request, tools=tools)
+    return replace(request, tools=tools, messages=tuple(_fix_call_names(message) for message in request.messages))
 
 
 def make_portable(request: Request, *, supports_schema: bool) -> Request:

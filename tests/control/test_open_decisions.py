@@ -3,7 +3,7 @@
 import pytest
 
 import runner
-from tests.control.shop import approve, flow, pay, tool
+from tests.control.shop import approve, each, flow, pay, tool
 from tests.tools.kinds import wait_until
 
 
@@ -42,3 +42,12 @@ def test_an_edit_that_only_the_run_can_test_is_asked_about_again(project, monkey
     again = approve(paused, args={"to": "eve"})
     assert ("cannot be used" in again.pending[0].warning, project.effects) == (True, [])
     assert approve(again).output == "paid ann 1"
+
+
+def test_nodes_that_still_wait_add_no_events_when_another_is_decided(project):
+    paused = project.run({"nodes": {"all": each(list(range(20)), {"q": {"ask": "{{ item }}?"}})}})
+    before = len(project.events())
+    assert len(approve(paused, 7).pending) == 19
+    added = [(event["event"], event.get("path")) for event in project.events()[before:] if "node." in event["event"]]
+    inner = [("node.started", "all[7]/q"), ("node.finished", "all[7]/q")]
+    assert added == [("node.started", "all"), *inner, ("node.finished", "all")]

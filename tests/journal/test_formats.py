@@ -1,12 +1,15 @@
 """`format_1/` is a project as its first format left it. It is never regenerated: every release has to open it."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import psycopg
 import pytest
 
 import runner
+from runner.journal.store_factory import open_store
 from tests.cli.command import cli
 from tests.project import KEY, observed
 
@@ -65,3 +68,24 @@ def test_its_thread_goes_on(model):
 def test_its_lessons_are_recalled(project):
     workflow = {"name": "errand", "tools": {"recall": {"builtin": "recall"}}, "nodes": {"a": {"tool": "recall"}}}
     assert project.output(workflow) == ["영수증을 먼저 확인한다"]
+
+
+def read_format():
+    with open_store() as store:
+        return store._format
+
+
+@pytest.mark.parametrize("dies", [False, True])
+def test_it_becomes_format_2_only_with_a_large_event_and_loses_nothing_in_a_kill(project, dies):
+    before = cli("runs", "--json").json
+    project.output({"nodes": {"a": {"value": "small"}}})
+    assert read_format() == 1
+
+    project.write("flow.yaml", {"nodes": {"a": {"value": "{{ 'large ' * 5000 }}"}}})
+    kill = "from runner.journal import postgres, sqlite\n"
+    kill += "sqlite.SQLiteStore.put_file = postgres.PostgresStore.put_file = lambda *_: os._exit(9)\n"
+    script = f"import os, runner\n{kill * dies}runner.run('flow.yaml')"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == (9 if dies else 0)
+
+    assert (read_format(), cli("runs", "--json").json[2:]) == (2, before)
+    assert runner.resume("last").output == "large " * 5000

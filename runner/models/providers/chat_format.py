@@ -88,7 +88,9 @@ def _encode_messages(messages: Sequence[Message], provider_id: str) -> list[dict
 
 def _positions_of_tool_files(messages: Sequence[Message]) -> dict[int, tuple[Attachment, ...]]:
     """Return the files of each step's tool results, by the position of its last result."""
-    positions = {}
+    positions: dict[int, tuple[Attachment, ...]] = {}
+    if not any(message.files for message in messages):
+        return positions
     files: tuple[Attachment, ...] = ()
     for position, message in enumerate(messages):
         if message.role == "tool":
@@ -101,6 +103,17 @@ def _positions_of_tool_files(messages: Sequence[Message]) -> dict[int, tuple[Att
 
 
 def _encode_message(message: Message, provider_id: str) -> dict[str, Json]:
+    """The result is shared, so do not modify it."""
+    if message.files:  # Keeping their base64 would more than double the memory that they take.
+        return _build_message(message, provider_id)
+    key = f"chat {provider_id}"
+    if key not in message.encodings:
+        message.encodings[key] = _build_message(message, provider_id)
+    encoded: dict[str, Json] = message.encodings[key]
+    return encoded
+
+
+def _build_message(message: Message, provider_id: str) -> dict[str, Json]:
     native = native_fields(message, provider_id)
     encoded = {"role": message.role, "content": _encode_content(message), **native.get("message", {})}
     if message.calls:

@@ -168,7 +168,8 @@ class CompatibleAdapter(ChatApi):
         if not self._provider.supports_stream_options:
             body.pop("stream_options", None)
         for index in choose_cache_breakpoints(model, request):
-            _add_cache_marker(body["messages"][find_encoded_index(request.messages, index)])
+            position = find_encoded_index(request.messages, index)
+            body["messages"][position] = _with_cache_marker(body["messages"][position])
         return apply_params({"model": model.bare_name, **body}, model)
 
 
@@ -203,8 +204,8 @@ def _read_headers(provider: CompatibleProvider) -> dict[str, str]:
     return headers
 
 
-def _add_cache_marker(message: dict[str, Json]) -> None:
-    """Put the marker on the message's last content part, converting plain text to a part first."""
-    if isinstance(message["content"], str):
-        message["content"] = [{"type": "text", "text": message["content"]}]
-    message["content"][-1].update(CACHE_MARKER)
+def _with_cache_marker(message: dict[str, Json]) -> dict[str, Json]:
+    """OpenRouter reads a marker only on a part of the content."""
+    content = message["content"]
+    *earlier, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return message | {"content": [*earlier, last | CACHE_MARKER]}
