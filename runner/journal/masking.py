@@ -26,7 +26,7 @@ _CHECKS = "secret_checks"
 
 def mask_event(event: Event) -> EventJson:
     data = event.to_json()
-    masked = {key: value if key in _STRUCTURAL_FIELDS else SECRETS.mask(value) for key, value in data.items()}
+    masked = data | {key: SECRETS.mask(data[key]) for key in data.keys() - _STRUCTURAL_FIELDS if data[key]}
     if masked != data and (checks := SECRETS.compute_checks(masked)):
         masked[_CHECKS] = checks
     return masked

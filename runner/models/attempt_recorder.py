@@ -43,7 +43,7 @@ class AttemptRecorder:
     ) -> None:
         """Record all of the call's messages, including those left out, so that their numbers do not depend on it."""
         self.count += 1
-        messages = self._call.build_request().messages
+        messages = self._call.build_messages()
         numbers = self._journal.state.message_numbers
         new_files = [
             file for message in messages if message.files and message.digest not in numbers for file in message.files
@@ -72,7 +72,7 @@ class AttemptRecorder:
         self, request: Request, reply: Reply, message: Message, cut_off: Literal["budget", "max_tokens"] | None
     ) -> ModelReplied:
         """`message` is the normalized form of the reply's message."""
-        original = replace(reply.message, native=None)
+        original = reply.message
         is_unchanged = (message.content, message.calls) == (original.content, original.calls)
         event = ModelReplied(
             **self._event_fields(),
@@ -82,7 +82,7 @@ class AttemptRecorder:
             response_model=reply.model,
             reply=replace_surrogates(message.content),
             calls=[asdict(call) for call in self._with_unique_ids(message.calls)] or None,
-            original=None if is_unchanged else original.to_json(),
+            original=None if is_unchanged else replace(original, native=None).to_json(),
             native=message.native or None,
             cut_off=cut_off,
             seconds=self._elapsed_seconds(),

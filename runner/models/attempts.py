@@ -90,7 +90,8 @@ class EndpointAttempts:
 
         async with rate_limiter.acquire(expected_tokens), reserve(context.budgets, estimate) as reservation:
             context.cancel_flag.raise_if_set()
-            request = replace(request, max_tokens=reservation.output_tokens or None)
+            if reservation.output_tokens:
+                request = replace(request, max_tokens=reservation.output_tokens)
             model = self._adjust_model(request)
             with log.bind(model=model.name, attempt=self.count + 1):
                 await self._recorder.record_request(

@@ -48,7 +48,12 @@ class ModelCall:
         return self.context.path, self.step, self.fingerprint
 
     def build_request(self, turns_left_out: int = 0) -> Request:
-        """Return the request to send, with the tools' instructions and without the oldest turns."""
+        return replace(
+            self.request, messages=self.build_messages(turns_left_out), path=self.context.path, step=self.step
+        )
+
+    def build_messages(self, turns_left_out: int = 0) -> tuple[Message, ...]:
+        """Return the messages to send, with the tools' instructions and without the oldest turns."""
         messages = self.request.messages
         if turns_left_out:
             start = self.droppable_turns[0].start
@@ -56,7 +61,7 @@ class ModelCall:
             messages = messages[:start] + messages[stop:]
         if self.tool_instructions:
             messages = _extend_system_message(messages, self.tool_instructions)
-        return replace(self.request, messages=messages, path=self.context.path, step=self.step)
+        return messages
 
 
 def _extend_system_message(messages: tuple[Message, ...], text: str) -> tuple[Message, ...]:

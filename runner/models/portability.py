@@ -49,6 +49,8 @@ def keep_valid_reasoning(request: Request, model: Model) -> tuple[Request, dict[
     """
     origin: dict[str, Json] = {"model": model.name}
     prefix = hashlib.sha256(_digest_tools(request).encode()) if "claude" in model.name else None
+    if prefix is None and not any(message.native for message in request.messages):
+        return request, origin
     messages = []
     for message in request.messages:
         if message.native:
