@@ -23,7 +23,7 @@ Results = dict[str, SamplesByLabel]
 # Description, workload, metric, and the largest allowed ratio to the best peer.
 _PEER_TARGETS = (
     ("one model call, start to exit", "one", "seconds", 0.33),
-    (f"each further step of a {CALLS}-call loop, above the floor", "loop", "step", 0.35),
+    (f"each further step of a {CALLS}-call loop, above the floor", "loop", "step", 0.20),
     (f"{CALLS} calls in parallel, 200 ms each", "fan", "seconds", 1 / 4),
     ("peak memory for one call", "one", "mib", 0.67),
 )
