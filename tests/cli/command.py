@@ -36,6 +36,7 @@ def cli(*words, stdin=b""):
             stack.enter_context(_redirect(descriptor, file))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             stack.callback(signal.signal, number, signal.getsignal(number))
+        stack.enter_context(patch("runner.blocking.limit_exit_wait"))  # It would end the test process.
         replacements = {
             "argv": ["runner", *map(str, words)],
             "stdin": io.TextIOWrapper(io.BytesIO(stdin)),
