@@ -42,7 +42,9 @@ def test_a_stopped_run_repeats_only_the_model_call_in_flight_and_its_write_is_in
     release.set()
     assert ended.code == code and (code < 0 or ended.json["status"] == "interrupted")
     assert cli("runs", "--json").json[0]["status"] == "interrupted"
-    assert "at fan[0]/b of run" in cli("pending").err and "may or may not have happened" in cli("show", "last").out
+    assert "may or may not have happened" in cli("show", "last").out
+    assert "fan[0]/b: this call of `pay` may or may not have happened" in cli("pending").out
+    assert "may or may not have happened" in cli("show", "last").out
     model.answers(said)
     result = runner.resume("last")
     assert waiting(result) == [("in_doubt", "fan[0]/b")]
