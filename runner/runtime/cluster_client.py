@@ -1,8 +1,8 @@
 """Submit runs to the cluster, and follow them in the journal. To the caller, they look like local runs."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
@@ -53,7 +53,7 @@ class ClusterClient:
         store = self._store
         await self.check(request)
         remote = await self._follow(run, request.options)
-        async with lock_run(store, run):
+        async with remote.lock_to_enqueue():
             event = await store.call(request.started_event, store, run, thread)
             bundles = await store.call(self._upload, run, request, with_inputs=True)
             await remote.enqueue(replace(event, parcels=bundles))
@@ -69,7 +69,7 @@ class ClusterClient:
         remote = await self._follow(run, options)
         event = await self._resumed_event(setup, options, loaded)
         try:
-            async with lock_run(store, run):
+            async with remote.lock_to_enqueue():
                 if await store.call(store.status_of, run) != "done":
                     await remote.enqueue(event)
         except RunLockedError:
@@ -129,12 +129,25 @@ class _RemoteRun:
         self._queue = queue
         self._state = RunState()
         self._events_seen = 0
+        self._was_enqueued = False
 
     async def load_earlier_events(self) -> None:
         """Read what happened before now. The listeners do not see that, and the batch has already counted it."""
         await self._read_new_events(publish=False)
         if self._runtime.batch_budget:
             self._state.batch_spends = [self._runtime.batch_budget.charged]
+
+    @asynccontextmanager
+    async def lock_to_enqueue(self) -> AsyncIterator[None]:
+        """Hold the run's lock. If releasing it is cancelled, stop the run, because no worker has been told of it."""
+        self._was_enqueued = False
+        try:
+            async with lock_run(self._store, self._run):
+                yield
+        except asyncio.CancelledError:
+            if self._was_enqueued:
+                await self._stop_if_unlocked()
+            raise
 
     async def enqueue(self, event: RunStarted | RunResumed) -> None:
         """Record the run as queued. The caller holds its lock."""
@@ -145,6 +158,7 @@ class _RemoteRun:
         except asyncio.CancelledError:  # The event is stored anyway, and no worker has been told of it.
             await self._record_interrupted()
             raise
+        self._was_enqueued = True
 
     async def wait_for_result(self) -> Result:
         await self._wait_until_stopped()
@@ -159,7 +173,7 @@ class _RemoteRun:
 
     async def _enqueue_after_decision(self) -> None:
         with suppress(RunLockedError):  # The process that decided may have resumed it already.
-            async with lock_run(self._store, self._run):
+            async with self.lock_to_enqueue():
                 await self._read_new_events()
                 if self._state.can_continue():
                     await self.enqueue(RunResumed(run=self._run, options=self._state.options, texts={}))

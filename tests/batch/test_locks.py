@@ -1,5 +1,7 @@
 from contextlib import closing
 
+import pytest
+
 from runner.journal import sqlite
 from runner.journal.sqlite import SQLiteStore
 from runner.journal.store_factory import open_store
@@ -7,6 +9,7 @@ from runner.runtime.pruning import prune
 from tests.cli.command import cli
 
 
+@pytest.mark.sqlite
 def test_a_batch_leaves_no_lock_file_and_prune_clears_unused_ones(project):
     project.write("flow.yaml", {"inputs": {"word": "string"}, "nodes": {"a": {"value": "{{ inputs.word }}"}}})
     project.write("rows.csv", "word\na\n")
